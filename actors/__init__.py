@@ -1,0 +1,1 @@
+"""harnessd: a supervision tree of actors."""

@@ -1,0 +1,126 @@
+"""The control socket: checks each client's handshake, and passes its requests to the actors."""
+
+import hmac
+import logging
+import socket
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from typing import Any
+
+import msgspec
+import trio
+
+from actors.mail import Envelope, Post, as_reply
+from actors.supervisor import Ready
+from protocol import VERSION
+from protocol.errors import DaemonError
+from protocol.framing import MAX_FRAME_BYTES, MAX_HELLO_BYTES, RECEIVE_BYTES, Call, Hello, Reply, Unframer, frame, raw
+from protocol.messages import Request, public_requests
+from protocol.messages.control import Claim, Upload
+
+log = logging.getLogger(__name__)
+
+HELLO_SECONDS = 5
+STALLED_CLIENT_SECONDS = 600
+
+
+class Control:
+    def __init__(self, post: Post, listener: socket.socket, token: str, on_clients: Callable[[int], None]) -> None:
+        self._post = post
+        self._listener = listener
+        self._token = token
+        self._on_clients = on_clients
+
+    async def run(self, ready: Ready) -> None:
+        self._clients: set[_Client] = set()
+        listener = trio.SocketListener(trio.socket.from_stdlib_socket(self._listener.dup()))
+        ready()
+        await trio.serve_listeners(self._serve, [listener])
+
+    async def _serve(self, stream: trio.SocketStream) -> None:
+        client = _Client(stream, self._post, self._clients)
+        self._clients.add(client)
+        self._on_clients(len(self._clients))
+        try:
+            await client.serve(self._token)
+        except* (trio.BrokenResourceError, trio.TooSlowError, msgspec.DecodeError, ValueError, DaemonError) as errors:
+            log.info("dropped a client: %r", errors.exceptions[0])
+        finally:
+            self._clients.discard(client)
+            self._on_clients(len(self._clients))
+
+
+class _Client:
+    """One connection. When it closes, its uploads, its claims and its unfinished runs go with it."""
+
+    def __init__(self, stream: trio.SocketStream, post: Post, everyone: set["_Client"]) -> None:
+        self.claims: set[str] = set()
+        self._stream = stream
+        self._post = post
+        self._everyone = everyone
+        self._unframer = Unframer(MAX_HELLO_BYTES)
+        self._uploads: dict[str, Upload] = {}
+        self._wanted: dict[int, trio.CancelScope] = {}
+        self._sending = trio.StrictFIFOLock()
+
+    async def serve(self, token: str) -> None:
+        async with aclosing(self._frames()) as frames, trio.open_nursery() as nursery:
+            with trio.fail_after(HELLO_SECONDS):
+                hello = await anext(frames, None)
+            if hello is None or not await self._greet(msgspec.msgpack.decode(hello, type=Hello), token):
+                return
+            self._unframer.limit = MAX_FRAME_BYTES
+            async for body in frames:
+                call = msgspec.msgpack.decode(body, type=Call)
+                if call.kind is not None:
+                    self._wanted[call.id] = trio.CancelScope()
+                    nursery.start_soon(self._answer, call, self._wanted[call.id])
+                elif call.id in self._wanted:
+                    self._wanted[call.id].cancel()
+            nursery.cancel_scope.cancel()
+
+    async def _frames(self) -> AsyncGenerator[bytes, None]:
+        while data := await self._stream.receive_some(RECEIVE_BYTES):
+            for body in self._unframer.feed(data):
+                yield body
+
+    async def _greet(self, hello: Hello, token: str) -> bool:
+        error = None
+        if not hmac.compare_digest(hello.token.encode(), token.encode()):
+            error = "wrong token"
+        elif hello.version != VERSION:
+            error = f"the daemon is version {VERSION} and this command is {hello.version}; restart harnessd"
+        await self._send(frame(Reply(0, error=error)))
+        return error is None
+
+    async def _answer(self, call: Call, wanted: trio.CancelScope) -> None:
+        try:
+            kind = public_requests().get(call.kind or "")
+            if kind is None:
+                raise DaemonError(f"unknown request {call.kind!r}")
+            request = msgspec.msgpack.decode(call.body, type=kind)
+            reply = frame(Reply(call.id, raw(await self._handle(request, wanted))))
+        except Exception as error:
+            failure = as_reply(error, call)
+            message = str(failure).encode(errors="replace").decode()
+            reply = frame(Reply(call.id, error=message, error_type=type(failure).__name__))
+        finally:
+            self._wanted.pop(call.id, None)
+        await self._send(reply)
+
+    async def _handle(self, request: Request[Any], wanted: trio.CancelScope) -> object:
+        if isinstance(request, Upload):
+            self._uploads[request.key] = request
+            return None
+        if isinstance(request, Claim):
+            free = not any(request.name in other.claims for other in self._everyone if other is not self)
+            if free:
+                self.claims.add(request.name)
+            return free
+        uploads = {key: self._uploads[key] for key in request.uploads()}
+        return await self._post.deliver(Envelope(request, uploads, wanted))
+
+    async def _send(self, data: bytes) -> None:
+        async with self._sending:
+            with trio.fail_after(STALLED_CLIENT_SECONDS):
+                await self._stream.send_all(data)

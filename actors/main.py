@@ -1,0 +1,74 @@
+"""harnessd's entry point: the process's own affairs, around the supervision tree."""
+
+import argparse
+import fcntl
+import logging
+import os
+import resource
+import shutil
+import sys
+from pathlib import Path
+
+from protocol import VERSION, places
+from protocol.errors import HarnessError, describe, first_cause
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="harnessd",
+        description="Run the Harness daemon in the foreground. `harness` starts one by itself where none runs.",
+        epilog="HARNESS_CONFIG names the config file, and HARNESS_STATE_DIR the state directory.",
+    )
+    parser.add_argument("--version", action="version", version=f"harnessd {VERSION}")
+    parser.add_argument("--linger", type=float, metavar="SECONDS", help="exit this long after the last client has gone")
+    parser.add_argument("--discard-state", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    os.umask(0o077)
+    _allow_many_files()
+    state = places.state_dir()
+    try:
+        if not _lock(state):
+            print(f"harnessd: another daemon serves {state}", file=sys.stderr)
+            return places.ALREADY_RUNNING
+        _serve(state, arguments.linger)
+    except Exception as error:
+        cause = first_cause(error)
+        if not isinstance(cause, HarnessError | OSError):
+            logging.exception("the daemon crashed")
+        print(f"harnessd: {describe(error)}", file=sys.stderr)
+        return cause.exit_code if isinstance(cause, HarnessError) else 3
+    if arguments.discard_state:
+        shutil.rmtree(state, ignore_errors=True)
+    return 0
+
+
+def _serve(state: Path, linger: float | None) -> None:
+    import trio
+
+    from actors.root import serve
+
+    trio.run(serve, state, linger)
+
+
+def _lock(state: Path) -> bool:
+    """Hold the state directory until this process ends, however it ends."""
+    state.mkdir(parents=True, exist_ok=True)
+    state.chmod(0o700)
+    try:
+        fcntl.flock(os.open(state / places.LOCK, os.O_CREAT | os.O_RDWR, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def _allow_many_files() -> None:
+    """A trial holds about six descriptors, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 8192 if hard == resource.RLIM_INFINITY else min(hard, 8192)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

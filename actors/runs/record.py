@@ -1,0 +1,81 @@
+"""Turns what was watched into the redacted record of a run."""
+
+import re
+from collections.abc import Sequence
+
+import msgspec
+
+from actors.runs.watch import Ending, Watch
+from protocol.adapters.actions import LOAD_TOOLS, SKILL_TOOLS, SKILLS_FOLDER
+from protocol.records import MAX_EVENTS, MAX_KEPT_TEXT_BYTES, MAX_SUMMARY_BYTES, Detail, Event, Run
+from protocol.redaction import Redactor, head_and_tail
+from protocol.skills import SKILL_FILE, Skill
+
+_SLUG_IN_PATH = re.compile(r"skills/([^/'\";&|]+?)(?=[/'\";&|]|\s+[&|;]|$)")
+
+
+def closed(
+    run: Run,
+    ending: Ending,
+    watch: Watch,
+    redactor: Redactor,
+    skills: Sequence[Skill],
+    loaded: set[str],
+    shown: set[str],
+) -> tuple[Run, Detail]:
+    """`skills` are those that the run could reach. `loaded` and `shown` are what the gateway saw."""
+    trace = watch.trace
+    events = [_with_loads(event, skills) for event in list(trace.events.values())[:MAX_EVENTS]]
+    # For the gateway's own tool, the gateway's word stands.
+    traced = {skill for event in events if event.tool != "get_skill" for skill in event.skills}
+    served = trace.served_model()
+    run = msgspec.structs.replace(
+        run,
+        outcome=ending.outcome,
+        reason=ending.reason and head_and_tail(redactor.text(ending.reason), MAX_SUMMARY_BYTES),
+        error_class=ending.error_class,
+        exit_code=watch.exit_code,
+        wall_seconds=watch.wall_seconds,
+        served_model=served and redactor.text(served, 200),
+        turns=len(trace.turns) or None,
+        tool_calls=len(trace.events),
+        tool_errors=sum(event.is_error for event in trace.events.values()),
+        usage=trace.usage(),
+        cost_usd=watch.cost.usd if watch.cost else None,
+        cost_source=watch.cost.source if watch.cost else "unknown",
+        priced_as=watch.cost.priced_as if watch.cost else None,
+        unparsed_lines=trace.unparsed_lines,
+        skills_shown=tuple(sorted(shown)),
+        skills_loaded=tuple(sorted(loaded | traced)),
+    )
+    final = redactor.text(trace.final or "", MAX_KEPT_TEXT_BYTES)
+    detail = Detail(
+        events=tuple(redacted_event(event, redactor) for event in events),
+        final=final,
+        final_intact=final == (trace.final or ""),
+        stderr=redactor.text(watch.stderr.text())[-4 * MAX_SUMMARY_BYTES :],
+    )
+    return run, detail
+
+
+def redacted_event(event: Event, redactor: Redactor) -> Event:
+    tool, summary = redactor.text(event.tool, 200), redactor.text(event.summary, MAX_SUMMARY_BYTES)
+    return msgspec.structs.replace(event, tool=tool, summary=summary)
+
+
+def _with_loads(event: Event, skills: Sequence[Skill]) -> Event:
+    """Name the skills that a call loaded: by a skill tool, or by reading their SKILL.md."""
+    names, tool = set(event.skills), event.tool.lower()
+    in_skills_folder = SKILLS_FOLDER.search(event.summary) is not None
+    if tool in LOAD_TOOLS:
+        names.add(event.summary)
+    elif {"read", "exec"} & set(event.steps) and SKILL_FILE in event.summary and in_skills_folder:
+        names.update(_SLUG_IN_PATH.findall(event.summary))
+    failed = event.is_error and len(event.steps) < 2  # A compound command can fail after it has read the skill.
+    ids = (
+        tuple(s.id for s in skills if not failed and ("*" in names or names & {s.id, s.slug, s.name})) if names else ()
+    )
+    if tool in SKILL_TOOLS or (in_skills_folder and set(event.steps) <= {"read", "search", "other"}):
+        # Reading a skill is not reading the task's files: it must not satisfy a grader in one arm only.
+        return msgspec.structs.replace(event, skills=ids, about_skills=True, action="other", steps=("other",))
+    return msgspec.structs.replace(event, skills=ids)

@@ -1,0 +1,85 @@
+"""The bubblewrap back end: a mount namespace that holds only what is allowed, and a PID namespace."""
+
+import functools
+import json
+import os
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+from trio.lowlevel import FdStream
+
+from actors.runs.process import Process, Stdio, signal_group
+from actors.runs.sandbox.layout import Layout
+from actors.runs.sandbox.policy import Policy
+
+INSIDE = Layout(Path("/trial"))
+
+_FLAGS = "--unshare-user --unshare-pid --unshare-ipc --die-with-parent --new-session --cap-drop ALL"
+# --die-with-parent takes hold some milliseconds in. The program waits until then, and never starts if we died sooner.
+_GATE = ["/bin/sh", "-c", 'echo; read -r _ && exec "$@"', "sh"]
+
+
+@functools.lru_cache(maxsize=256)
+def _policy_options(policy: Policy) -> list[str]:
+    options = [*_FLAGS.split(), "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
+    for path, readable in policy.rules:
+        if readable:
+            options += ["--ro-bind-try", str(path), str(path)]
+        else:
+            options += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", "/dev/null", str(path)]
+    for link, target in policy.links.items():
+        options += ["--symlink", target, str(link)]
+    return options
+
+
+class Bubblewrapped(Process):
+    def __init__(self, argv: Sequence[str], env: Mapping[str, str], policy: Policy, host: Layout) -> None:
+        super().__init__(argv, env, Path("/"))
+        self._bwrap = policy.bwrap or "bwrap"
+        self._options = [*_policy_options(policy), "--ro-bind", str(host.root), str(INSIDE.root)]
+        for outer, inner in zip(host.writable, INSIDE.writable, strict=True):
+            self._options += ["--bind", str(outer), str(inner)]
+        for name, value in env.items():
+            self._options += ["--setenv", name, value]
+        self._options += ["--remount-ro", "/", "--chdir", str(INSIDE.workspace)]
+        self._init: tuple[int, int] | None = None  # The namespace's first process: its id and a descriptor for it.
+
+    def _start(self, stdio: Stdio) -> subprocess.Popen[bytes]:
+        info, their_info = os.pipe()
+        self._info = self._stream(info)
+        # Options go by descriptor: they hold secrets and hidden paths, and a command line is public.
+        try:
+            with open(os.memfd_create("options"), "w+b") as options:
+                options.write(b"".join(os.fsencode(option) + b"\0" for option in self._options))
+                options.seek(0)
+                argv = [self._bwrap, "--args", str(options.fileno()), "--info-fd", str(their_info)]
+                return self._spawn([*argv, *_GATE, *self.argv], {}, stdio, (options.fileno(), their_info))
+        finally:
+            os.close(their_info)
+
+    async def _release(self, stdin: FdStream, stdout: FdStream) -> bool:
+        if await stdout.receive_some(1) != b"\n":
+            return False
+        try:
+            pid = json.loads(await self._info.receive_some())["child-pid"]
+            self._init = pid, os.pidfd_open(pid)
+            self._cleanup.callback(os.close, self._init[1])
+            await stdin.send_all(b"\n")
+        except (ValueError, ProcessLookupError, trio.BrokenResourceError):
+            return False
+        return True
+
+    def _terminate(self) -> None:
+        if self._init:  # bwrap does not pass signals on.
+            signal_group(self._init[0], signal.SIGTERM)
+
+    async def _kill(self) -> None:
+        await super()._kill()
+        if self._init:
+            with suppress(ProcessLookupError):
+                signal.pidfd_send_signal(self._init[1], signal.SIGKILL)
+            await trio.lowlevel.wait_readable(self._init[1])  # It is the last in its namespace to go.

@@ -1,0 +1,147 @@
+"""Runs one program, under Landlock if asked, and outlives it to end all its descendants.
+
+A script of its own, started with `python -I -S` for each process, so it imports next to nothing. Its order comes
+over the descriptor named in its argument. After that, a byte there asks for SIGTERM and a close for SIGKILL.
+"""
+
+import ctypes
+import marshal
+import os
+import select
+import signal
+import stat
+import struct
+import sys
+
+LINUX = sys.platform == "linux"
+CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446
+PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 36, 38
+CAPABILITY_VERSION_3 = 0x20080522
+EXECUTE, WRITE_FILE, READ_FILE, READ_DIR, TRUNCATE, IOCTL_DEV = 1, 2, 4, 8, 1 << 14, 1 << 15
+FILE_RIGHTS = EXECUTE | WRITE_FILE | READ_FILE | TRUNCATE | IOCTL_DEV
+SCOPE_SIGNALS_AND_ABSTRACT_SOCKETS = 3
+OLDEST_ABI = 3  # Before it, any file could be truncated.
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+def call(function: str, *arguments: int | bytes | None) -> int:
+    result = int(getattr(libc, function)(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments)))
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def restrict(readable: list[str], writable: list[str]) -> None:
+    abi = call("syscall", CREATE_RULESET, None, 0, 1) if LINUX else 0
+    if abi < OLDEST_ABI:
+        raise OSError(0, "it needs Linux 6.2 or newer")
+    every_right = (IOCTL_DEV << 1 if abi >= 5 else IOCTL_DEV) - 1
+    attributes = struct.pack("QQQ", every_right, 0, SCOPE_SIGNALS_AND_ABSTRACT_SOCKETS if abi >= 6 else 0)
+    ruleset = call("syscall", CREATE_RULESET, attributes, len(attributes), 0)
+    for paths, rights in ((readable, EXECUTE | READ_FILE | READ_DIR), (writable, every_right)):
+        for path in filter(os.path.exists, paths):
+            descriptor = os.open(path, os.O_PATH)
+            allowed = rights if stat.S_ISDIR(os.fstat(descriptor).st_mode) else rights & FILE_RIGHTS
+            call("syscall", ADD_RULE, ruleset, 1, struct.pack("=Qi", allowed, descriptor), 0)
+            os.close(descriptor)
+    call("prctl", PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    # Root's capabilities would let it read other processes' environments, keys included.
+    call("capset", struct.pack("Ii", CAPABILITY_VERSION_3, 0), bytes(24))
+    call("syscall", RESTRICT_SELF, ruleset, 0)
+
+
+def become(
+    lifeline: int, argv: list[bytes], env: dict[bytes, bytes], allowed: tuple[list[str], list[str]] | None
+) -> None:
+    os.setpgid(0, 0)
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores these two, and that would be inherited.
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    stage = "Landlock is not available"
+    try:
+        if allowed:
+            restrict(*allowed)
+        os.write(lifeline, b"+")
+        stage = os.fsdecode(argv[0])
+        os.execvpe(argv[0], argv, env)
+    except OSError as error:
+        print(f"{stage}: {error.strerror}", file=sys.stderr, flush=True)
+    finally:
+        os._exit(127)
+
+
+def children() -> list[int]:
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc") if LINUX else []):
+        try:
+            with open(f"/proc/{pid}/stat", "rb") as status:
+                if int(status.read().rpartition(b")")[2].split()[1]) == os.getpid():
+                    found.append(int(pid))
+        except (OSError, IndexError):
+            continue  # It has gone in the meantime.
+    return found
+
+
+def send(pid: int, number: int) -> None:
+    try:  # noqa: SIM105 (contextlib would slow the start)
+        os.kill(pid, number)
+    except OSError:
+        pass
+
+
+def watch(lifeline: int, wakeups: int, program: int) -> int:
+    """The program's exit code, once it has ended or the daemon has let go."""
+    events = select.poll()
+    events.register(lifeline, select.POLLIN)
+    events.register(wakeups, select.POLLIN)
+    while True:
+        pid, status = os.waitpid(-1, os.WNOHANG)
+        if pid == program:
+            code = os.waitstatus_to_exitcode(status)
+            return code if code >= 0 else 128 - code
+        for descriptor, _ in [] if pid else events.poll():
+            try:
+                news = os.read(descriptor, 4096)
+            except OSError:
+                news = b""
+            if descriptor == lifeline and not news:
+                return 128 + signal.SIGKILL
+            if descriptor == lifeline:
+                send(-program, signal.SIGTERM)
+
+
+def end_descendants(program: int) -> None:
+    """Each orphan becomes our child, so killing children until there are none reaches them all."""
+    send(-program, signal.SIGKILL)
+    try:
+        while True:
+            if os.waitpid(-1, os.WNOHANG)[0] == 0:
+                for pid in children():
+                    send(pid, signal.SIGKILL)
+                os.waitpid(-1, 0)
+    except ChildProcessError:
+        return
+
+
+def main() -> None:
+    lifeline = int(sys.argv[1])
+    os.set_inheritable(lifeline, False)
+    with open(lifeline, "rb", closefd=False) as order:
+        argv, env, allowed = marshal.load(order)
+    if LINUX:
+        call("prctl", PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    wakeups, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+    program = os.fork()
+    if program == 0:
+        become(lifeline, argv, env, allowed)
+    code = watch(lifeline, wakeups, program)
+    end_descendants(program)
+    os._exit(code)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+"""The folder in which a daemon makes workspaces."""
+
+import fcntl
+import os
+import shutil
+import stat
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from protocol.errors import DaemonError
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Each daemon locks its own, so that one left unlocked by a killed daemon can be swept by any other."""
+    parent = Path(tempfile.gettempdir()).resolve() / f"harness-{os.getuid()}"
+    parent.mkdir(mode=0o700, exist_ok=True)
+    status = parent.lstat()
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o077:
+        raise DaemonError(f"{parent} is not a private folder of yours; remove it, or set TMPDIR")
+    sweeping = _lock(parent, fcntl.LOCK_EX)
+    try:
+        for other in parent.iterdir():
+            with suppress(OSError):
+                os.close(_lock(other, fcntl.LOCK_EX | fcntl.LOCK_NB))
+                remove_tree(other)
+        folder = Path(tempfile.mkdtemp(prefix="", dir=parent))
+        held = _lock(folder, fcntl.LOCK_EX)
+    finally:
+        os.close(sweeping)
+    try:
+        yield folder
+    finally:
+        remove_tree(folder)
+        os.close(held)
+
+
+def _lock(folder: Path, mode: int) -> int:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, mode)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+def remove_tree(folder: Path) -> None:
+    try:
+        shutil.rmtree(folder)
+    except (OSError, RecursionError):
+        # An agent can leave folders that are locked, or nested deeper than Python will go. Neither tool follows links.
+        for tool in (["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
+            subprocess.run([*tool, "--", folder], check=False, capture_output=True, env={"PATH": os.defpath})

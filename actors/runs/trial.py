@@ -1,0 +1,147 @@
+"""One trial, from its empty folder to its findings. It knows nothing of the store, so it can run on any machine."""
+
+import os
+from collections.abc import Awaitable, Callable, Mapping
+
+import msgspec
+import trio
+from trio.to_thread import run_sync
+
+from actors.index.messages import View
+from actors.runs import workspace
+from actors.runs.access import Access
+from actors.runs.diff import unified_diff
+from actors.runs.process import LaunchError
+from actors.runs.record import closed
+from actors.runs.sandbox import Sandbox
+from actors.runs.stage import Site, open_sandbox, probe, set_up, without_project_config
+from actors.runs.watch import Ending, Watch
+from protocol.adapters.base import Launch, Setting
+from protocol.errors import describe, first_cause
+from protocol.messages.control import Upload
+from protocol.messages.runs import Findings, RunTrial
+from protocol.records import MAX_KEPT_TEXT_BYTES, NOT_SHOWN, Changes, Detail, Run
+from protocol.redaction import Redactor
+from protocol.skills import Skill
+from protocol.trees import File, Tree, under, write_tree
+
+Keep = Callable[[Run, Detail, Changes | None], Awaitable[None]]
+
+
+def views(request: RunTrial, uploads: Mapping[str, Upload]) -> tuple[View, View]:
+    """The skills of this arm, and those of them that the gateway serves."""
+    arm = View(request.catalog, uploads[request.catalog].skills, request.withheld)
+    return arm, arm if request.delivery == "search" else View("", ())
+
+
+class TrialRun:
+    def __init__(self, request: RunTrial, uploads: Mapping[str, Upload], run: Run, access: Access, site: Site) -> None:
+        self.run = run
+        self.detail = Detail()
+        self.findings: Findings | None = None
+        self.watch = Watch(request.agent, request.caps)
+        self.redactor = Redactor({**request.agent.secrets, "HARNESS_MCP_TOKEN": access.gateway.token})
+        self._request = request
+        self._uploads = uploads
+        self._access = access
+        self._site = site
+        self._skills = views(request, uploads)[0].visible()
+
+    async def carry_out(self, keep: Keep) -> None:
+        """`keep` is called exactly once, as soon as the agent has gone, whatever else happens."""
+        stage = self._request.stage
+        scaffold = without_project_config(self._uploads[stage.scaffold].tree, self.watch.adapter.project_files)
+        files = {"workspace": scaffold, "fixtures": self._uploads[stage.fixtures].tree}
+        self._kept = False
+        ending = Ending("cancelled", "the run was interrupted")
+        try:
+            async with open_sandbox(self._site, stage.isolation, self.run.sandbox, files) as sandbox:
+                start = await set_up(sandbox, stage, scaffold)
+                ending = await self._run_agent(sandbox)
+                await self._close(ending, keep, (sandbox, start))
+                if ending.outcome == "success":
+                    self.findings = await probe(sandbox, stage, self._request.probes, self._uploads[stage.checks].tree)
+        except Exception as error:
+            if self._kept:
+                raise
+            ending = Ending(
+                "failed", describe(error), "setup" if isinstance(first_cause(error), LaunchError) else "other"
+            )
+        finally:
+            if not self._kept:
+                await self._close(ending, keep, None)
+
+    async def _run_agent(self, sandbox: Sandbox) -> Ending:
+        request, access = self._request, self._access
+        by_search = request.delivery == "search"
+        launch = self._launch(sandbox, by_search)
+        home: Tree = {name: File(text.encode()) for name, text in launch.home_files.items()}
+        for skill in [] if by_search else self._skills:
+            home |= under(f"{self.watch.adapter.skills_dir}/{skill.slug}", skill.files)
+        if home:  # The setup step may have left links here.
+            write = workspace.lay_over if request.stage.setup else lambda folder, tree: write_tree(tree, folder)
+            await run_sync(write, sandbox.host.home, home)
+        access.provide_files = _SkillShelf(sandbox).provide
+        env = {**launch.env, **request.agent.target.env, **request.agent.secrets, "HARNESS_RUN_ID": self.run.run_id}
+        ending = await self.watch.run(sandbox.process(launch.argv, env), request.prompt, sandbox.host.home)
+        if ending.outcome in ("failed", "cancelled"):
+            return ending
+        if by_search and self.watch.adapter.lists_tools and not access.reached:
+            return Ending("failed", "the agent never reached the skill gateway, so it had no skills", "transport")
+        if access.fault:
+            return Ending("failed", f"the skill gateway failed during the run: {access.fault}", "transport")
+        return ending
+
+    def _launch(self, sandbox: Sandbox, by_search: bool) -> Launch:
+        agent, inside = self._request.agent, sandbox.inside
+        setting = Setting(
+            target=agent.target,
+            program=agent.target.program(),
+            home=inside.home,
+            fixtures=inside.fixtures,
+            temp=inside.temp,
+            secret_names=tuple(agent.secrets),
+            max_turns=self._request.caps.turns,
+            gateway=self._access.gateway,
+            by_search=by_search,
+            as_root=os.geteuid() == 0,
+        )
+        return self.watch.adapter.launch(setting)
+
+    async def _close(self, ending: Ending, keep: Keep, place: tuple[Sandbox, workspace.Snapshot] | None) -> None:
+        def record() -> Changes | None:
+            self.run, self.detail = closed(self.run, ending, self.watch, self.redactor, self._skills, loaded, shown)
+            if place is None:
+                return None
+            changes = workspace.changes_since(place[1], place[0].host.workspace)
+            self.detail = msgspec.structs.replace(self.detail, diff=kept_diff(place[1].files, changes, self.redactor))
+            return workspace.scrubbed(changes, self.redactor)
+
+        loaded, shown = set(self._access.loaded), set(self._access.shown)
+        with trio.CancelScope(shield=True):
+            changes = await run_sync(record)
+            self._kept = True
+            await keep(self.run, self.detail, changes)
+
+
+def kept_diff(before: Tree, changes: Changes, redactor: Redactor) -> str:
+    diff = redactor.text(unified_diff(before, changes))
+    if len(diff) <= MAX_KEPT_TEXT_BYTES:
+        return diff
+    return f"{diff[:MAX_KEPT_TEXT_BYTES]}\n{NOT_SHOWN}the last {len(diff) - MAX_KEPT_TEXT_BYTES:,} characters"
+
+
+class _SkillShelf:
+    """Gives the agent a loaded skill's scripts and references, in a folder that it cannot write to."""
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+        self._provided: set[str] = set()
+        self._lock = trio.Lock()
+
+    async def provide(self, skill: Skill) -> str:
+        async with self._lock:
+            if skill.slug not in self._provided and len(skill.files) > 1:
+                await run_sync(write_tree, skill.files, self._sandbox.host.skills / skill.slug)
+                self._provided.add(skill.slug)
+        return str(self._sandbox.inside.skills / skill.slug)

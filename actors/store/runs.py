@@ -1,0 +1,85 @@
+"""Run records."""
+
+import time
+import zlib
+
+import apsw
+import msgspec
+
+from actors.store.database import handle
+from actors.store.rows import full_id, records, to_json
+from actors.store.trials import save_trial
+from protocol.messages import StoreRequest
+from protocol.messages.history import GetRun, ListRuns, StoredRun
+from protocol.records import Changes, Detail, Run, Trial, with_run
+
+
+class SaveRun(StoreRequest[None], frozen=True):
+    """A run and its trial are written together, so that neither is ever stored without the other."""
+
+    run: Run
+    trial: Trial | None = None
+    detail: Detail | None = None
+    changes: Changes | None = None
+
+
+class GetChanges(StoreRequest[Changes | None], frozen=True):
+    run_id: str
+
+
+class CloseOrphans(StoreRequest[None], frozen=True):
+    """Mark as interrupted the runs that an earlier daemon, or an earlier `runs` actor, left open."""
+
+
+class ExpireDetails(StoreRequest[None], frozen=True):
+    before: float
+
+
+@handle.register
+def _save(request: SaveRun, db: apsw.Connection) -> None:
+    run = request.run
+    db.execute(
+        "INSERT INTO runs (run_id, kind, outcome, started_at, record) VALUES (?, ?, ?, ?, ?) "
+        "ON CONFLICT (run_id) DO UPDATE SET outcome = excluded.outcome, record = excluded.record",
+        (run.run_id, run.kind, run.outcome, run.started_at, to_json(run)),
+    )
+    if request.trial:
+        save_trial(db, request.trial)
+    if request.detail:
+        changes = zlib.compress(msgspec.msgpack.encode(request.changes), 1) if request.changes else None
+        db.execute(
+            "INSERT OR REPLACE INTO run_details VALUES (?, ?, ?, ?)",
+            (run.run_id, time.time(), to_json(request.detail), changes),
+        )
+
+
+@handle.register
+def _get(request: GetRun, db: apsw.Connection) -> StoredRun:
+    run_id = full_id(db, "runs", "run_id", request.run_id, "harness runs")
+    (run,) = records(Run, db.execute("SELECT record FROM runs WHERE run_id = ?", (run_id,)))
+    details = records(Detail, db.execute("SELECT detail FROM run_details WHERE run_id = ?", (run_id,)))
+    return StoredRun(run=run, detail=details[0] if details else None)
+
+
+@handle.register
+def _list(request: ListRuns, db: apsw.Connection) -> list[Run]:
+    return records(Run, db.execute("SELECT record FROM runs ORDER BY id DESC LIMIT ?", (request.limit,)))
+
+
+@handle.register
+def _changes(request: GetChanges, db: apsw.Connection) -> Changes | None:
+    packed = db.execute("SELECT changes FROM run_details WHERE run_id = ?", (request.run_id,)).get
+    return msgspec.msgpack.decode(zlib.decompress(packed), type=Changes) if packed else None
+
+
+@handle.register
+def _close_orphans(request: CloseOrphans, db: apsw.Connection) -> None:
+    for orphan in records(Run, db.execute("SELECT record FROM runs WHERE outcome = 'running'")):
+        run = msgspec.structs.replace(orphan, outcome="interrupted", reason="the daemon stopped during the run")
+        trials = records(Trial, db.execute("SELECT record FROM trials WHERE run_id = ?", (run.run_id,)))
+        _save(SaveRun(run, with_run(trials[0], run) if trials else None), db)
+
+
+@handle.register
+def _expire(request: ExpireDetails, db: apsw.Connection) -> None:
+    db.execute("DELETE FROM run_details WHERE stored_at < ?", (request.before,))

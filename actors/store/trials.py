@@ -1,0 +1,83 @@
+"""Suite runs and their trials."""
+
+import apsw
+
+from actors.store.database import handle
+from actors.store.rows import full_id, records, to_json
+from protocol.messages.history import (
+    FindTrials,
+    ForgetReused,
+    GetSuiteRun,
+    ListSuiteRuns,
+    SaveSuiteRun,
+    SaveTrials,
+    StoredSuiteRun,
+)
+from protocol.records import SuiteRun, Trial
+
+
+def save_trial(db: apsw.Connection, trial: Trial) -> None:
+    db.execute(
+        "INSERT INTO trials (suite_run_id, measurement, run_id, conditions, started_at, record) "
+        "VALUES (?, ?, ?, ?, ?, ?) "
+        "ON CONFLICT (suite_run_id, measurement, run_id) DO UPDATE SET record = excluded.record",
+        (trial.suite_run_id, trial.measurement, trial.run_id, trial.conditions, trial.started_at, to_json(trial)),
+    )
+
+
+@handle.register
+def _save_trials(request: SaveTrials, db: apsw.Connection) -> None:
+    for trial in request.trials:
+        save_trial(db, trial)
+
+
+@handle.register
+def _save(request: SaveSuiteRun, db: apsw.Connection) -> None:
+    run, report = request.suite_run, request.report and request.report.decode()
+    db.execute(
+        "INSERT INTO suite_runs (suite_run_id, kind, title, record, plan, report) VALUES (?, ?, ?, ?, ?, ?) "
+        "ON CONFLICT (suite_run_id) "
+        "DO UPDATE SET record = excluded.record, plan = excluded.plan, report = excluded.report",
+        (run.suite_run_id, run.kind, run.title, to_json(run), request.plan.decode(), report),
+    )
+
+
+@handle.register
+def _get(request: GetSuiteRun, db: apsw.Connection) -> StoredSuiteRun:
+    key = (full_id(db, "suite_runs", "suite_run_id", request.suite_run_id, "harness eval list"),)
+    row = db.execute("SELECT record, plan, report FROM suite_runs WHERE suite_run_id = ?", key).get
+    return StoredSuiteRun(
+        suite_run=records(SuiteRun, [row])[0],
+        plan=row[1].encode(),
+        report=row[2] and row[2].encode(),
+        trials=records(Trial, db.execute("SELECT record FROM trials WHERE suite_run_id = ? ORDER BY id", key)),
+    )
+
+
+@handle.register
+def _list(request: ListSuiteRuns, db: apsw.Connection) -> list[SuiteRun]:
+    rows = db.execute(
+        "SELECT record FROM suite_runs WHERE kind = coalesce(?, kind) AND title = coalesce(?, title) "
+        "ORDER BY id DESC LIMIT ?",
+        (request.kind, request.title, request.limit),
+    )
+    return records(SuiteRun, rows)
+
+
+@handle.register
+def _find(request: FindTrials, db: apsw.Connection) -> list[Trial]:
+    rows = db.execute(
+        "SELECT trials.record FROM trials JOIN suite_runs USING (suite_run_id) "
+        "WHERE conditions IN (SELECT value FROM json_each(?)) AND started_at > ? "
+        "AND trials.record ->> 'score' IS NOT NULL ORDER BY suite_runs.id, trials.record ->> 'trial'",
+        (to_json(request.conditions), request.since),
+    )
+    return records(Trial, rows)
+
+
+@handle.register
+def _forget(request: ForgetReused, db: apsw.Connection) -> None:
+    db.execute(
+        "DELETE FROM trials WHERE suite_run_id = ? AND measurement = ? AND record ->> 'reused_from' IS NOT NULL",
+        (request.suite_run_id, request.measurement),
+    )

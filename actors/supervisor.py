@@ -1,0 +1,149 @@
+"""Starts, watches and stops children, and does nothing else.
+
+Children restart one for one. Mailboxes and listening sockets outlive their actors and durable state is in the
+store, so no actor holds anything that a sibling's restart would spoil.
+"""
+
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import trio
+
+from protocol.errors import DaemonError, describe
+from protocol.messages.control import ActorStatus
+
+log = logging.getLogger(__name__)
+
+Ready = Callable[[], None]
+
+FIRST_BACKOFF_SECONDS = 0.05
+MAX_BACKOFF_SECONDS = 30.0
+
+
+@dataclass(frozen=True)
+class Child:
+    name: str
+    run: Callable[[Ready], Awaitable[None]]  # Calls its argument once it can serve.
+    restart: Literal["permanent", "transient", "temporary"] = "permanent"
+    shutdown_seconds: float = 5
+    essential: bool = True  # If not, it is restarted without limit and never takes its supervisor down.
+
+
+class Escalated(DaemonError):
+    """A child could not start, or failed too often. Its supervisor has stopped the others."""
+
+
+@dataclass
+class _Slot:
+    child: Child
+    state: str = "waiting"
+    restarts: int = 0
+    last_error: str | None = None
+    # Shielded, so that cancelling the supervisor stops its children in order and not all at once.
+    life: trio.CancelScope = field(default_factory=lambda: trio.CancelScope(shield=True))
+    attempt: trio.CancelScope = field(default_factory=trio.CancelScope)
+    started: trio.Event = field(default_factory=trio.Event)
+    stopped: trio.Event = field(default_factory=trio.Event)
+
+
+class Supervisor:
+    def __init__(self, children: Sequence[Child], *, max_restarts: int = 10, within_seconds: float = 30) -> None:
+        self._children = children
+        self._max_restarts = max_restarts
+        self._within_seconds = within_seconds
+        self._slots: list[_Slot] = []
+
+    def status(self) -> list[ActorStatus]:
+        return [
+            ActorStatus(name=slot.child.name, state=slot.state, restarts=slot.restarts, last_error=slot.last_error)
+            for slot in self._slots
+        ]
+
+    def kill(self, name: str) -> bool:
+        """End a child as a crash would. False if there is none of that name."""
+        slots = [slot for slot in self._slots if slot.child.name == name]
+        for slot in slots:
+            slot.attempt.cancel()
+        return bool(slots)
+
+    async def run(self, ready: Ready) -> None:
+        """Runs until cancelled, or raises Escalated. It has the shape of a child, so supervisors nest."""
+        self._slots = [_Slot(child) for child in self._children]
+        self._recent_restarts: deque[float] = deque()
+        self._escalation: Escalated | None = None
+        self._watching = trio.CancelScope()
+        async with trio.open_nursery() as nursery:
+            launched: list[_Slot] = []
+            try:
+                with self._watching:
+                    for slot in self._slots:
+                        launched.append(slot)
+                        nursery.start_soon(self._keep, slot, name=slot.child.name)
+                        await slot.started.wait()
+                    ready()
+                    await trio.sleep_forever()
+            finally:
+                with trio.CancelScope(shield=True):
+                    for slot in reversed(launched):
+                        await self._stop(slot)
+        if self._escalation:
+            raise self._escalation
+
+    async def _stop(self, slot: _Slot) -> None:
+        slot.life.cancel()
+        with trio.move_on_after(slot.child.shutdown_seconds) as patience:
+            await slot.stopped.wait()
+        if patience.cancelled_caught:
+            log.error("%s did not stop in %g s", slot.child.name, slot.child.shutdown_seconds)
+
+    async def _keep(self, slot: _Slot) -> None:
+        child, backoff = slot.child, FIRST_BACKOFF_SECONDS
+        with slot.life:
+            while True:
+                began = trio.current_time()
+                error = await self._attempt(slot)
+                if child.restart == "temporary" or (child.restart == "transient" and error is None):
+                    break
+                if child.essential and (not slot.started.is_set() or self._over_the_limit()):
+                    how = "failed too often" if slot.started.is_set() else "could not start"
+                    self._escalation = Escalated(f"{child.name} {how}: {error or 'it ended'}")
+                    self._watching.cancel()
+                    break
+                slot.started.set()
+                slot.state = "restarting"
+                slot.restarts += 1
+                if trio.current_time() - began > self._within_seconds:
+                    backoff = FIRST_BACKOFF_SECONDS
+                await trio.sleep(backoff)
+                backoff = min(backoff * 2, 1.0 if child.essential else MAX_BACKOFF_SECONDS)
+        slot.state = "stopped"
+        slot.started.set()
+        slot.stopped.set()
+
+    async def _attempt(self, slot: _Slot) -> str | None:
+        def ready() -> None:
+            slot.state = "running"
+            slot.started.set()
+
+        slot.state = "starting"
+        try:
+            with trio.CancelScope() as slot.attempt:
+                await slot.child.run(ready)
+            if not slot.attempt.cancelled_caught:
+                return None
+            slot.last_error = "killed"
+            log.error("%s was killed", slot.child.name)
+        except Exception as error:
+            slot.last_error = describe(error)
+            log.exception("%s crashed", slot.child.name)
+        return slot.last_error
+
+    def _over_the_limit(self) -> bool:
+        now = trio.current_time()
+        self._recent_restarts.append(now)
+        while self._recent_restarts[0] < now - self._within_seconds:
+            self._recent_restarts.popleft()
+        return len(self._recent_restarts) > self._max_restarts

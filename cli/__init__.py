@@ -1,0 +1,1 @@
+"""harness: the commands, and under them the orchestrator, graders, statistics and reports."""

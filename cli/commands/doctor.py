@@ -1,0 +1,53 @@
+import argparse
+import importlib
+import pkgutil
+
+import trio
+
+from cli import doctor, options
+from cli.doctor import Finding
+from cli.session import open_session
+from cli.terminal import show_json, show_verdict
+from protocol import places
+from protocol.config import Config, load_config
+from protocol.errors import HarnessError, InputError, describe
+from protocol.messages.control import GetStatus
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "exit codes: 0 nothing failed; 1 a check failed; 2 the config does not load"
+    options.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    path = places.config_file()
+    try:
+        config = load_config(path)
+    except InputError as error:
+        findings, code = [Finding("config", "fail", str(error))], 2
+    else:
+        findings = [Finding("config", "ok", str(path) if path.exists() else f"none at {path}, and none is needed")]
+        trio.run(_examine, config, findings)
+        code = int(any(finding.status == "fail" for finding in findings))
+    if arguments.json:
+        show_json({"schema": 1, "ok": code == 0, "checks": findings})
+    else:
+        for finding in findings:
+            show_verdict(finding.status, f"{' ' * (4 - len(finding.status))}{finding.name}: {finding.detail}")
+    return code
+
+
+async def _examine(config: Config, findings: list[Finding]) -> None:
+    try:
+        async with open_session(places.state_dir()) as session:
+            status = await session.ask(GetStatus())
+            findings.append(Finding("daemon", "ok", f"pid {status.pid}, state in {status.state_dir}"))
+            findings += [
+                Finding(f"actor {a.name}", "warn", f"restarted {a.restarts} times, last after: {a.last_error}")
+                for a in status.actors
+                if a.restarts
+            ]
+            for module in pkgutil.iter_modules(doctor.__path__, f"{doctor.__name__}."):
+                findings += await importlib.import_module(module.name).check(session, config)
+    except* HarnessError as errors:
+        findings.append(Finding("daemon", "fail", describe(errors)))

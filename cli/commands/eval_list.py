@@ -1,0 +1,23 @@
+import argparse
+
+from cli import daemon, options
+from cli.terminal import moment, money, show, show_json, table
+from protocol.messages.history import ListSuiteRuns
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--limit", type=options.positive_int, default=100, metavar="N", help="how many (default: 100)")
+    options.add_state(parser)
+    options.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    suite_runs = daemon.ask(ListSuiteRuns(arguments.limit), options.state_of(arguments))
+    if arguments.json:
+        show_json({"schema": 1, "suite_runs": suite_runs})
+    elif suite_runs:
+        rows = [(s.suite_run_id, moment(s.started_at), s.verdict, money(s.cost_usd), s.title) for s in suite_runs]
+        show(table(("id", "started", "verdict", "cost", "of"), rows))
+    else:
+        show("No suite runs yet. Start one with `harness eval run`.")
+    return 0

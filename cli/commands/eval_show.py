@@ -1,0 +1,27 @@
+import argparse
+
+import msgspec
+
+from cli import daemon, options
+from cli.reports.aggregate import stored_report
+from cli.reports.text import show_report, show_trials
+from cli.terminal import show, show_json
+from protocol.messages.history import GetSuiteRun
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", help="a suite run's id, its first characters, or `last`")
+    options.add_state(parser)
+    options.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    stored = daemon.ask(GetSuiteRun(arguments.id), options.state_of(arguments))
+    report = stored_report(stored)
+    if arguments.json:
+        show_json(msgspec.structs.replace(report, trials=stored.trials))
+    else:
+        show_report(report)
+        show_trials(report, stored.trials)
+        show("\nA run's tool calls, diff and final message: harness runs RUN")
+    return 0

@@ -1,0 +1,1 @@
+"""Runs and grades trials within a budget, for any kind of suite."""

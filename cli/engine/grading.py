@@ -1,0 +1,133 @@
+"""Applies a case's graders to one trial."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+
+from cli.graders.base import Evidence, Grader, Missing
+from protocol.errors import ModelApiError
+from protocol.messages.runs import Probes
+from protocol.records import MAX_SUMMARY_BYTES, Grade, Trial
+from protocol.redaction import Redactor, head_and_tail
+from protocol.trees import digest
+
+TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """How a case is graded."""
+
+    graders: Sequence[Grader]
+    threshold: float = 1.0
+    checks: str = ""  # A digest of the hidden checks.
+    judge: str = ""  # Which judge.
+
+    @cached_property
+    def probes(self) -> Probes:
+        each = [grader.probes() for grader in self.graders]
+        merged = {
+            name: tuple(dict.fromkeys(x for p in each for x in getattr(p, name))) for name in Probes.__struct_fields__
+        }
+        return Probes(**merged)
+
+    @cached_property
+    def spec_hashes(self) -> list[str]:
+        """For each grader, a digest of all that its result depends on. A command also depends on those before it."""
+        return [
+            digest(
+                (
+                    msgspec.structs.replace(grader, weight=1.0),
+                    self.judge if grader.needs_judge else None,
+                    (self.checks, self._commands_up_to(grader)) if grader.probes().commands else None,
+                )
+            )
+            for grader in self.graders
+        ]
+
+    @cached_property
+    def digest(self) -> str:
+        return digest((self.spec_hashes, [grader.weight for grader in self.graders], self.threshold))
+
+    def standing(self, trial: Trial) -> dict[str | None, Grade]:
+        """The trial's earlier grades that still hold."""
+        return {g.spec_hash: g for g in trial.graders if g.passed is not None and g.spec_hash in self.spec_hashes}
+
+    def needs_workspace(self, trial: Trial) -> bool:
+        standing = self.standing(trial)
+        return any(
+            g.probes() != Probes() for g, h in zip(self.graders, self.spec_hashes, strict=True) if h not in standing
+        )
+
+    def _commands_up_to(self, grader: Grader) -> tuple[tuple[str, ...], ...]:
+        return self.probes.commands[: self.probes.commands.index(grader.probes().commands[-1])]
+
+
+@dataclass
+class Grading:
+    """Holds the grades as they come, so that an interruption loses none."""
+
+    scheme: Scheme
+    trial: Trial
+    evidence: Evidence
+    redactor: Redactor
+    judge_failure: ModelApiError | None = None
+
+    def __post_init__(self) -> None:
+        self._grades = self.scheme.standing(self.trial)
+
+    async def run(self) -> None:
+        pending = zip(self.scheme.graders, self.scheme.spec_hashes, strict=True)
+        for grader, spec_hash in sorted(pending, key=lambda pair: pair[0].needs_judge):
+            incomplete = any(grade.passed is None for grade in self._grades.values())
+            if spec_hash not in self._grades and not (incomplete and grader.needs_judge):  # No score, so no spending.
+                self._grades[spec_hash] = await self._grade(grader)
+
+    def result(self) -> Trial:
+        unreached = Grade(type="", passed=None)
+        grades = tuple(
+            msgspec.structs.replace(
+                self._grades.get(spec_hash, unreached),
+                type=grader.type,
+                weight=grader.weight,
+                counted=grader.counts(),
+                spec_hash=spec_hash,
+            )
+            for grader, spec_hash in zip(self.scheme.graders, self.scheme.spec_hashes, strict=True)
+        )
+        costs = [self.trial.judge_cost_usd, *self.evidence.judge_costs]
+        judge_cost = None if None in costs else sum(cost or 0.0 for cost in costs)
+        trial = msgspec.structs.replace(self.trial, graders=grades, judge_cost_usd=judge_cost)
+        counted = [grade for grade in grades if grade.counted]
+        if any(grade.passed is None for grade in counted):
+            causes = (f"{grade.type}: {grade.evidence}" for grade in counted if grade.passed is None and grade.evidence)
+            reason = f"not graded ({next(causes, 'interrupted')})"
+            return msgspec.structs.replace(
+                trial, outcome="error", reason=reason, ungraded=True, score=None, passed=None
+            )
+        score = sum(grade.weight for grade in counted if grade.passed) / sum(grade.weight for grade in counted)
+        passed = score >= self.scheme.threshold - TOLERANCE
+        return msgspec.structs.replace(
+            trial, outcome="completed", reason=None, ungraded=False, score=score, passed=passed
+        )
+
+    async def _grade(self, grader: Grader) -> Grade:
+        try:
+            mark = await grader.grade(self.evidence)
+        except (Missing, ModelApiError) as error:
+            if isinstance(error, ModelApiError):
+                self.judge_failure = error
+            return Grade(type=grader.type, passed=None, evidence=self._kept(str(error)))
+        return Grade(
+            type=grader.type,
+            passed=mark.passed,
+            evidence=self._kept(mark.evidence),
+            votes=mark.votes,
+            malformed_votes=mark.malformed_votes,
+            cut=mark.cut,
+        )
+
+    def _kept(self, evidence: str) -> str:
+        return head_and_tail(self.redactor.text(evidence), MAX_SUMMARY_BYTES)

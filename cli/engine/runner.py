@@ -1,0 +1,179 @@
+"""Gets one scored trial: asks the daemon for the run, grades it, and retries an error on the record."""
+
+import signal
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+
+import msgspec
+import trio
+
+from cli.engine.budget import Budget
+from cli.engine.grading import Grading, Scheme
+from cli.engine.progress import Progress
+from cli.graders.base import Evidence
+from cli.judge import Judge
+from cli.session import ConnectionLost, DaemonGone, Session
+from cli.terminal import money, one_line
+from protocol.errors import ActorDied, DaemonError, InputError
+from protocol.messages.history import GetRun, SaveTrials
+from protocol.messages.runs import Inspect, RunTrial, TrialResult
+from protocol.records import Trial, new_id, with_run
+from protocol.redaction import Redactor
+
+ATTEMPTS = 3
+GRADING_GRACE_SECONDS = 3
+LOST_RUN_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Task:
+    """One arm of one case: all that a trial needs but its number."""
+
+    request: RunTrial
+    scheme: Scheme
+
+
+class Runner:
+    def __init__(self, session: Session, budget: Budget, judge: Judge | None, secrets: Mapping[str, str]) -> None:
+        self.session = session
+        self.budget = budget
+        self.progress = Progress(budget)
+        self.stopped: str | None = None  # Why no further trial starts.
+        self.redactor = Redactor({**secrets, **(judge.secrets if judge else {})})
+        self._judge = judge
+        self._interrupted = False
+        self._gradings: set[trio.CancelScope] = set()
+        if judge:
+            judge.redactor = self.redactor
+
+    def stop(self, reason: str) -> None:
+        self.stopped = self.stopped or reason
+
+    @asynccontextmanager
+    async def attended(self) -> AsyncIterator[None]:
+        """Show progress, and on Ctrl-C end the trials under way while keeping every finished one."""
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(self.progress.run)
+            await nursery.start(self._watch_signals, nursery.cancel_scope)
+            yield
+            nursery.cancel_scope.cancel()
+
+    async def trial(
+        self,
+        task: Task,
+        number: int,
+        record: Callable[[Trial], None],
+        wanted: Callable[[], bool],
+        earlier: Trial | None,
+    ) -> Trial | None:
+        """The last attempt, scored or not. The caller holds a place in the budget, and `record` hears of each attempt.
+
+        `earlier` is the last attempt of a run that is being resumed.
+        """
+        trial = earlier
+        try:
+            if trial and trial.ungraded and not self.stopped:
+                record(trial := await self.regrade(task, trial))
+            for retry in range(ATTEMPTS):
+                self._stop_at_the_cap()
+                if (trial and trial.score is not None) or self.stopped or not wanted():
+                    break
+                if retry and trial:
+                    self.progress.say(f"retrying {task.request.name}/{number}: {one_line(trial.reason or '', 200)}")
+                trial = await self._attempt(task, number, trial.attempt + 1 if trial else 1, record) or trial
+                if trial and trial.ungraded and any(g.passed is None and g.evidence for g in trial.graders):
+                    break  # The run was sound, so another would lack the same evidence.
+        except (DaemonError, InputError) as error:
+            self.stop(str(error))
+        self._stop_at_the_cap()
+        self.progress.done += bool(trial and trial.score is not None)
+        return trial
+
+    async def regrade(self, task: Task, trial: Trial) -> Trial:
+        """Grade a stored run from what was kept of it. Grades that still hold are not paid for again."""
+        stored = await self.session.ask(GetRun(trial.run_id))
+        findings = None
+        if task.scheme.needs_workspace(trial):
+            try:
+                findings = await self.session.ask(
+                    Inspect(stage=task.request.stage, probes=task.scheme.probes, run_id=trial.run_id)
+                )
+            except DaemonError as error:
+                self.stop(f"a kept workspace could not be rebuilt: {self.redactor.text(str(error), 500)}")
+                return trial
+        return await self._grade(task, trial, Evidence(task.request.prompt, stored.run, stored.detail, findings))
+
+    async def _attempt(self, task: Task, number: int, attempt: int, record: Callable[[Trial], None]) -> Trial | None:
+        template = task.request
+        request = msgspec.structs.replace(
+            template,
+            name=f"{template.name}/{number}",
+            trial=msgspec.structs.replace(template.trial, trial=number, attempt=attempt, run_id=new_id()),
+            caps=msgspec.structs.replace(template.caps, suite_usd=self.budget.left_usd),
+        )
+        result = await self._run(request)
+        if result is None:
+            return None
+        trial = result.trial
+        record(trial)
+        self.budget.charge(trial.cost_usd, for_run=True)
+        if result.run.error_class in ("auth", "setup"):
+            what = "was refused by its model API" if result.run.error_class == "auth" else "cannot run"
+            self.stop(f"the target {trial.target} {what}: {trial.reason}")
+        elif trial.ungraded and result.findings is not None:
+            evidence = Evidence(request.prompt, result.run, result.detail, result.findings, result.raw_final)
+            record(trial := await self._grade(task, trial, evidence))
+        elif trial.ungraded and not self._interrupted:
+            record(trial := await self.regrade(task, trial))
+        self.progress.errors += trial.score is None and not self._interrupted
+        return trial
+
+    async def _run(self, request: RunTrial) -> TrialResult | None:
+        """If the answer is lost, the store says what became of the run. None if it never began."""
+        try:
+            return await self.session.ask(request)
+        except DaemonGone:
+            raise
+        except DaemonError as error:
+            lost = error
+        with trio.move_on_after(LOST_RUN_SECONDS):
+            with suppress(InputError):
+                while (stored := await self.session.ask(GetRun(request.trial.run_id))).run.outcome == "running":  # noqa: ASYNC110
+                    await trio.sleep(0.05)
+                return TrialResult(run=stored.run, trial=with_run(request.trial, stored.run), detail=stored.detail)
+            if isinstance(lost, ConnectionLost | ActorDied):
+                return None
+        raise lost
+
+    async def _grade(self, task: Task, trial: Trial, evidence: Evidence) -> Trial:
+        evidence.judge = self._judge
+        grading = Grading(task.scheme, trial, evidence, self.redactor)
+        with trio.move_on_after(GRADING_GRACE_SECONDS if self._interrupted else float("inf")) as scope:
+            self._gradings.add(scope)
+            await grading.run()
+        self._gradings.discard(scope)
+        for cost in evidence.judge_costs:
+            self.budget.charge(cost)
+        if grading.judge_failure:  # It has been retried. More agent runs would only pile up ungraded.
+            self.stop(f"the judge gave no verdict: {grading.judge_failure}")
+        graded = grading.result()
+        await self.session.ask(SaveTrials((graded,)))
+        return graded
+
+    def _stop_at_the_cap(self) -> None:
+        if self.budget.exhausted:
+            self.stop(f"the cost cap of {money(self.budget.cap_usd)} was reached")
+
+    async def _watch_signals(self, everything: trio.CancelScope, task_status: trio.TaskStatus[None]) -> None:
+        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+            task_status.started()
+            await anext(signals)
+            self._interrupted = True
+            self.stop("the run was interrupted")
+            self.session.withdraw_runs()
+            for scope in self._gradings:
+                scope.relative_deadline = GRADING_GRACE_SECONDS
+            self.progress.say("Ending the trials under way; finished ones are kept. Ctrl-C again leaves at once.")
+            await anext(signals)
+            everything.cancel()

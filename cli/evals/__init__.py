@@ -1,0 +1,1 @@
+"""Skill evals: what to measure, in which order, and the verdict."""

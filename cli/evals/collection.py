@@ -1,0 +1,131 @@
+"""Finds the skills to measure, and the repository that each is served with."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from cli import git
+from cli.graders import parse_grader
+from cli.graders.base import Grader
+from cli.terminal import note
+from protocol.cases import Case, Delivery, load_cases
+from protocol.errors import InputError
+from protocol.skills import Skill, find_skills, load_skill, skill_file
+from protocol.trees import digest, read_tree, tree_sha
+
+
+@dataclass(frozen=True)
+class GradedCase:
+    case: Case
+    version: str
+    graders: tuple[Grader, ...]
+
+
+class Repository:
+    def __init__(self, root: Path, name: str | None = None, ignored: frozenset[Path] = frozenset()) -> None:
+        self.root = root
+        self.name = name or root.name or "skills"
+        self.delivery: Delivery = "project"
+        self._ignored = ignored
+        self._loaded: dict[Path, Skill] = {}
+
+    def is_ignored(self, path: Path) -> bool:
+        return path in self._ignored or not self._ignored.isdisjoint(path.parents)
+
+    def folders(self, under: Path) -> list[Path]:
+        return [folder for folder in find_skills(under) if not self.is_ignored(folder)]
+
+    def skill(self, folder: Path) -> Skill:
+        if folder not in self._loaded:
+            self._loaded[folder] = load_skill(folder, self.name, self.root, self._ignored.__contains__)
+        return self._loaded[folder]
+
+    @cached_property
+    def skills(self) -> dict[Path, Skill]:
+        """All that can be read. One bad file never stops the rest."""
+        skills = {}
+        for folder in self.folders(self.root):
+            try:
+                skills[folder] = self.skill(folder)
+            except InputError as error:
+                note(f"warning: a skill is left out of both arms: {error}")
+        return skills
+
+    def version(self, folder: Path) -> str:
+        """The tree SHA that git would give the folder, uncommitted edits included."""
+        return tree_sha(read_tree(folder, skip=self._ignored.__contains__))
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A skill to measure."""
+
+    repository: Repository
+    folder: Path
+
+    @property
+    def skill(self) -> Skill:
+        return self.repository.skill(self.folder)
+
+    @cached_property
+    def version(self) -> str:
+        return self.repository.version(self.folder)
+
+    @cached_property
+    def cases(self) -> list[GradedCase]:
+        return [self._with_graders(case) for case in load_cases(self.folder, self.repository.root)]
+
+    @cached_property
+    def others(self) -> tuple[Skill, ...]:
+        """The skills that both arms get. A copy of this one, under any name, would hand it to the without-arm."""
+        mine, others = self.skill, dict[str, Skill]()
+        for other in self.repository.skills.values():
+            same_body = mine.body.strip() and other.body.split() == mine.body.split()
+            if other.slug != mine.slug and other.name != mine.name and not same_body:
+                others.setdefault(other.slug, other)
+        return tuple(others.values())
+
+    @cached_property
+    def others_digest(self) -> str:
+        return digest([(other.slug, other.files) for other in self.others])
+
+    def _with_graders(self, case: Case) -> GradedCase:
+        tables = enumerate(case.settings.grader, 1)
+        graders = tuple(parse_grader(table, case.source, f"grader[{number}]") for number, table in tables)
+        if not any(grader.counts() for grader in graders):
+            raise InputError(
+                f"{case.source}: every grader only tests whether the skill was loaded, which the without-arm "
+                "can never do; add one that checks the work"
+            )
+        return GradedCase(case, self.repository.version(case.source.parent), graders)
+
+
+def find_subjects(paths: Sequence[Path]) -> list[Subject]:
+    """The skills in each path: a skill folder, its SKILL.md, or any tree of them."""
+    repositories: dict[Path, Repository] = {}
+    subjects: dict[Path, Subject] = {}
+    for given in paths:
+        if not os.path.exists(given):
+            raise InputError(f"{given}: no such folder")
+        path = (given.parent if given.name.lower() == "skill.md" else given).resolve()
+        repository = repository_of(path, repositories)
+        folders = repository.folders(path)
+        if not folders:
+            raise InputError(f"{given}: no SKILL.md in it, so no skill and no case to run")
+        for folder in folders:
+            subjects.setdefault(folder, Subject(repository, folder))
+    return list(subjects.values())
+
+
+def repository_of(path: Path, known: dict[Path, Repository]) -> Repository:
+    """The git checkout around `path`; without one, the `skills` folder that holds the skill, or else `path` itself."""
+    top = git.top_level(path)
+    if top and top != Path.home().resolve():
+        if top not in known:
+            known[top] = Repository(top, ignored=frozenset(git.ignored_paths(top)))
+        if not known[top].is_ignored(path):
+            return known[top]
+    root = path.parent if path.parent.name == "skills" and skill_file(path) else path
+    return known.setdefault(root, Repository(root))

@@ -1,0 +1,68 @@
+"""What a suite run sets out to measure. Stored as JSON, so that it can be shown, resumed and graded again."""
+
+from typing import Literal
+
+from cli.gate.rule import Rule
+from protocol.cases import Delivery
+from protocol.records import Record
+
+WITH, WITHOUT, BASE, BASE_WITHOUT = "with", "without", "base", "base-without"
+
+
+class Options(Record, frozen=True, kw_only=True):
+    """What the command line asked for. None leaves it to the case or the config."""
+
+    paths: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+    agent: str | None = None
+    model: str | None = None
+    judge: str | None = None
+    delivery: Delivery | None = None
+    trials: int | None = None
+    max_trials: int | None = None
+    fixed: bool = False
+    concurrency: int | None = None
+    max_cost_usd: float | None = None
+    no_sandbox: bool = False
+    fresh: bool = False
+    changed_since: str | None = None
+
+
+class PlannedCase(Record, frozen=True, kw_only=True):
+    name: str
+    version: str
+    inputs: str  # A digest of all that it gives the agent.
+    rounds: int | None = None  # Under --fixed, its own number of trials.
+
+
+class Planned(Record, frozen=True, kw_only=True):
+    """One skill on one target."""
+
+    gate: Literal["promotion", "regression"] = "promotion"
+    repo: str
+    skill: str
+    skill_version: str
+    base_version: str | None = None
+    folder: str
+    target: str
+    adapter: str
+    model: str | None
+    arms: tuple[str, ...] = (WITH, WITHOUT)
+    cases: tuple[PlannedCase, ...]
+    rule: Rule
+    needs_cost: bool = False  # Without a known cost, no cap would hold it, so it stops at `trials`.
+    identity: dict[str, str] = {}  # What a resumed run must not have changed, by the words for it.
+
+
+class Unmeasured(Record, frozen=True, kw_only=True):
+    skill: str
+    reason: str
+
+
+class Plan(Record, frozen=True, kw_only=True):
+    options: Options
+    measurements: tuple[Planned, ...]
+    unmeasured: tuple[Unmeasured, ...] = ()
+    judge: str | None = None
+    max_cost_usd: float
+    regraded_from: str | None = None

@@ -1,0 +1,137 @@
+"""One `eval run`: from a survey, through its measurements, to a stored report."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+import msgspec
+import trio
+
+from cli.engine.budget import Budget
+from cli.engine.runner import Runner
+from cli.evals.plan import Options, Plan
+from cli.evals.reuse import Pool, stored_pool
+from cli.evals.rounds import Rounds
+from cli.evals.survey import Survey
+from cli.evals.tasks import Builder, Measurement
+from cli.reports.aggregate import build_report, known_spend
+from cli.reports.model import Report
+from cli.session import DaemonGone, Session
+from cli.terminal import money, note, plural
+from protocol.config import Config
+from protocol.messages.history import SaveSuiteRun
+from protocol.records import SuiteRun, Trial
+
+
+async def plan_suite(
+    session: Session, config: Config, options: Options, survey: Survey, suite_run_id: str
+) -> tuple[Plan, list[Measurement]]:
+    builder = Builder(session, config, options, survey.judge, suite_run_id)
+    measurements: list[Measurement] = []
+    if survey.questions:
+        ready = [await builder.prepare(builder.isolation(survey.questions[0], agent), agent) for agent in survey.agents]
+        for question in survey.questions:
+            for agent, readiness in zip(survey.agents, ready, strict=True):
+                measurements.append(builder.measurement(len(measurements), question, agent, readiness))
+    plan = Plan(
+        options=options,
+        measurements=tuple(measurement.planned for measurement in measurements),
+        unmeasured=tuple(survey.unmeasured),
+        judge=survey.judge.model if survey.judge else None,
+        max_cost_usd=options.max_cost_usd or config.eval.max_cost_usd,
+    )
+    return plan, measurements
+
+
+def header(plan: Plan, suite_run_id: str) -> SuiteRun:
+    skills = list(dict.fromkeys(planned.skill for planned in plan.measurements))
+    title = ", ".join(skills[:3]) + (f" and {len(skills) - 3} more" if len(skills) > 3 else "")
+    return SuiteRun(suite_run_id=suite_run_id, title=title or "nothing to measure", started_at=time.time())
+
+
+async def save(session: Session, suite_run: SuiteRun, plan: Plan, report: Report | None = None) -> None:
+    if report:
+        suite_run = msgspec.structs.replace(suite_run, verdict=report.verdict, cost_usd=report.cost_usd)
+    await session.ask(
+        SaveSuiteRun(suite_run, msgspec.json.encode(plan), msgspec.json.encode(report) if report else None)
+    )
+
+
+def run_range(measurement: Measurement) -> tuple[int, int]:
+    planned, rule = measurement.planned, measurement.planned.rule
+    least = rule.first_look if planned.gate == "promotion" else rule.trials
+    most = rule.trials if planned.needs_cost and measurement.cost_known is False else rule.max_trials
+    low, high = (sum(case.rounds or rounds for case in planned.cases) * len(planned.arms) for rounds in (least, most))
+    return low, high
+
+
+def announce(plan: Plan, measurements: Sequence[Measurement]) -> None:
+    for measurement in measurements:
+        planned, (low, high) = measurement.planned, run_range(measurement)
+        runs = f"{low} to {high}" if low < high else str(low)
+        line = f"{planned.skill} on {planned.target}: {plural(len(planned.cases), 'case')}, {runs} agent runs"
+        if measurement.cost_known is False:
+            line += f". The cost of {planned.model} is unknown, so only that number bounds it (set [budget.prices])"
+        elif measurement.cost_known is None and planned.needs_cost:
+            line += f". If it reports no cost, it stops at {plural(planned.rule.trials, 'trial')} of each case and arm"
+        note(line)
+    for target in dict.fromkeys(p.target for p in plan.measurements if plan.judge and p.model == plan.judge):
+        note(f"warning: the judge, {plan.judge}, is also the model of {target}, and may favour its own work")
+    if plan.options.no_sandbox:
+        note("warning: no sandbox. The agent can read the cases and the skill, and change any file of yours")
+    if measurements:
+        note(f"Cost cap: {money(plan.max_cost_usd)}")
+
+
+async def execute(
+    session: Session,
+    config: Config,
+    survey: Survey,
+    suite_run: SuiteRun,
+    plan: Plan,
+    measurements: Sequence[Measurement],
+    earlier: Sequence[Trial] = (),
+) -> tuple[Report, list[Trial]]:
+    """`earlier` are the trials that a resumed run already has."""
+    budget = Budget(plan.options.concurrency or config.eval.concurrency, plan.max_cost_usd, known_spend(earlier))
+    secrets = {f"{agent.name}_{name}": value for agent in survey.agents for name, value in agent.agent.secrets.items()}
+    runner = Runner(session, budget, survey.judge, secrets)
+    all_rounds = [
+        Rounds(m, runner, [trial for trial in earlier if trial.measurement == m.index], suite_run.suite_run_id)
+        for m in measurements
+    ]
+    await save(session, suite_run, plan)
+    # Enough at once to keep the workers busy. More would leave them all undecided when the money runs out.
+    active = trio.CapacityLimiter(budget.concurrency)
+    in_time: set[int] = set()
+
+    async def measure(rounds: Rounds) -> None:
+        try:
+            fresh = Pool(rounds.measurement)
+            pool = (
+                fresh if plan.options.fresh else await stored_pool(session, rounds.measurement, rounds.trials.values())
+            )
+            await rounds.run(pool, lambda: budget.concurrency // active.borrowed_tokens)
+        except* DaemonGone:
+            runner.stop("the daemon stopped")
+        finally:
+            active.release_on_behalf_of(rounds)
+        if not budget.exhausted:
+            in_time.add(rounds.measurement.index)
+
+    async with runner.attended(), trio.open_nursery() as nursery:
+        for rounds in all_rounds:
+            await active.acquire_on_behalf_of(rounds)
+            nursery.start_soon(measure, rounds)
+    if budget.exhausted:
+        runner.stop(f"the cost cap of {money(budget.cap_usd)} was reached")
+    cut_short = {
+        rounds.measurement.index: rounds.gave_up or runner.stopped or "the run was interrupted"
+        for rounds in all_rounds
+        if rounds.tally.decision is None or (budget.exhausted and rounds.measurement.index not in in_time)
+    }
+    trials = [trial for rounds in all_rounds for trial in rounds.trials.values()]
+    report = build_report(suite_run, plan, trials, cut_short)
+    with suppress(DaemonGone):  # The trials are stored, and `eval show` can work the report out from them.
+        await save(session, suite_run, plan, report)
+    return report, trials

@@ -1,0 +1,83 @@
+"""Everything that can be known before a suite run spends anything. All that is wrong is reported at once."""
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cli import agents
+from cli.agents import ChosenAgent
+from cli.evals.collection import Subject, find_subjects
+from cli.evals.plan import Options, Unmeasured
+from cli.evals.tasks import Question, missing_programs
+from cli.judge import Judge, find_judge
+from protocol.config import Config
+from protocol.errors import InputError
+
+
+@dataclass
+class Survey:
+    questions: list[Question] = field(default_factory=list)
+    unmeasured: list[Unmeasured] = field(default_factory=list)
+    agents: list[ChosenAgent] = field(default_factory=list)
+    judge: Judge | None = None
+    problems: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def noting_problems(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            self.problems += str(error).split("\n")
+
+    def refuse_if_unready(self) -> None:
+        problems = list(dict.fromkeys(self.problems))
+        if len(problems) > 1:
+            raise InputError("nothing was run. First:\n" + "\n".join(f"  {n}. {p}" for n, p in enumerate(problems, 1)))
+        if problems:
+            raise InputError(problems[0])
+
+    def ask_of(self, subjects: Sequence[Subject]) -> None:
+        """Measure each skill that has cases against its absence."""
+        without_cases = []
+        for subject in subjects:
+            with self.noting_problems():
+                if subject.cases:
+                    self.questions.append(Question(subject))
+                else:
+                    without_cases.append(subject)
+        self.unmeasured += [Unmeasured(skill=subject.folder.name, reason="it has no case") for subject in without_cases]
+        if without_cases and len(without_cases) == len(subjects):
+            self.problems.append(no_cases(without_cases[0].folder))
+
+    def equip(self, config: Config, options: Options, *, with_agents: bool = True) -> None:
+        for question in self.questions:
+            with self.noting_problems():
+                _ = question.subject.skill, question.base and question.base.skill
+            self.problems += [problem for graded in question.cases for problem in missing_programs(graded)]
+        with self.noting_problems():
+            choices = (
+                agents.choose_targets(config, options.targets, options.agent, options.model) if with_agents else []
+            )
+            for choice in choices:
+                with self.noting_problems():
+                    self.agents.append(agents.resolve_agent(choice, config))
+        if any(grader.needs_judge for q in self.questions for graded in q.cases for grader in graded.graders):
+            with self.noting_problems():
+                self.judge = find_judge(config, options.judge)
+
+
+def no_cases(folder: Path) -> str:
+    shown = os.path.relpath(folder) if folder.is_relative_to(Path.cwd()) else str(folder)
+    return f"{shown} has no case in evals/<name>/case.toml. Write one with: harness init {shlex.quote(shown)}"
+
+
+def survey(config: Config, options: Options) -> Survey:
+    found = Survey()
+    with found.noting_problems():
+        found.ask_of(find_subjects([Path(path) for path in options.paths]))
+    found.equip(config, options)
+    found.refuse_if_unready()
+    return found

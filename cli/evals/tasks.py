@@ -1,0 +1,228 @@
+"""Turns a skill, its cases and a target into the requests that its trials are made of."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import msgspec
+
+from cli import agents
+from cli.agents import ChosenAgent
+from cli.engine.grading import Scheme
+from cli.engine.runner import Task
+from cli.evals.collection import GradedCase, Subject
+from cli.evals.plan import BASE, BASE_WITHOUT, WITH, WITHOUT, Options, Planned, PlannedCase
+from cli.gate.rule import Rule, default_max_trials
+from cli.judge import Judge
+from cli.session import Session
+from protocol.config import Config
+from protocol.errors import InputError
+from protocol.messages.control import Upload
+from protocol.messages.runs import Caps, Isolation, Prepare, Readiness, RunTrial, Stage
+from protocol.records import Backend, Trial
+from protocol.skills import EVALS
+from protocol.trees import Tree, digest
+
+
+class ArmSpec(NamedTuple):
+    subject: Subject  # The version of the skill, with the skills around it.
+    has_skill: bool
+
+
+@dataclass(frozen=True)
+class Question:
+    """What to compare: by default, the skill against its absence."""
+
+    subject: Subject
+    base: Subject | None = None
+
+    @property
+    def cases(self) -> list[GradedCase]:
+        return (self.base or self.subject).cases
+
+    def arms(self) -> dict[str, ArmSpec]:
+        arms = {WITH: ArmSpec(self.subject, True), WITHOUT: ArmSpec(self.subject, False)}
+        if self.base is None:
+            return arms
+        if self.base.others_digest == self.subject.others_digest:  # One without-arm would serve both, and cancel.
+            return {WITH: arms[WITH], BASE: ArmSpec(self.base, True)}
+        return arms | {BASE: ArmSpec(self.base, True), BASE_WITHOUT: ArmSpec(self.base, False)}
+
+
+@dataclass(frozen=True)
+class Measurement:
+    index: int
+    planned: Planned
+    tasks: Mapping[tuple[str, str], Task]  # By case and arm.
+    cost_known: bool | None
+
+
+@dataclass(frozen=True)
+class Builder:
+    """What all the measurements of one suite run share."""
+
+    session: Session
+    config: Config
+    options: Options
+    judge: Judge | None
+    suite_run_id: str
+
+    async def prepare(self, isolation: Isolation, agent: ChosenAgent | None) -> Readiness:
+        backend = "none" if self.options.no_sandbox else self.config.eval.sandbox
+        return await self.session.ask(Prepare(isolation, backend, agent.agent if agent else None))
+
+    def isolation(self, question: Question, agent: ChosenAgent | None) -> Isolation:
+        subjects = [question.subject, *filter(None, [question.base])]
+        roots = [subject.repository.root for subject in subjects]
+        # A skill's folder can be a whole checkout with a virtualenv in it, so it is its own entries that are sealed.
+        own = [s.folder / name.partition("/")[0] for s in subjects for name in (*s.skill.files, EVALS)]
+        programs = [argv[0] for case in question.cases for argv in commands_of(case) if os.path.isabs(argv[0])]
+        hidden = [*roots, *(subject.folder for subject in subjects)]
+        sealed = [*own, *(root / ".git" for root in roots)]
+        return agents.isolation(self.config, agent, programs=dict.fromkeys(programs), hidden=hidden, sealed=sealed)
+
+    def stage(self, graded: GradedCase, isolation: Isolation, backend: Backend, env: Mapping[str, str]) -> Stage:
+        case = graded.case
+        return Stage(
+            isolation=isolation,
+            backend=backend,
+            scaffold=self.offer(case.scaffold),
+            fixtures=self.offer(case.fixtures),
+            checks=self.offer(case.checks),
+            setup=case.settings.setup,
+            env=dict(env),
+            seconds=max(case.settings.timeout_seconds or 0, self.config.eval.timeout_seconds),
+        )
+
+    def offer(self, tree: Tree) -> str:
+        return self.session.offer(Upload(digest(tree), tree))
+
+    def scheme(self, graded: GradedCase) -> Scheme:
+        judge = f"{self.judge.model} at {self.judge.base_url}" if self.judge else ""
+        return Scheme(graded.graders, graded.case.settings.threshold, digest(graded.case.checks), judge)
+
+    def caps(self, graded: GradedCase) -> Caps:
+        settings, defaults = graded.case.settings, self.config.eval
+        return Caps(
+            seconds=settings.timeout_seconds or defaults.timeout_seconds, turns=settings.max_turns or defaults.max_turns
+        )
+
+    def inputs(self, graded: GradedCase) -> str:
+        case = graded.case
+        return digest((case.settings.prompt, case.scaffold, case.fixtures, case.settings.setup, self.caps(graded)))
+
+    def measurement(self, index: int, question: Question, agent: ChosenAgent, ready: Readiness) -> Measurement:
+        subject, target, arms = question.subject, agent.agent.target, question.arms()
+        version = ready.agent_version or agent.own_version()
+        isolation = self.isolation(question, agent)
+        identity = {
+            "the skill": digest([(arm.subject.skill.files, arm.has_skill) for arm in arms.values()]),
+            "the set of other skills": digest([arm.subject.others_digest for arm in arms.values()]),
+            "the model": target.model or "",
+            "the target's config": agent.config_hash,
+            "the agent's version": version or "",
+            "the sandbox": ready.sandbox,
+            "the judge": self.judge.model if self.judge else "",
+            "the set of cases": digest([graded.case.name for graded in question.cases]),
+        }
+        catalogs = {name: self._catalog(arm.subject) for name, arm in arms.items()}
+        tasks, cases = {}, []
+        for graded in question.cases:
+            case, inputs, scheme = graded.case, self.inputs(graded), self.scheme(graded)
+            delivery = self.options.delivery or case.settings.delivery or subject.repository.delivery
+            stage = self.stage(graded, isolation, ready.sandbox, target.env)
+            caps = msgspec.structs.replace(self.caps(graded), cost_usd=target.max_cost_usd, tokens=target.max_tokens)
+            for name, (source, has_skill) in arms.items():
+                given = (source.others_digest, (source.skill.slug, source.skill.files) if has_skill else None)
+                trial = Trial(
+                    suite_run_id=self.suite_run_id,
+                    measurement=index,
+                    repo=source.skill.repo,
+                    skill=source.skill.slug,
+                    skill_version=source.version,
+                    case=case.name,
+                    case_version=graded.version,
+                    arm=name,
+                    trial=0,
+                    target=agent.name,
+                    adapter=target.adapter,
+                    model=target.model,
+                    agent_version=version,
+                    delivery=delivery,
+                    config_hash=agent.config_hash,
+                    conditions=digest((case.name, inputs, given, agent.config_hash, version, delivery, ready.sandbox)),
+                    grading=scheme.digest,
+                )
+                request = RunTrial(
+                    name=f"eval/{source.skill.id}/{case.name}/{name}",
+                    trial=trial,
+                    agent=agent.agent,
+                    prompt=case.settings.prompt,
+                    caps=caps,
+                    stage=stage,
+                    probes=scheme.probes,
+                    delivery=delivery,
+                    catalog=catalogs[name],
+                    withheld=() if has_skill else (source.skill.id,),
+                )
+                tasks[case.name, name] = Task(request, scheme)
+            rounds = self._trials(graded) if self.options.fixed else None
+            cases.append(PlannedCase(name=case.name, version=graded.version, inputs=inputs, rounds=rounds))
+            identity[f"the case {case.name}"] = digest((inputs, scheme.digest))
+            identity[f"the delivery of {case.name}"] = delivery
+        rule = self._rule(question.cases)
+        planned = Planned(
+            gate="regression" if question.base else "promotion",
+            repo=subject.skill.repo,
+            skill=subject.skill.slug,
+            skill_version=subject.version,
+            base_version=question.base.version if question.base else None,
+            folder=str(subject.folder),
+            target=agent.name,
+            adapter=target.adapter,
+            model=target.model,
+            arms=tuple(arms),
+            cases=tuple(cases),
+            rule=rule,
+            # A tripped regression gate tops up whatever the cost: stopping at `trials` would fail harmless edits.
+            needs_cost=not (self.options.max_trials or self.options.fixed or question.base),
+            identity=identity | {"the number of trials or a gate's limit": digest(rule)},
+        )
+        return Measurement(index, planned, tasks, ready.cost_known)
+
+    def _catalog(self, subject: Subject) -> str:
+        skills = tuple(sorted((subject.skill, *subject.others), key=lambda skill: skill.slug))
+        return self.session.offer(Upload(digest(skills), skills=skills))
+
+    def _trials(self, graded: GradedCase) -> int:
+        return self.options.trials or graded.case.settings.trials or self.config.eval.trials
+
+    def _rule(self, cases: Sequence[GradedCase]) -> Rule:
+        trials, most = max(map(self._trials, cases)), self.options.max_trials
+        if most and most < trials:
+            raise InputError(f"--max-trials {most} is below the {trials} trials that a pass needs; lower --trials too")
+        return Rule(
+            cases=len(cases),
+            trials=trials,
+            max_trials=trials if self.options.fixed else most or default_max_trials(trials, len(cases)),
+            fixed=self.options.fixed,
+            min_delta=self.config.eval.min_delta,
+            max_regression=self.config.eval.max_regression,
+        )
+
+
+def commands_of(graded: GradedCase) -> list[tuple[str, ...]]:
+    setup = graded.case.settings.setup
+    return [*filter(None, [setup]), *(argv for grader in graded.graders for argv in grader.probes().commands)]
+
+
+def missing_programs(graded: GradedCase) -> list[str]:
+    """A command that cannot start would fail in both arms, and look like a skill that does nothing."""
+    names = dict.fromkeys(argv[0] for argv in commands_of(graded) if os.path.isabs(argv[0]) or "/" not in argv[0])
+    return [
+        f"{graded.case.source}: the program `{name}` is not on PATH"
+        + (" (a command is a list of words, with no shell)" if " " in name else "; install it")
+        for name in names
+        if agents.find_program(name) is None
+    ]

@@ -1,0 +1,52 @@
+"""The user's own repositories, through the git program. Never used on a workspace that an agent has had."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from pathlib import Path
+
+from protocol.errors import InputError
+
+
+class GitError(InputError):
+    pass
+
+
+def git(folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+    # A hook that runs Harness has these set for its own repository.
+    inherited = {k: v for k, v in os.environ.items() if k not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")}
+    try:
+        done = subprocess.run(
+            ["git", "-C", folder, *arguments],
+            input=stdin,
+            capture_output=True,
+            env={**inherited, "GIT_TERMINAL_PROMPT": "0", **(env or {})},
+            check=False,
+        )
+    except FileNotFoundError:
+        raise GitError("git is not installed") from None
+    if done.returncode:
+        raise GitError(f"git {arguments[0]} failed in {folder}: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout
+
+
+def git_text(folder: Path, *arguments: str) -> str:
+    return os.fsdecode(git(folder, *arguments)).removesuffix("\n")
+
+
+def git_paths(folder: Path, command: str, *arguments: str) -> list[Path]:
+    return [folder / os.fsdecode(name) for name in git(folder, command, "-z", *arguments).split(b"\0") if name]
+
+
+def top_level(folder: Path) -> Path | None:
+    if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
+        return None
+    try:
+        return Path(git_text(folder, "rev-parse", "--show-toplevel"))
+    except GitError:
+        return None
+
+
+def ignored_paths(top: Path) -> set[Path]:
+    """What git would leave out of a commit. An ignored folder is named without its contents."""
+    return set(git_paths(top, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory"))

@@ -1,0 +1,98 @@
+"""What a grader is, and what it is given."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import re2
+
+from protocol.messages.runs import Findings, Probes
+from protocol.records import Detail, Run
+from protocol.strict import Amount, Table
+
+if TYPE_CHECKING:
+    from cli.judge import Judge
+
+
+class Missing(Exception):
+    """There is no grade, and that is not the agent's failure."""
+
+
+@dataclass
+class Evidence:
+    """Deterministic graders get the raw message and files. After a run, only what was kept is there."""
+
+    prompt: str
+    run: Run
+    kept: Detail | None
+    found: Findings | None
+    raw_final: str | None = None
+    judge: "Judge | None" = None
+    judge_costs: list[float | None] = field(default_factory=list)  # Graders add one for each call.
+
+    @property
+    def detail(self) -> Detail:
+        if self.kept is None:
+            raise Missing("the run's record has expired")
+        return self.kept
+
+    @property
+    def findings(self) -> Findings:
+        if self.found is None:
+            raise Missing("the workspace is not available")
+        return self.found
+
+    @property
+    def final(self) -> str:
+        if self.raw_final is None and not self.detail.final_intact:
+            raise Missing("the kept final message was redacted or cut")
+        return self.detail.final if self.raw_final is None else self.raw_final
+
+
+@dataclass(frozen=True)
+class Mark:
+    passed: bool
+    evidence: str  # Raw. It is redacted and cut before it is stored.
+    votes: tuple[str, ...] | None = None
+    malformed_votes: int = 0
+    cut: str | None = None
+
+
+class Grader(Table, frozen=True, kw_only=True):
+    needs_judge: ClassVar[bool] = False
+
+    type: str
+    weight: Amount = 1.0
+
+    def probes(self) -> Probes:
+        """What it needs to know about the workspace."""
+        return Probes()
+
+    def counts(self) -> bool:
+        """False if it only tests whether a skill was loaded, which one arm can never do."""
+        return True
+
+    async def grade(self, evidence: Evidence) -> Mark:
+        raise NotImplementedError
+
+
+def compile_pattern(pattern: str) -> Any:
+    """RE2 takes linear time, whatever an agent has written."""
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
+        raise ValueError(f"`pattern`: {cause} (the syntax is RE2's: no lookaround, no back-references)") from None
+
+
+def match_pattern(pattern: str, text: str, where: str) -> Mark:
+    compiled, text = compile_pattern(pattern), text.replace("\r\n", "\n")
+    # RE2's `$` does not match before a final newline, as people expect it to.
+    found = compiled.search(text) or compiled.search(text.strip())
+    if not found:
+        return Mark(False, f"no match in {where}: {text}" if text.strip() else f"{where} is empty")
+    # Whole lines, so that a match inside a secret is still redacted.
+    text = found.string
+    start, end = text.rfind("\n", 0, found.start()) + 1, text.find("\n", found.end())
+    return Mark(True, f"{where} has: {text[start:] if end < 0 else text[start:end]}")

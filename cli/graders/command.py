@@ -1,0 +1,22 @@
+"""The grader that runs a command in the trial's sandbox."""
+
+import shlex
+
+from cli.graders.base import Evidence, Grader, Mark, Missing
+from protocol.messages.runs import Probes
+from protocol.strict import Argv, Count
+
+
+class Command(Grader, frozen=True, kw_only=True):
+    run: Argv
+    exit: Count = 0
+
+    def probes(self) -> Probes:
+        return Probes(commands=(self.run,))
+
+    async def grade(self, evidence: Evidence) -> Mark:
+        if altered := evidence.findings.altered:
+            raise Missing(f"the kept {altered[0]} was redacted, or too large to keep")
+        result = next(result for result in evidence.findings.commands if result.argv == self.run)
+        how = "ran out of time" if result.exit_code is None else f"exited with {result.exit_code}"
+        return Mark(result.exit_code == self.exit, f"`{shlex.join(self.run)}` {how}\n{result.output}".strip())

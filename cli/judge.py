@@ -1,0 +1,103 @@
+"""The judge model. Only this process calls it, so its key never reaches the daemon."""
+
+import json
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import trio
+
+from protocol.config import Config
+from protocol.errors import InputError
+from protocol.prices import Price, price
+from protocol.redaction import Redactor
+from protocol.trees import digest
+
+if TYPE_CHECKING:
+    from protocol.model_api import ModelApi
+
+MAX_SECTION_CHARS = 32_000
+RETRIES = 4
+TIMEOUT_SECONDS = 180
+
+_WRAPPED_JSON = re.compile(r"\s*(?:<think>.*?</think>)?\s*(?:```(?:json)?)?\s*(\{.*\})\s*(?:```)?\s*", re.DOTALL)
+
+
+class Judge:
+    def __init__(self, model: str, base_url: str, api_key: str | None, prices: Mapping[str, Price]) -> None:
+        self.model = model
+        self.base_url = base_url
+        self.secrets = {"JUDGE_API_KEY": api_key} if api_key else {}
+        self.redactor = Redactor(self.secrets)  # The engine gives it one that knows the agents' secrets too.
+        self.retries, self.timeout = RETRIES, TIMEOUT_SECONDS
+        self._prices = prices
+        self._api: ModelApi | None = None
+
+    def messages(
+        self, instructions: str, sections: Mapping[str, str], omitted: Sequence[str] = ()
+    ) -> tuple[list[dict[str, str]], str | None]:
+        """A request, redacted and capped, and what was cut from it. The judge is told that too."""
+        fence = digest(dict(sections))[:8]  # The work cannot hold the fence that is made from it.
+        cuts, parts = list(omitted), []
+        for title, raw in sections.items():
+            text = self.redactor.text(raw)
+            if len(text) > MAX_SECTION_CHARS:
+                cuts.append(
+                    f"{len(text) - MAX_SECTION_CHARS:,} of {len(text):,} characters, in the middle of the {title}"
+                )
+                text = f"{text[: MAX_SECTION_CHARS // 2]}\n[cut: {cuts[-1]}]\n{text[-MAX_SECTION_CHARS // 2 :]}"
+            parts.append(f"The {title}:\n<data-{fence}>\n{text}\n</data-{fence}>")
+        cut = "; ".join(cuts) or None
+        if cut:
+            parts.append(f"Your input was truncated. This was cut from it, and the agent did not omit it: {cut}.")
+        return [{"role": "system", "content": instructions}, {"role": "user", "content": "\n\n".join(parts)}], cut
+
+    async def ask(self, messages: Sequence[dict[str, str]], costs: list[float | None]) -> str:
+        """One completion. Its cost, None if unknown, is added to `costs`."""
+        from protocol.model_api import ModelApi
+
+        self._api = self._api or ModelApi(
+            self.base_url, self.secrets.get("JUDGE_API_KEY"), timeout=self.timeout, retries=self.retries
+        )
+        answer = await self._api.chat(self.model, messages)
+        with trio.CancelScope(shield=True):
+            models = (answer.model, self.model)
+            cost = await trio.to_thread.run_sync(price, answer.usage, models, self._prices) if answer.usage else None
+        costs.append(cost.usd if cost else None)
+        return answer.text
+
+
+def json_reply(reply: str) -> dict[str, Any] | None:
+    """The one JSON object that a reply is, bare or in a code fence. Prose around it makes it none."""
+    match = _WRAPPED_JSON.fullmatch(reply)
+    try:
+        return {key.lower(): value for key, value in json.loads(match[1]).items()} if match else None
+    except (ValueError, RecursionError):
+        return None
+
+
+def find_judge(config: Config, chosen: str | None) -> Judge:
+    api = config.model_api
+    model = chosen or config.eval.judge_model or (api.chat_model if api else None)
+    if model is None:
+        raise InputError(
+            "there are judge graders and no judge model. Pass --judge MODEL, which uses your OPENAI_API_KEY or "
+            "ANTHROPIC_API_KEY, or set [model_api] chat_model in the config"
+        )
+    own_key = config.eval.read_key()
+    if api:
+        return Judge(model, api.base_url, own_key or api.read_key(), config.budget.prices)
+    # The model's name picks the provider, so that a key is only ever sent to its own.
+    if model.lower().startswith("claude"):
+        variable = "ANTHROPIC_API_KEY"
+        base_url = (os.environ.get("ANTHROPIC_BASE_URL") or "https://api.anthropic.com").rstrip("/") + "/v1"
+    else:
+        variable, base_url = "OPENAI_API_KEY", os.environ.get("OPENAI_BASE_URL") or "https://api.openai.com/v1"
+    key = own_key or os.environ.get(variable, "").strip()
+    if not key:
+        raise InputError(
+            f"the judge {model} needs {variable} in your shell (a subscription token will not do), "
+            "or [model_api] in the config"
+        )
+    return Judge(model, base_url, key, config.budget.prices)

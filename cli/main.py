@@ -1,0 +1,100 @@
+"""harness's entry point. Only the chosen command is imported, which keeps every command quick to start."""
+
+import argparse
+import importlib
+import io
+import os
+import sys
+
+from protocol import VERSION
+from protocol.errors import HarnessError, first_cause
+
+# Each is the module in cli/commands of the same name. One that others start with is a group.
+COMMANDS = {
+    "demo": "measure a skill on a small local model, with no API key",
+    "init": "write a starter config, or a starter case for a skill",
+    "doctor": "try the sandbox, the agents and the model API, and say how to fix them",
+    "status": "show the daemon and its actors",
+    "eval": "measure whether skills help",
+    "eval run": "run agents with and without skills, and give a verdict",
+    "eval list": "list suite runs, newest first",
+    "eval show": "show a suite run and its trials",
+    "runs": "list agent runs, or show one",
+}
+
+_EPILOG = """\
+first steps:
+  harness init ./my-skill                          write a starter case
+  harness eval run ./my-skill --agent claude-code  measure the skill
+
+exit codes: 0 passed or done; 1 fail or inconclusive; 2 bad usage, config or input; 3 partial"""
+
+
+def build_parser(words: list[str] | None = None) -> argparse.ArgumentParser:
+    """With `words`, only the command that they name gets its options."""
+    parser = argparse.ArgumentParser(
+        prog="harness",
+        description="Does this skill help this agent? Harness runs it with and without, and gives a verdict.",
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"harness {VERSION}")
+    parser.set_defaults(run=None, parser=parser)
+    groups = {"": parser.add_subparsers(title="commands", metavar="COMMAND")}
+    for name, summary in COMMANDS.items():
+        group, _, last = name.rpartition(" ")
+        command = groups[group].add_parser(
+            last,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        command.set_defaults(parser=command)
+        if any(other.startswith(f"{name} ") for other in COMMANDS):
+            groups[name] = command.add_subparsers(title="commands", metavar="COMMAND")
+        elif words is None or words[: len(name.split())] == name.split():
+            module = importlib.import_module(f"cli.commands.{name.replace(' ', '_')}")
+            module.configure(command)
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def main(words: list[str] | None = None) -> int:
+    words = sys.argv[1:] if words is None else words
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        arguments = build_parser(words).parse_args(words)
+        if arguments.run is None:
+            arguments.parser.print_help(sys.stderr)
+            return 2
+        code: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except (Exception, KeyboardInterrupt, BaseExceptionGroup) as error:
+        return _explain(error)
+    return code
+
+
+def _explain(error: BaseException) -> int:
+    from cli.terminal import note
+
+    cause = first_cause(error)
+    if isinstance(cause, BrokenPipeError):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    elif isinstance(cause, KeyboardInterrupt):
+        note("harness: interrupted")
+    elif isinstance(cause, HarnessError):
+        note(f"harness: {cause}")
+        return cause.exit_code
+    elif isinstance(cause, OSError) and cause.filename:
+        note(f"harness: {cause.filename}: {cause.strerror}")
+        return 2
+    else:
+        sys.excepthook(type(error), error, error.__traceback__)  # Our own fault. It must not exit 1, like a verdict.
+    return 3
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,214 @@
+"""Works a report out from a plan and its trials. No I/O."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+import msgspec
+
+from cli.evals.plan import BASE, WITH, WITHOUT, Plan, Planned, PlannedCase
+from cli.evals.tally import Tally, total_tokens
+from cli.gate.rule import Decision, Verdict
+from cli.reports.model import ArmReport, CaseReport, Interval, Report, Result, Spread
+from cli.statistics import Z95, Difference, difference, mean_interval, moments, wilson
+from cli.terminal import plural
+from protocol.messages.history import StoredSuiteRun
+from protocol.records import SuiteRun, Trial
+
+_WORST_FIRST: tuple[Verdict, ...] = ("partial", "fail", "inconclusive", "pass")
+
+_Groups = Mapping[tuple[str, str], Sequence[Trial]]  # By case and arm.
+
+
+def stored_report(stored: StoredSuiteRun) -> Report:
+    """The report as it was given, or, for a run that was killed or is still going, as its trials stand."""
+    if stored.report:
+        return msgspec.json.decode(stored.report, type=Report)
+    plan = msgspec.json.decode(stored.plan, type=Plan)
+    unfinished = dict.fromkeys(range(len(plan.measurements)), "the run has not finished")
+    return build_report(stored.suite_run, plan, stored.trials, unfinished)
+
+
+def build_report(suite_run: SuiteRun, plan: Plan, trials: Sequence[Trial], cut_short: Mapping[int, str]) -> Report:
+    """`cut_short` gives the cause for each measurement that is partial."""
+    by_measurement = defaultdict(list)
+    for trial in trials:
+        by_measurement[trial.measurement].append(trial)
+    results = [_result(p, by_measurement[n], cut_short.get(n)) for n, p in enumerate(plan.measurements)]
+    worst = min(results, key=lambda result: _WORST_FIRST.index(result.verdict), default=None)
+    if worst is None:
+        reason = "no skill needed measuring"
+    elif len(results) == 1:
+        reason = worst.reason
+    else:
+        counts = Counter(result.verdict for result in results)
+        reason = ", ".join(f"{counts[verdict]} {verdict}" for verdict in _WORST_FIRST if counts[verdict])
+    # A run that failed before its first turn cost nothing, though it has no figure.
+    paid = [
+        trial
+        for trial in trials
+        if not trial.reused_from and (trial.outcome != "error" or trial.ungraded or trial.turns)
+    ]
+    unknown = any(trial.cost_usd is None for trial in paid) or any(trial.judge_cost_usd is None for trial in trials)
+    return Report(
+        suite_run_id=suite_run.suite_run_id,
+        started_at=suite_run.started_at,
+        verdict=worst.verdict if worst else "pass",
+        reason=reason,
+        cost_usd=None if unknown else known_spend(trials),
+        known_cost_usd=known_spend(trials),
+        judge=plan.judge,
+        regraded_from=plan.regraded_from,
+        results=results,
+        not_measured=plan.unmeasured,
+    )
+
+
+def known_spend(trials: Iterable[Trial]) -> float:
+    return round(sum((0 if t.reused_from else t.cost_usd or 0) + (t.judge_cost_usd or 0) for t in trials), 10)
+
+
+def _result(planned: Planned, trials: Sequence[Trial], cut_short: str | None) -> Result:
+    tally = Tally(planned, trials)
+    counted = tally.counted()
+    errors = [trial for trial in trials if trial.score is None]
+    groups: dict[tuple[str, str], list[Trial]] = defaultdict(list)
+    for trial in (*counted, *errors):
+        groups[trial.case, trial.arm].append(trial)
+    cases = [_case(case, planned, groups) for case in planned.cases]
+    names = [case.name for case in planned.cases]
+    lift, change = _difference(names, groups, WITHOUT), _difference(names, groups, BASE)
+    with_arm = [trial for trial in counted if trial.arm == WITH]
+    loads = sum(bool(trial.skill_loaded) for trial in with_arm)
+
+    undecided = Decision(
+        "inconclusive", f"its {plural(tally.rounds, 'round')} of trials do not decide it; `harness eval run` adds more"
+    )
+    verdict, reason = Decision("partial", cut_short) if cut_short else tally.decision or undecided
+    notes = _notes(cases, counted, errors, planned)
+    if with_arm and not loads:
+        never = f"the skill was never loaded (load rate 0%, 0 of {len(with_arm)} trials)"
+        if verdict in ("fail", "inconclusive"):
+            reason = f"{never}; check that its description says when to use it. In these trials {reason}"
+        else:
+            notes.insert(0, f"As far as the traces show, {never}.")
+    if tally.unpriced and verdict == "inconclusive":
+        notes.append("The cost is unknown, so it stopped at `trials`. Set [budget.prices], or pass --max-trials.")
+    deltas = [case.delta for case in cases if case.delta is not None]
+    return Result(
+        repo=planned.repo,
+        skill=planned.skill,
+        skill_version=planned.skill_version,
+        target=planned.target,
+        adapter=planned.adapter,
+        model=planned.model,
+        gate=planned.gate,
+        verdict=verdict,
+        reason=reason,
+        delta=_tidy(lift.mean) if lift else None,
+        delta_se=lift.se if lift else None,
+        delta_ci=_clipped((lift.mean - Z95 * lift.cautious_se, lift.mean + Z95 * lift.cautious_se)) if lift else None,
+        clustered_ci=_clipped(mean_interval(deltas, lift.cautious_se)) if lift else None,
+        min_delta=planned.rule.min_delta,
+        base_version=planned.base_version,
+        change=_tidy(change.mean) if change else None,
+        load_rate=loads / len(with_arm) if with_arm else None,
+        rounds=tally.rounds,
+        runs=sum(not trial.reused_from for trial in trials),
+        reused=sum(bool(trial.reused_from) for trial in counted),
+        errors=len(errors),
+        notes=notes,
+        cases=cases,
+    )
+
+
+def _difference(cases: Sequence[str], groups: _Groups, other: str) -> Difference | None:
+    def scores(case: str, arm: str) -> list[float]:
+        return [trial.score for trial in groups.get((case, arm), ()) if trial.score is not None]
+
+    strata = [(moments(scores(case, WITH)), moments(scores(case, other))) for case in cases]
+    return difference(strata) if all(first.n and second.n for first, second in strata) else None
+
+
+def _case(case: PlannedCase, planned: Planned, groups: _Groups) -> CaseReport:
+    arms = {arm: _arm(groups.get((case.name, arm), ())) for arm in planned.arms}
+    lift = _difference([case.name], groups, WITHOUT)
+    rates = {arm.pass_rate if arm.trials > 1 else None for arm in arms.values()}
+    alike = len({arm.score_mean for arm in arms.values()}) == 1
+    return CaseReport(
+        case=case.name,
+        case_version=case.version,
+        delta=_tidy(lift.mean) if lift else None,
+        delta_se=lift.se if lift else None,
+        with_skill=arms[WITH],
+        without=arms.get(WITHOUT),
+        base=arms.get(BASE),
+        flag="always passes" if rates == {1.0} and alike else "always fails" if rates == {0.0} and alike else None,
+    )
+
+
+def _arm(trials: Sequence[Trial]) -> ArmReport:
+    scored = [trial for trial in trials if trial.score is not None]
+    passed, score = sum(bool(trial.passed) for trial in scored), _spread(trial.score for trial in scored)
+    return ArmReport(
+        trials=len(scored),
+        loaded=sum(bool(trial.skill_loaded) for trial in scored),
+        passed=passed,
+        pass_rate=passed / len(scored) if scored else None,
+        pass_rate_ci=wilson(passed, len(scored)),
+        score_mean=score.mean,
+        score_sd=score.sd,
+        turns=_spread(trial.turns for trial in scored),
+        tokens=_spread(map(total_tokens, scored)),
+        cost_usd=_spread(trial.cost_usd for trial in scored),
+        wall_seconds=_spread(trial.wall_seconds for trial in scored),
+        outcomes=dict(Counter(str(trial.outcome) for trial in trials)),
+        judge_inputs_cut=sum(any(grade.cut for grade in trial.graders) for trial in scored),
+        malformed_votes=sum(grade.malformed_votes for trial in scored for grade in trial.graders),
+    )
+
+
+def _notes(
+    cases: Sequence[CaseReport], counted: Sequence[Trial], errors: Sequence[Trial], planned: Planned
+) -> list[str]:
+    def by_arm(counts: Counter[str]) -> str:
+        return ", ".join(
+            f"{counts[arm]} {arm}" for arm in dict.fromkeys(sorted(trial.arm for trial in (*counted, *errors)))
+        )
+
+    notes = []
+    if planned.gate == "promotion":
+        notes += [f"{case.case} {case.flag} in both arms, so it cannot show a lift." for case in cases if case.flag]
+    for outcome, words in (
+        ("timeout", "ran out of time"),
+        ("turn_cap", "hit the turn cap"),
+        ("budget", "hit their budget"),
+    ):
+        if capped := Counter(trial.arm for trial in counted if trial.outcome == outcome):
+            notes.append(f"Trials that {words}, and score 0: {by_arm(capped)}.")
+    if errors:
+        notes.append(f"Runs in error, which have no score: {by_arm(Counter(trial.arm for trial in errors))}.")
+    if cut := Counter(trial.arm for trial in counted if any(grade.cut for grade in trial.graders)):
+        notes.append(f"Trials whose input to the judge was cut: {by_arm(cut)}.")
+    if malformed := Counter(t.arm for t in counted for grade in t.graders for _ in range(grade.malformed_votes)):
+        notes.append(f"Malformed judge votes, counted as FAIL: {by_arm(malformed)}.")
+    if uncounted := [g for trial in counted if trial.arm == WITH for g in trial.graders if not g.counted]:
+        passed = sum(bool(grade.passed) for grade in uncounted)
+        notes.append(f"Checks of loading alone are not scored: {passed} of {len(uncounted)} passed with the skill.")
+    if len(models := {trial.served_model for trial in counted if trial.served_model}) > 1:
+        notes.append(f"More than one model served these trials: {', '.join(sorted(models))}.")
+    if any(trial.sandbox == "none" for trial in counted):
+        notes.append("These trials had no sandbox, so the agent could have read the cases or the skill.")
+    return notes
+
+
+def _spread(values: Iterable[float | None]) -> Spread:
+    sample = moments(value for value in values if value is not None)
+    return Spread(mean=_tidy(sample.mean), sd=sample.sd) if sample.n else Spread()
+
+
+def _tidy(value: float) -> float:
+    return round(value, 12) + 0.0  # Without the rounding noise, and never a negative zero.
+
+
+def _clipped(interval: Interval | None) -> Interval | None:
+    return interval and (max(-1.0, interval[0]), min(1.0, interval[1]))

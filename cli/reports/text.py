@@ -1,0 +1,95 @@
+"""The report in words and tables, for the terminal. Markdown and JUnit use the same words."""
+
+from collections.abc import Sequence
+
+from cli.evals.tally import total_tokens
+from cli.reports.model import ArmReport, Interval, Report, Result
+from cli.terminal import duration, money, one_line, plural, show, show_verdict, table
+from protocol.records import Trial
+
+CASE_COLUMNS = ("case", "arm", "passed", "95% CI", "score", "delta", "turns", "tokens", "cost", "time")
+
+
+def title(result: Result) -> str:
+    return f"{result.skill} on {result.target}" + (f" ({result.model})" if result.model else "")
+
+
+def case_rows(result: Result) -> list[list[str]]:
+    rows = []
+    for case in result.cases:
+        for name, arm in case.arms().items():
+            delta = _estimate(case.delta, case.delta_se) if name == "with" and case.delta is not None else ""
+            rows.append([case.case if name == "with" else "", name, *_arm_cells(arm, delta)])
+    return rows
+
+
+def summary_lines(result: Result) -> list[str]:
+    lines = []
+    if result.delta is not None and result.delta_ci:
+        line = f"Delta {_estimate(result.delta, result.delta_se)}; 95% interval {_span(result.delta_ci)} on these cases"
+        lines.append(line + (f", {_span(result.clustered_ci)} on cases like them." if result.clustered_ci else "."))
+    loaded, trials = (sum(getattr(case.with_skill, name) for case in result.cases) for name in ("loaded", "trials"))
+    runs = plural(result.runs, "agent run") + (f", and {result.reused} reused" if result.reused else "")
+    lines.append(f"{runs}. The skill was loaded in {loaded} of {plural(trials, 'trial')}." if trials else f"{runs}.")
+    return [*lines, *result.notes]
+
+
+def closing_lines(report: Report) -> list[str]:
+    lines = [f"Not measured: {item.skill} ({item.reason})" for item in report.not_measured]
+    cost = money(report.cost_usd)
+    if report.cost_usd is None and report.known_cost_usd:
+        cost = f"at least {money(report.known_cost_usd)} (a part is unknown)"
+    judge = f" Judge: {report.judge}, not calibrated." if report.judge else ""
+    return [*lines, f"Cost: {cost}.{judge}"]
+
+
+def show_report(report: Report) -> None:
+    if len(report.results) != 1:
+        show_verdict(report.verdict, report.reason)
+        show()
+    for result in report.results:
+        show_verdict(result.verdict, f"{title(result)}: {result.reason}")
+        show(f"\n{table(CASE_COLUMNS, case_rows(result), '  ')}\n")
+        show("".join(f"  {line}\n" for line in summary_lines(result)))
+    show("\n".join(closing_lines(report)))
+
+
+def show_trials(report: Report, trials: Sequence[Trial]) -> None:
+    for number, result in enumerate(report.results):
+        own = sorted((t for t in trials if t.measurement == number), key=lambda t: (t.case, t.arm, t.trial, t.attempt))
+        rows = [
+            (t.run_id[:8], t.case, t.arm, t.trial, t.outcome, _figure(t.score, ".2f"), total_tokens(t), _why(t))
+            for t in own
+        ]
+        show(f"\nTrials of {title(result)}:")
+        show(table(("run", "case", "arm", "trial", "outcome", "score", "tokens", "why not passed"), rows, "  "))
+
+
+def _why(trial: Trial) -> str:
+    failed = (f"{grade.type}: {grade.evidence}" for grade in trial.graders if grade.counted and grade.passed is False)
+    return one_line(trial.reason or next(failed, ""), 80)
+
+
+def _arm_cells(arm: ArmReport, delta: str) -> list[str]:
+    return [
+        f"{arm.passed}/{arm.trials}",
+        f"{arm.pass_rate_ci[0]:.0%}-{arm.pass_rate_ci[1]:.0%}" if arm.pass_rate_ci else "-",
+        _figure(arm.score_mean, ".2f"),
+        delta,
+        _figure(arm.turns.mean, ".1f"),
+        _figure(arm.tokens.mean, ",.0f"),
+        "-" if arm.cost_usd.mean is None else money(arm.cost_usd.mean),
+        duration(arm.wall_seconds.mean),
+    ]
+
+
+def _figure(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
+
+
+def _estimate(value: float | None, se: float | None) -> str:
+    return _figure(value, "+.2f") + ("" if se is None else f" ±{se:.2f}")
+
+
+def _span(interval: Interval) -> str:
+    return f"{interval[0]:+.2f} to {interval[1]:+.2f}"

@@ -1,0 +1,64 @@
+"""What an adapter is made of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from protocol.adapters.trace import Trace
+
+if TYPE_CHECKING:
+    from protocol.config.targets import Target
+
+MCP_SERVER = "skills"
+
+
+@dataclass(frozen=True)
+class Gateway:
+    url: str
+    token: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """Where and how one run takes place. Paths are as the agent sees them."""
+
+    target: "Target"
+    program: str
+    home: Path
+    fixtures: Path
+    temp: Path
+    secret_names: tuple[str, ...]
+    max_turns: int | None
+    gateway: Gateway
+    by_search: bool  # Skills come through the gateway, and none is in `skills_dir`.
+    as_root: bool
+
+
+@dataclass(frozen=True)
+class Launch:
+    """The prompt always goes on standard input, which is then closed."""
+
+    argv: list[str]
+    env: dict[str, str] = field(default_factory=dict)
+    home_files: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Adapter:
+    launch: Callable[[Setting], Launch]
+    trace: type[Trace]
+    skills_dir: str = ".agents/skills"  # Under HOME.
+    program: str | None = None  # Its name on PATH. It answers `--version`.
+    install_hint: str = ""
+    credentials: tuple[str, ...] = ()  # Any one of these logs it in.
+    default_secrets: tuple[str, ...] = ()  # Taken from `env_file` when there is no `secrets_env`.
+    login_hint: str = ""
+    base_url_variable: str | None = None
+    transcript: str | None = None  # A pattern under HOME for a JSONL file that holds what the output lacks.
+    project_files: tuple[str, ...] = ()  # Workspace files that it would take as config, with no switch to stop that.
+    needs_model: bool = False
+    recipe_version: int = 1  # Raise it when `launch` changes what the agent does, so that older trials are not reused.
+    needs_paths: tuple[str, ...] = ()  # Of Harness's own installation.
+    lists_tools: bool = False  # It always asks the gateway for its tools, so silence there means a dead gateway.
+    reports_cost: bool | None = False  # None if only a run will tell.

@@ -1,0 +1,144 @@
+"""Claude Code, read from its stream-json output."""
+
+import json
+
+from protocol.adapters.base import MCP_SERVER, Adapter, Launch, Setting
+from protocol.adapters.trace import Json, Trace, Turn, api_failure, count, dollars, subject_of, text
+from protocol.records import Usage
+
+
+class ClaudeTrace(Trace):
+    def __init__(self) -> None:
+        super().__init__()
+        self._streaming: dict[str | None, str] = {}  # The message that each agent or subagent is receiving.
+
+    def read(self, event: Json) -> None:
+        match event["type"], event.get("subtype"):
+            case "system", "init":
+                self.requested_model = text(event["model"])
+            case "system", "api_retry":
+                status = event.get("error_status")
+                self.retrying = api_failure(
+                    f"the model API answered {status} ({event.get('error')})"
+                    if status
+                    else "cannot connect to the model API"
+                )
+            case "stream_event", _:
+                self._read_stream(event["event"], event.get("parent_tool_use_id"))
+            case "assistant", _:
+                self._read_response(event["message"])
+            case "user", _ if isinstance(event["message"]["content"], list):
+                for block in event["message"]["content"]:
+                    if block["type"] == "tool_result" and block.get("is_error"):
+                        self.call_failed(block["tool_use_id"])
+            case "result", _:
+                self._read_result(event)
+
+    def _read_stream(self, event: Json, parent: str | None) -> None:
+        """Only the raw stream has true output counts before the end, and a stopped run has no end."""
+        if event["type"] == "message_start":
+            self._streaming[parent] = event["message"]["id"]
+            self._read_response(event["message"])
+        elif event["type"] == "message_delta":
+            key = self._streaming[parent]
+            self.turns[key] = Turn(self.turns[key].model, _usage(event["usage"], self.turns[key].usage or Usage()))
+
+    def _read_response(self, message: Json) -> None:
+        if message["model"] == "<synthetic>":  # Claude Code's own error text, not a model's.
+            return
+        self.retrying = None
+        # A response comes once for each of its content blocks.
+        self.turns.setdefault(message["id"], Turn(text(message["model"]), _usage(message["usage"], Usage())))
+        for block in message.get("content") or []:
+            if block["type"] == "tool_use":
+                arguments = block["input"]
+                self.call(
+                    block["id"],
+                    block["name"],
+                    command=arguments.get("command") if block["name"] in ("Bash", "Monitor") else None,
+                    subject=subject_of(arguments),
+                    skill=arguments.get("skill") if block["name"] == "Skill" else None,
+                )
+
+    def _read_result(self, result: Json) -> None:
+        if models := list((result.get("modelUsage") or {}).values()):
+            self.total_usage = Usage(
+                input=sum(count(model["inputTokens"]) for model in models),
+                cache_read=sum(count(model["cacheReadInputTokens"]) for model in models),
+                cache_write=sum(count(model["cacheCreationInputTokens"]) for model in models),
+                output=sum(count(model["outputTokens"]) for model in models),
+            )
+            # For a model that it does not know, Claude Code makes a price up.
+            if all(model.get("costBasis") != "unknown" for model in models):
+                self.total_cost_usd = dollars(result.get("total_cost_usd"))
+        if result["subtype"] == "error_max_turns":
+            self.hit_turn_cap = True
+        elif result["is_error"]:  # An API failure has the subtype "success".
+            status = f" ({result['api_error_status']})" if result.get("api_error_status") else ""
+            self.failure = api_failure(f"{result.get('result') or result.get('errors') or result['subtype']}{status}")
+        else:
+            self.final = text(result["result"])
+
+
+def _usage(usage: Json, earlier: Usage) -> Usage:
+    return Usage(
+        input=count(usage.get("input_tokens")) or earlier.input,
+        cache_read=count(usage.get("cache_read_input_tokens")) or earlier.cache_read,
+        cache_write=count(usage.get("cache_creation_input_tokens")) or earlier.cache_write,
+        output=count(usage.get("output_tokens")) or earlier.output,
+    )
+
+
+def launch(setting: Setting) -> Launch:
+    target = setting.target
+    argv = [
+        setting.program,
+        "-p",
+        "--output-format=stream-json",
+        "--verbose",
+        "--include-partial-messages",
+        "--dangerously-skip-permissions",
+        # Stricter isolation flags, such as --bare, silently hide the projected skills too.
+        "--setting-sources=user",
+        "--strict-mcp-config",
+        f"--mcp-config={setting.home / 'mcp.json'}",
+        *([f"--model={target.model}"] if target.model else []),
+        *([f"--max-turns={setting.max_turns}"] if setting.max_turns else []),
+        *target.args,
+    ]
+    env = {
+        "DISABLE_AUTOUPDATER": "1",
+        "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "CLAUDE_CODE_DISABLE_BUNDLED_SKILLS": "1",
+        "CLAUDE_CODE_MAX_RETRIES": "4",
+        "CLAUDE_CODE_TMPDIR": str(setting.temp),
+        **({"ANTHROPIC_BASE_URL": target.base_url} if target.base_url else {}),
+        **({"IS_SANDBOX": "1"} if setting.as_root else {}),
+    }
+    server = {
+        "type": "http",
+        "url": setting.gateway.url,
+        "headers": {"Authorization": f"Bearer {setting.gateway.token}"},
+        "alwaysLoad": True,  # Otherwise the model is shown only the tools' names.
+    }
+    files = {
+        "mcp.json": {"mcpServers": {MCP_SERVER: server} if setting.by_search else {}},
+        ".claude/settings.json": {"skillOverrides": {"plugin-authoring": "off", "doctor": "off"}},
+    }
+    return Launch(argv, env, {name: json.dumps(content) for name, content in files.items()})
+
+
+ADAPTER = Adapter(
+    launch=launch,
+    trace=ClaudeTrace,
+    skills_dir=".claude/skills",
+    program="claude",
+    install_hint="npm install -g @anthropic-ai/claude-code",
+    credentials=("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "ANTHROPIC_AUTH_TOKEN"),
+    default_secrets=("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"),
+    login_hint="Set ANTHROPIC_API_KEY or, on a subscription, run `claude setup-token` and set CLAUDE_CODE_OAUTH_TOKEN",
+    base_url_variable="ANTHROPIC_BASE_URL",
+    lists_tools=True,
+    reports_cost=True,
+)

@@ -1,0 +1,59 @@
+"""Any agent that prints Harness's open trace format."""
+
+from typing import get_args
+
+from protocol.adapters.base import Adapter, Launch, Setting
+from protocol.adapters.trace import Failure, Json, Trace, Turn, api_failure, count, dollars, subject_of, text
+from protocol.errors import ErrorClass
+from protocol.records import Action, Usage
+
+
+class JsonlTrace(Trace):
+    reports_turns = False
+
+    def read(self, event: Json) -> None:
+        match event["type"]:
+            case "tool_call":
+                self.call(
+                    len(self.events),
+                    event["tool"],
+                    command=event.get("command"),
+                    subject=subject_of(event),
+                    action=event.get("action") if event.get("action") in get_args(Action) else None,
+                    skill=event.get("skill"),
+                    is_error=bool(event.get("is_error")),
+                )
+            case "turn":
+                model = text(event["model"]) if event.get("model") else None
+                self.turns[len(self.turns)] = Turn(model, _usage(event), dollars(event.get("cost_usd")))
+            case "result" if event.get("is_error"):
+                self.failure = api_failure(str(event.get("text") or "the agent reported an error"))
+                if event.get("error_class") in get_args(ErrorClass):
+                    self.failure = Failure(self.failure.message, event["error_class"])
+                elif self.failure.error_class == "setup" or self.turns or self.events:
+                    # The words may be about the task, such as a page that gave 404: no reason to stop the suite.
+                    self.failure = Failure(self.failure.message)
+            case "result":
+                self.final, self.failure = text(event["text"]), None
+            case _:
+                self.unparsed_lines += 1
+
+
+def _usage(turn: Json) -> Usage | None:
+    if turn.get("tokens_in") is None and turn.get("tokens_out") is None:
+        return None
+    tokens_in = count(turn.get("tokens_in"))
+    cached = min(tokens_in, count(turn.get("tokens_cached")))
+    return Usage(input=tokens_in - cached, cache_read=cached, output=count(turn.get("tokens_out")))
+
+
+def gateway_variables(setting: Setting) -> dict[str, str]:
+    return {"HARNESS_MCP_URL": setting.gateway.url, "HARNESS_MCP_TOKEN": setting.gateway.token}
+
+
+def launch(setting: Setting) -> Launch:
+    arguments = (setting.target.command or ())[1:]
+    return Launch([setting.program, *arguments, *setting.target.args], gateway_variables(setting))
+
+
+ADAPTER = Adapter(launch=launch, trace=JsonlTrace, reports_cost=None)

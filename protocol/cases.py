@@ -1,0 +1,104 @@
+"""The case format: `evals/<case>/case.toml` and the folders beside it."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from protocol.errors import InputError
+from protocol.skills import EVALS
+from protocol.strict import Amount, Argv, Positive, Table, decode, read_toml
+from protocol.trees import LITTER, File, Tree, read_tree, under
+
+CASE_FILE = "case.toml"
+STARTER_PROMPT = "TODO: describe the task."
+
+Delivery = Literal["search", "project"]
+
+
+class CaseFile(Table, frozen=True, kw_only=True):
+    prompt: str
+    trials: Positive | None = None
+    max_turns: Positive | None = None
+    timeout_seconds: Amount | None = None
+    scaffold: str | None = None
+    fixtures: list[str] | None = None
+    setup: Argv | None = None
+    threshold: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
+    delivery: Delivery | None = None
+    grader: list[dict[str, Any]] = []  # Each is checked by the grader that its `type` names.
+
+    def __post_init__(self) -> None:
+        if not self.prompt.strip():
+            raise ValueError("`prompt` is empty")
+        if self.prompt.strip() == STARTER_PROMPT:
+            raise ValueError("`prompt` is still the starter's TODO; write the task and its graders")
+        if not self.grader:
+            raise ValueError("no [[grader]]: a case that checks nothing cannot tell the arms apart")
+
+
+class Case(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    source: Path  # The file to name in messages.
+    settings: CaseFile
+    scaffold: Tree = {}
+    fixtures: Tree = {}
+    checks: Tree = {}
+    solution: Tree | None = None
+
+
+def load_cases(skill: Path, root: Path) -> list[Case]:
+    """A skill's cases. They may use files anywhere in `root`, the skill's repository."""
+    cases = []
+    evals = _named(skill, EVALS)
+    for folder in sorted(evals.iterdir()) if evals and evals.is_dir() else []:
+        if not folder.is_dir() or folder.name.startswith(("_", ".")) or folder.name in LITTER:
+            continue
+        if source := _named(folder, CASE_FILE):
+            cases.append(load_case(source, root))
+        elif misnamed := next((path for path in folder.iterdir() if path.stem.lower().startswith("case")), None):
+            raise InputError(f"{misnamed}: a case's file must be named {CASE_FILE}")
+    return cases
+
+
+def load_case(source: Path, root: Path) -> Case:
+    settings = decode(CaseFile, read_toml(source), source)
+    folder = source.parent
+
+    def read(key: str, name: str) -> Tree:
+        path = Path(os.path.realpath(folder / name.replace("\\", "/").replace("\0", "")))
+        if not path.exists():
+            raise InputError(f"{source}: `{key}`: {name} does not exist")
+        if folder.resolve().is_relative_to(path) or path == source.resolve():
+            raise InputError(f"{source}: `{key}`: {name} holds the case itself, which the agent must not see")
+        if not path.is_relative_to(root):
+            raise InputError(f"{source}: `{key}`: {name} is outside {root}")
+        if path.is_file():
+            return {path.name: File(path.read_bytes())}
+        tree = read_tree(path) | under(".git", read_tree(path / ".git") if (path / ".git").is_dir() else {})
+        return under(path.name, tree) if key == "fixtures" and path.name.lower() != key else tree
+
+    def conventional(key: str) -> Tree:
+        found = _named(folder, key)
+        return read(key, found.name) if found else {}
+
+    fixtures = conventional("fixtures") if settings.fixtures is None else {}
+    for name in settings.fixtures or []:
+        more = read("fixtures", name)
+        if clash := fixtures.keys() & more.keys():
+            raise InputError(f"{source}: `fixtures`: two entries give {min(clash)}")
+        fixtures |= more
+    return Case(
+        name=folder.name,
+        source=source,
+        settings=settings,
+        scaffold=read("scaffold", settings.scaffold) if settings.scaffold else conventional("scaffold"),
+        fixtures=fixtures,
+        checks=conventional("checks"),
+        solution=conventional("solution") or None,
+    )
+
+
+def _named(folder: Path, name: str) -> Path | None:
+    return min((path for path in folder.iterdir() if path.name.lower() == name), default=None)

@@ -1,0 +1,70 @@
+"""harness.toml. Loading it reads no secret: each program resolves only those that it is meant to hold."""
+
+from pathlib import Path
+
+import msgspec
+
+from protocol.config.daemon import TraceConfig
+from protocol.config.evals import EvalConfig
+from protocol.config.models import BudgetConfig, ModelApiConfig
+from protocol.config.targets import Target
+from protocol.errors import InputError
+from protocol.secrets import referenced_name
+from protocol.strict import Table, decode, read_toml
+
+
+class Config(Table, frozen=True, kw_only=True):
+    model_api: ModelApiConfig | None = None
+    eval: EvalConfig = msgspec.field(default_factory=EvalConfig)
+    eval_target: dict[str, Target] = {}
+    budget: BudgetConfig = msgspec.field(default_factory=BudgetConfig)
+    trace: TraceConfig = msgspec.field(default_factory=TraceConfig)
+
+
+def load_config(path: Path) -> Config:
+    """Read the config, or give the defaults where there is none. Every `env_file` comes back absolute."""
+    if not path.exists():
+        return Config()
+    data = read_toml(path)
+    _anchor_env_files(data, path.parent)
+    config = decode(Config, data, path)
+    _keep_own_keys_from_agents(config, path)
+    return config
+
+
+def anchored(path: str, folder: Path) -> str:
+    """A path from the config: `~` expands, and a relative one starts at the config's folder."""
+    try:
+        return str(folder / Path(path).expanduser())
+    except RuntimeError:
+        raise InputError(f"{path}: no such user's home") from None
+
+
+def env_files(config: Config) -> set[str]:
+    """Every env file that the config names, for hiding them from trials."""
+    return {table["env_file"] for table in _tables_with_env_file(msgspec.to_builtins(config))}
+
+
+def _tables_with_env_file(table: object) -> list[dict[str, str]]:
+    if not isinstance(table, dict):
+        return []
+    nested = [found for value in table.values() for found in _tables_with_env_file(value)]
+    return [table, *nested] if isinstance(table.get("env_file"), str) else nested
+
+
+def _anchor_env_files(data: object, folder: Path) -> None:
+    for table in _tables_with_env_file(data):
+        table["env_file"] = anchored(table["env_file"], folder)
+
+
+def _keep_own_keys_from_agents(config: Config, path: Path) -> None:
+    for table in _tables_with_env_file(msgspec.to_builtins(config)):
+        own = [referenced_name(v) for k, v in table.items() if v and (k == "api_key" or k.endswith("_token"))]
+        for name, target in config.eval_target.items():
+            if target.env_file and Path(target.env_file).resolve() == Path(table["env_file"]).resolve():
+                given = target.secret_names()
+                if shared := [key for key in own if key in given or "*" in given]:
+                    raise InputError(
+                        f"{path}: `eval_target.{name}.secrets_env` would give the agent {shared[0]}, "
+                        "which is Harness's own key; give the agent another name or another env_file"
+                    )

@@ -1,0 +1,63 @@
+"""[eval_target.*]: what a trial runs as."""
+
+import re
+from pathlib import Path
+
+from protocol import secrets
+from protocol.adapters import ADAPTERS, adapter_named
+from protocol.config.models import check_url
+from protocol.redaction import Redactor
+from protocol.strict import Amount, Argv, Positive, Table, Text, suggest
+
+_SET_BY_HARNESS = re.compile(r"HOME|TMPDIR|PWD|PATH|HARNESS_.*")
+
+
+class Target(Table, frozen=True, kw_only=True):
+    adapter: str
+    model: Text | None = None
+    command: Argv | None = None
+    executable: Text | None = None
+    base_url: str | None = None
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    env_file: str | None = None
+    secrets_env: tuple[str, ...] | None = None
+    expose: tuple[str, ...] = ()
+    max_cost_usd: Amount | None = None
+    max_tokens: Positive | None = None
+
+    def __post_init__(self) -> None:
+        if self.adapter not in ADAPTERS:
+            raise ValueError(f"unknown adapter `{self.adapter}`; {suggest(self.adapter, ADAPTERS)}")
+        if self.adapter == "jsonl" and not self.command:
+            raise ValueError("the jsonl adapter needs `command`, the agent's program and arguments")
+        if self.adapter != "jsonl" and self.command:
+            raise ValueError("`command` is for the jsonl adapter; use `executable` and `args`")
+        if self.secrets_env and not self.env_file:
+            raise ValueError("`secrets_env` needs the `env_file` that defines those names")
+        check_url(self.base_url)
+        for name in (*self.env, *(self.secrets_env or ())):
+            if _SET_BY_HARNESS.fullmatch(name):
+                raise ValueError(f"{name} is reserved: Harness sets it for each trial")
+        for name, value in self.env.items():
+            if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or "\0" in value:
+                raise ValueError(f"`env`: {name!r} cannot be an environment variable")
+            if secrets.is_credential_name(name) or Redactor().text(value) != value:
+                raise ValueError(
+                    f"`env.{name}` looks like a credential; put it in `env_file` and name it in `secrets_env`"
+                )
+
+    def program(self) -> str:
+        named = self.command[0] if self.command else None
+        return self.executable or named or adapter_named(self.adapter).program or ""
+
+    def secret_names(self) -> tuple[str, ...]:
+        return adapter_named(self.adapter).default_secrets if self.secrets_env is None else self.secrets_env
+
+    def read_secrets(self) -> dict[str, str]:
+        if not self.env_file:
+            return {}
+        if self.secrets_env is None:
+            values = secrets.read_env_file(Path(self.env_file))
+            return {name: values[name] for name in self.secret_names() if values.get(name)}
+        return secrets.select(Path(self.env_file), self.secrets_env)

@@ -1,0 +1,48 @@
+"""Requests about the daemon and the connection itself."""
+
+from protocol.messages import Request
+from protocol.records import Record
+from protocol.skills import Skill
+from protocol.trees import Tree
+
+
+class ActorStatus(Record, frozen=True, kw_only=True):
+    name: str
+    state: str
+    restarts: int
+    last_error: str | None = None
+
+
+class DaemonStatus(Record, frozen=True, kw_only=True):
+    pid: int
+    version: str
+    state_dir: str
+    uptime_seconds: float
+    actors: list[ActorStatus]
+
+
+class GetStatus(Request[DaemonStatus], frozen=True):
+    to = "root"
+
+
+class RestartActor(Request[None], frozen=True):
+    """End an actor as a crash would, for its supervisor to start it again."""
+
+    to = "root"
+    name: str
+
+
+class Upload(Request[None], frozen=True):
+    """Files or skills that many runs need, sent once and held until the connection closes."""
+
+    to = "control"
+    key: str
+    tree: Tree = {}
+    skills: tuple[Skill, ...] = ()
+
+
+class Claim(Request[bool], frozen=True):
+    """Take a name until the connection closes. False if another client has it."""
+
+    to = "control"
+    name: str

@@ -1,0 +1,62 @@
+"""Requests that read and write runs, trials and suite runs."""
+
+from protocol.messages import StoreRequest
+from protocol.records import Detail, Record, Run, SuiteRun, Trial
+
+
+class SaveSuiteRun(StoreRequest[None], frozen=True):
+    """The plan and the report are the orchestrator's own JSON documents."""
+
+    suite_run: SuiteRun
+    plan: bytes
+    report: bytes | None = None
+
+
+class StoredSuiteRun(Record, frozen=True, kw_only=True):
+    suite_run: SuiteRun
+    plan: bytes
+    report: bytes | None
+    trials: list[Trial]
+
+
+class GetSuiteRun(StoreRequest[StoredSuiteRun], frozen=True):
+    """By id, by a prefix that fits only one, or `last`."""
+
+    suite_run_id: str
+
+
+class ListSuiteRuns(StoreRequest[list[SuiteRun]], frozen=True):
+    limit: int
+    kind: str | None = None
+    title: str | None = None
+
+
+class SaveTrials(StoreRequest[None], frozen=True):
+    trials: tuple[Trial, ...]
+
+
+class FindTrials(StoreRequest[list[Trial]], frozen=True):
+    """Scored trials that ran under these conditions since then, in the order of their suite runs and rounds."""
+
+    conditions: tuple[str, ...]
+    since: float
+
+
+class ForgetReused(StoreRequest[None], frozen=True):
+    """Stop counting the trials that one measurement took from earlier suite runs. The originals stay."""
+
+    suite_run_id: str
+    measurement: int
+
+
+class StoredRun(Record, frozen=True, kw_only=True):
+    run: Run
+    detail: Detail | None  # None once it has expired.
+
+
+class GetRun(StoreRequest[StoredRun], frozen=True):
+    run_id: str
+
+
+class ListRuns(StoreRequest[list[Run]], frozen=True):
+    limit: int

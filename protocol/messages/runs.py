@@ -1,0 +1,130 @@
+"""Requests for processes under test."""
+
+from typing import Literal
+
+from protocol.cases import Delivery
+from protocol.config.targets import Target
+from protocol.messages import Request
+from protocol.prices import Price
+from protocol.records import Backend, Detail, Record, Run, Trial
+
+
+class Isolation(Record, frozen=True, kw_only=True):
+    """What the caller knows of its machine. The daemon turns it into a sandbox policy."""
+
+    path: str
+    locale: tuple[tuple[str, str], ...] = ()
+    programs: tuple[str, ...] = ()  # Readable, with the installations that they belong to.
+    expose: tuple[str, ...] = ()
+    hidden: tuple[str, ...] = ()  # Unreadable, but for toolchains inside them.
+    sealed: tuple[str, ...] = ()  # Unreadable without exception.
+    nonce: str = ""  # A policy is worked out once for each.
+
+
+class Agent(Record, frozen=True, kw_only=True):
+    target: Target  # Its program is an absolute path by now.
+    secrets: dict[str, str] = {}
+    prices: dict[str, Price] = {}
+
+    def __repr__(self) -> str:
+        return f"Agent({self.target.adapter}, secrets=***)"
+
+
+class Caps(Record, frozen=True, kw_only=True):
+    seconds: float
+    turns: int | None = None
+    cost_usd: float | None = None
+    tokens: int | None = None
+    suite_usd: float | None = None  # What the suite has left. Reaching it is not the agent's failure.
+
+
+class Stage(Record, frozen=True, kw_only=True):
+    """A workspace to build. Trees are named by the keys of their uploads."""
+
+    isolation: Isolation
+    backend: Backend
+    scaffold: str
+    fixtures: str
+    checks: str
+    setup: tuple[str, ...] | None = None
+    env: dict[str, str] = {}
+    seconds: float  # For the setup, and for each command.
+
+
+class Probes(Record, frozen=True, kw_only=True):
+    """What the graders want to know about the workspace once the agent has gone."""
+
+    paths: tuple[str, ...] = ()
+    contents: tuple[str, ...] = ()
+    commands: tuple[tuple[str, ...], ...] = ()
+
+
+class CommandResult(Record, frozen=True, kw_only=True):
+    argv: tuple[str, ...]
+    exit_code: int | None  # None if it ran out of time.
+    output: str
+
+
+class Findings(Record, frozen=True, kw_only=True):
+    """The answers to the probes, raw. They are graded and never stored."""
+
+    existing: tuple[str, ...] = ()
+    contents: dict[str, bytes] = {}
+    too_large: tuple[str, ...] = ()
+    commands: tuple[CommandResult, ...] = ()
+    altered: tuple[str, ...] = ()  # In a rebuilt workspace, the paths that are not as the agent left them.
+
+
+class Readiness(Record, frozen=True, kw_only=True):
+    sandbox: Backend
+    agent_version: str | None = None
+    cost_known: bool | None = None  # None if only a run will tell.
+
+
+class Prepare(Request[Readiness], frozen=True):
+    """Try the sandbox, and the agent's program in it, at no cost."""
+
+    to = "runs"
+    isolation: Isolation
+    backend: Literal[Backend, "auto"]
+    agent: Agent | None = None
+
+
+class TrialResult(Record, frozen=True, kw_only=True):
+    run: Run
+    trial: Trial
+    detail: Detail | None
+    raw_final: str | None = None  # Where it differs from the kept one.
+    findings: Findings | None = None  # None if the agent or the probing did not finish.
+
+
+class RunTrial(Request[TrialResult], frozen=True, kw_only=True):
+    """Run an agent once. The run and its trial are stored before the reply, and even if nobody waits for it."""
+
+    to = "runs"
+    name: str
+    trial: Trial
+    agent: Agent
+    prompt: str
+    caps: Caps
+    stage: Stage
+    probes: Probes
+    delivery: Delivery
+    catalog: str  # The upload that holds the repository's skills.
+    withheld: tuple[str, ...] = ()  # Ids that this arm must not reach.
+
+    def uploads(self) -> tuple[str, ...]:
+        return (self.stage.scaffold, self.stage.fixtures, self.stage.checks, self.catalog)
+
+
+class Inspect(Request[Findings | None], frozen=True, kw_only=True):
+    """Probe a workspace with no agent: untouched, with an overlay, or as a stored run left it (None once expired)."""
+
+    to = "runs"
+    stage: Stage
+    probes: Probes
+    overlay: str | None = None
+    run_id: str | None = None
+
+    def uploads(self) -> tuple[str, ...]:
+        return (self.stage.scaffold, self.stage.fixtures, self.stage.checks, *filter(None, [self.overlay]))

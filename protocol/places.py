@@ -1,0 +1,42 @@
+"""Where the config and the state live."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+SOCKET = "control.sock"
+TOKEN = "control.token"
+LOCK = "daemon.lock"
+LOG = "daemon.log"
+STORE = "harness.db"
+
+# The exit status of a daemon that finds another one serving its state directory.
+ALREADY_RUNNING = 75
+
+
+def config_file() -> Path:
+    return _place("HARNESS_CONFIG", "XDG_CONFIG_HOME", "~/.config", "harness/harness.toml")
+
+
+def state_dir() -> Path:
+    return _place("HARNESS_STATE_DIR", "XDG_STATE_HOME", "~/.local/state", "harness")
+
+
+def _place(variable: str, xdg_variable: str, xdg_default: str, name: str) -> Path:
+    chosen = os.environ.get(variable) or Path(os.environ.get(xdg_variable) or xdg_default, name)
+    return Path(chosen).expanduser().absolute()
+
+
+@contextmanager
+def socket_address(state: Path) -> Iterator[str]:
+    """Name the control socket through a descriptor, since a socket's path may hold only about 100 bytes."""
+    if sys.platform != "linux":
+        yield str(state / SOCKET)
+        return
+    folder = os.open(state, os.O_PATH | os.O_DIRECTORY)
+    try:
+        yield f"/proc/self/fd/{folder}/{SOCKET}"
+    finally:
+        os.close(folder)

@@ -1,0 +1,64 @@
+"""What tokens cost: the configured price, else the maintained table's, else unknown."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Annotated, NamedTuple
+
+import msgspec
+
+from protocol.records import CostSource, Usage
+from protocol.strict import Table
+
+Rate = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+
+
+class Price(Table, frozen=True, kw_only=True):
+    input_per_mtok: Rate
+    output_per_mtok: Rate
+    # Left out, cached tokens cost as much as other input: a cap should trip early rather than late.
+    cache_read_per_mtok: Rate | None = None
+    cache_write_per_mtok: Rate | None = None
+
+
+class Cost(NamedTuple):
+    usd: float
+    source: CostSource
+    priced_as: str | None = None
+
+
+def price(usage: Usage, models: Sequence[str | None], prices: Mapping[str, Price]) -> Cost | None:
+    """Price one request as the first of `models` that has a price. The table takes a second to load: use a thread."""
+    names = [model for model in models if model]
+    for name in names:
+        if rates := prices.get(name):
+            read, write = rates.cache_read_per_mtok, rates.cache_write_per_mtok
+            micro_usd = (
+                usage.input * rates.input_per_mtok
+                + usage.output * rates.output_per_mtok
+                + usage.cache_read * (rates.input_per_mtok if read is None else read)
+                + usage.cache_write * (rates.input_per_mtok if write is None else write)
+            )
+            return Cost(micro_usd / 1e6, "configured", name)
+    return next((cost for name in names if _is_listed(name) and (cost := _from_table(usage, name))), None)
+
+
+@functools.lru_cache(maxsize=256)
+def _is_listed(model: str) -> bool:
+    return _from_table(Usage(), model) is not None
+
+
+@functools.lru_cache(maxsize=4096)
+def _from_table(usage: Usage, model: str) -> Cost | None:
+    import genai_prices
+
+    tokens = genai_prices.Usage(
+        input_tokens=usage.tokens_in,
+        cache_read_tokens=usage.cache_read,
+        cache_write_tokens=usage.cache_write,
+        output_tokens=usage.output,
+    )
+    try:
+        found = genai_prices.calc_price(tokens, model)
+    except (LookupError, ValueError):
+        return None
+    return Cost(float(found.total_price), "table", found.model.id)

@@ -1,0 +1,208 @@
+"""What is recorded about runs and trials. Stored as JSON: add fields with defaults, and rename none."""
+
+import os
+from typing import Literal
+
+import msgspec
+
+from protocol.errors import ErrorClass
+from protocol.trees import File
+
+Action = Literal["search", "read", "edit", "exec", "verify", "other"]
+Backend = Literal["bubblewrap", "landlock", "none"]
+CostSource = Literal["recorded", "configured", "table", "unknown"]
+TrialOutcome = Literal["completed", "timeout", "turn_cap", "budget", "error"]
+RunOutcome = Literal[
+    "running",
+    "success",
+    "failed",
+    "timed_out",
+    "turn_cap",
+    "budget_exceeded",
+    "cancelled",
+    "interrupted",
+    "skipped",
+    "missed",
+    "model_mismatch",
+    "model_unattested",
+]
+
+MAX_SUMMARY_BYTES = 1024
+MAX_EVENTS = 10_000
+MAX_KEPT_TEXT_BYTES = 2**20
+NOT_SHOWN = "Not shown: "  # Starts a line of a diff that stands for something left out.
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True):
+    pass
+
+
+class Usage(Record, frozen=True, kw_only=True):
+    input: int = 0  # Without the cached tokens.
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+
+    @property
+    def tokens_in(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(**{name: getattr(self, name) + getattr(other, name) for name in self.__struct_fields__})
+
+
+class Event(Record, frozen=True, kw_only=True):
+    """One tool call."""
+
+    at: float = 0.0  # Seconds into the run.
+    tool: str
+    action: Action = "other"
+    steps: tuple[Action, ...] = ()  # All that it did, in order: `sed -i … && pytest` edits and then verifies.
+    summary: str = ""
+    is_error: bool = False
+    skills: tuple[str, ...] = ()  # The skills that it loaded.
+    about_skills: bool = False  # It only looked for a skill or read one, which would give the arm away.
+
+
+class Run(Record, frozen=True, kw_only=True):
+    """One supervised run. Whatever the agent did not report is None."""
+
+    run_id: str
+    name: str
+    kind: str = "trial"
+    trigger: str = "eval"
+    adapter: str | None = None
+    model: str | None = None
+    served_model: str | None = None
+    agent_version: str | None = None
+    config_hash: str | None = None
+    sandbox: Backend = "none"
+    started_at: float
+    wall_seconds: float | None = None
+    outcome: RunOutcome = "running"
+    reason: str | None = None
+    error_class: ErrorClass | None = None
+    exit_code: int | None = None
+    turns: int | None = None
+    tool_calls: int | None = None
+    tool_errors: int | None = None
+    usage: Usage | None = None
+    cost_usd: float | None = None
+    cost_source: CostSource = "unknown"
+    priced_as: str | None = None
+    unparsed_lines: int = 0
+    skills_shown: tuple[str, ...] = ()
+    skills_loaded: tuple[str, ...] = ()
+
+
+class Detail(Record, frozen=True, kw_only=True):
+    """The bulky part of a run's record, kept only for the retention period."""
+
+    events: tuple[Event, ...] = ()
+    final: str = ""
+    final_intact: bool = True  # False if redaction or the size limit changed it.
+    diff: str = ""
+    stderr: str = ""
+
+
+class Changes(Record, frozen=True, kw_only=True):
+    """What an agent did to its workspace, scrubbed, so that it can be graded again."""
+
+    written: dict[str, File] = {}
+    deleted: tuple[str, ...] = ()
+    altered: tuple[str, ...] = ()  # Redacted, unreadable or over the size limit: not as the agent left them.
+
+
+class Grade(Record, frozen=True, kw_only=True):
+    type: str
+    passed: bool | None  # None: the evidence or the judge was missing.
+    weight: float = 1.0
+    counted: bool = True  # False if it only tests whether the skill was loaded.
+    evidence: str = ""
+    votes: tuple[str, ...] | None = None
+    malformed_votes: int = 0
+    cut: str | None = None  # What was left out of the judge's input.
+    spec_hash: str | None = None  # Tells whether the grader has changed since.
+
+
+class Trial(Record, frozen=True, kw_only=True):
+    suite_run_id: str
+    repo: str
+    skill: str
+    skill_version: str
+    case: str
+    case_version: str
+    arm: str
+    trial: int  # The round, from 1. A retry has the same number and a later `attempt`.
+    attempt: int = 1
+    measurement: int = 0  # Which of the suite run's results it belongs to.
+    target: str
+    adapter: str
+    model: str | None = None
+    served_model: str | None = None
+    agent_version: str | None = None
+    delivery: str | None = None
+    sandbox: Backend = "none"
+    run_id: str = ""
+    config_hash: str = ""
+    conditions: str = ""  # A digest of all that could sway the agent.
+    grading: str = ""  # A digest of all that could sway the grades. Trials that share both can be pooled.
+    reused_from: str | None = None
+    started_at: float = 0.0
+    skill_loaded: bool | None = None
+    outcome: TrialOutcome = "error"
+    reason: str | None = None
+    ungraded: bool = False  # The agent finished and the grading did not, so it need not run again.
+    score: float | None = None
+    passed: bool | None = None
+    turns: int | None = None
+    tool_calls: int | None = None
+    tool_errors: int | None = None
+    tokens_in: int | None = None
+    tokens_out: int | None = None
+    cost_usd: float | None = None
+    judge_cost_usd: float | None = 0.0
+    wall_seconds: float | None = None
+    graders: tuple[Grade, ...] = ()
+
+
+class SuiteRun(Record, frozen=True, kw_only=True):
+    suite_run_id: str
+    kind: str = "skill"
+    title: str
+    started_at: float
+    verdict: str = "partial"  # Until it ends: one that was killed must not look decided.
+    cost_usd: float | None = None
+
+
+def new_id() -> str:
+    return os.urandom(8).hex()
+
+
+_CAPPED: dict[RunOutcome, TrialOutcome] = {"timed_out": "timeout", "turn_cap": "turn_cap", "budget_exceeded": "budget"}
+
+
+def with_run(trial: Trial, run: Run) -> Trial:
+    """The trial as its run leaves it: a cap scores 0, a fault has no score, and a finished run awaits its grades."""
+    capped = run.outcome in _CAPPED
+    reasons = {"success": "the agent finished, but its work was not graded", "running": "the run has not ended"}
+    return msgspec.structs.replace(
+        trial,
+        run_id=run.run_id,
+        started_at=run.started_at,
+        served_model=run.served_model,
+        sandbox=run.sandbox,
+        skill_loaded=f"{trial.repo}/{trial.skill}" in run.skills_loaded,
+        outcome=_CAPPED.get(run.outcome, "error"),
+        reason=reasons.get(run.outcome, run.reason),
+        ungraded=run.outcome == "success",
+        score=0.0 if capped else None,
+        passed=False if capped else None,
+        turns=run.turns,
+        tool_calls=run.tool_calls,
+        tool_errors=run.tool_errors,
+        tokens_in=run.usage.tokens_in if run.usage else None,
+        tokens_out=run.usage.output if run.usage else None,
+        cost_usd=run.cost_usd,
+        wall_seconds=run.wall_seconds,
+    )

@@ -1,0 +1,51 @@
+import shutil
+import socket
+
+import pytest
+from hypothesis import settings
+
+from tests.support.model_server import ModelServer
+from tests.support.world import World
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def world(tmp_path):
+    world = World(tmp_path / "wörld 1")
+    yield world
+    world.close()
+
+
+@pytest.fixture(params=["bubblewrap", "landlock"])
+def backend(request, world):
+    world.configure(eval={"sandbox": request.param})
+    return request.param
+
+
+@pytest.fixture
+def serve():
+    """Starts scripted model servers."""
+    servers = []
+
+    def start(script):
+        servers.append(ModelServer(script))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.close()
+
+
+@pytest.fixture
+def real_program():
+    """Finds a real agent or server. A missing one fails the test, and so does a network beyond loopback."""
+
+    def find(name):
+        assert [n for _, n in socket.if_nameindex()] == ["lo"], "run the tests through ./ops/test or ./ops/offline"
+        path = shutil.which(name)
+        assert path, f"{name} is not installed; ./ops/test installs it"
+        return path
+
+    return find

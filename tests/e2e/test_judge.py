@@ -1,0 +1,102 @@
+import itertools
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.support.model_server import Status
+from tests.support.world import of_arm
+
+PASS, FAIL = '{"verdict": "PASS", "reason": "fine"}', '```json\n{"verdict": "fail"}\n```'
+JUDGED = {"type": "judge", "rubric": "It is right."}
+
+
+def judge_once(world, *, code=None):
+    return world.evaluate("--concurrency", 1, trials=1, code=code)
+
+
+@pytest.mark.parametrize(
+    ("replies", "passed", "malformed"),
+    [
+        ([PASS, PASS, FAIL], True, 0),
+        ([PASS, FAIL, FAIL], False, 0),
+        ([PASS, "I would say PASS.", ""], False, 2),
+        ([PASS, PASS, None], True, 1),
+    ],
+)
+def test_two_votes_of_three_decide(world, serve, replies, passed, malformed):
+    replies = itertools.cycle(replies)
+    world.judge(serve(lambda seen: next(replies)))
+    world.case(JUDGED)
+    world.agent()
+    report = judge_once(world)
+    for trial in report["trials"]:
+        (grade,) = trial["graders"]
+        assert (grade["passed"], len(grade["votes"]), grade["malformed_votes"]) == (passed, 3, malformed)
+    assert report["results"][0]["cases"][0]["with"]["malformed_votes"] == malformed
+
+
+def test_an_unreachable_judge_is_missing_data(world, serve):
+    world.judge(serve(lambda seen: Status(503, {"Retry-After": 0})))
+    world.case(JUDGED)
+    world.agent()
+    report = judge_once(world, code=3)
+    assert [(trial["outcome"], trial["score"]) for trial in report["trials"]] == [("error", None)]
+    assert "judge" in report["results"][0]["reason"]
+
+
+def test_retries_wait_as_long_as_the_server_asks(world, serve):
+    times = []
+
+    def script(seen):
+        times.append(time.monotonic())
+        return Status(429, {"Retry-After": 2}) if len(times) <= 3 else PASS
+
+    world.judge(serve(script))
+    world.case(JUDGED)
+    world.agent()
+    assert [trial["score"] for trial in judge_once(world)["trials"]] == [1, 1]
+    assert times[3] - times[0] >= 2
+
+
+def test_only_the_orchestrator_calls_the_judge_and_with_its_own_key(world, serve):
+    def sockets_of(pid):
+        links = (os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir() if fd.exists())
+        return {link[8:-1] for link in links if link.startswith("socket:")}
+
+    def script(seen):
+        rows = [line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
+        inodes = {row[9] for row in rows if row[1].endswith(f":{seen.client_port:04X}")}
+        from_orchestrator.append(bool(inodes & sockets_of(command.pid)))
+        return PASS
+
+    from_orchestrator = []
+    judge = serve(script)
+    world.judge(judge)
+    world.configure(eval={"env_file": world.env_file("judge.env", OWN="own-judge-key"), "api_key": "${OWN}"})
+    world.case(JUDGED)
+    world.agent()
+    command = world.start("eval", "run", "--fixed", "--trials", 1)
+    command.communicate()
+    assert from_orchestrator == [True] * 6
+    assert {seen.headers["authorization"] for seen in judge.seen} == {"Bearer own-judge-key"}
+
+
+def test_the_judge_is_told_what_was_cut_and_never_the_arm(world, serve):
+    judge = serve(lambda seen: PASS)
+    world.judge(judge)
+    world.case(JUDGED, JUDGED | {"focus": "trace"})
+    world.agent(
+        """
+        has_skill and load()
+        for n in range(30):
+            emit("tool_call", tool="bash", command=f"echo {n}")
+        finish("word " * 20_000)
+        """
+    )
+    report = judge_once(world)
+    assert len({seen.text for seen in judge.seen}) == 2  # One for each grader: the arms look the same.
+    assert all("truncated" in seen.text and len(seen.text) < 40_000 for seen in judge.seen)
+    assert of_arm(report, "with")[0]["graders"][1]["cut"] == "6 of 30 tool calls, in the middle"
+    assert "Trials whose input to the judge was cut: 1 with, 1 without." in report["results"][0]["notes"]

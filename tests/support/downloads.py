@@ -1,0 +1,6 @@
+"""Fetches the models that tests use, since the tests themselves run with no network."""
+
+from cli.demo.model import converted
+
+if __name__ == "__main__":
+    converted()

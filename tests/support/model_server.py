@@ -1,0 +1,172 @@
+"""A scripted model on loopback that speaks Anthropic's Messages, OpenAI's Responses and Chat Completions."""
+
+import json
+import sys
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+FRESH, CACHED, OUTPUT = 100, 1000, 40  # The tokens of every response.
+
+
+@dataclass
+class Seen:
+    """One request."""
+
+    path: str
+    headers: dict
+    body: dict
+    client_port: int
+
+    @property
+    def text(self):
+        return json.dumps(self.body, ensure_ascii=False)
+
+    @property
+    def step(self):
+        """How many tool calls came before. Agents retry, so a counter would not do."""
+        if self.path.endswith("/responses"):
+            return sum(item.get("type") in ("function_call", "custom_tool_call") for item in self.body["input"])
+        return sum(message["role"] == "assistant" for message in self.body["messages"])
+
+
+@dataclass
+class Call:
+    """`tool` is shell, read, write, skill, search_skills or get_skill, and becomes each agent's own tool."""
+
+    tool: str
+    arguments: dict
+
+
+@dataclass
+class Status:
+    code: int
+    headers: dict = field(default_factory=dict)
+    body: object = field(default_factory=lambda: {"error": {"type": "error", "message": "scripted failure"}})
+
+
+class ModelServer(ThreadingHTTPServer):
+    """`script(seen)` gives a final message, a Call or a Status."""
+
+    daemon_threads = True
+    request_queue_size = 256
+
+    def __init__(self, script):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.script = script
+        self.seen = []
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def close(self):
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        seen = Seen(self.path.partition("?")[0], headers, body, self.client_address[1])
+        if seen.path.endswith("count_tokens"):
+            return self._send(Status(404))
+        self.server.seen.append(seen)
+        answer = self.server.script(seen)
+        if isinstance(answer, Status):
+            return self._send(answer)
+        if seen.path.endswith("/chat/completions"):
+            return self._send(Status(200, body=_chat(seen, answer)))
+        events = (_messages if seen.path.endswith("/messages") else _responses)(seen, answer)
+        stream = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+        return self._send(Status(200, {"Content-Type": "text/event-stream"}, stream.encode()))
+
+    def _send(self, status):
+        data = status.body if isinstance(status.body, bytes) else json.dumps(status.body).encode()
+        self.send_response(status.code)
+        for name, value in {"Content-Type": "application/json", "Content-Length": len(data), **status.headers}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(data)
+
+
+def _chat(seen, answer):
+    usage = {
+        "prompt_tokens": FRESH + CACHED,
+        "completion_tokens": OUTPUT,
+        "prompt_tokens_details": {"cached_tokens": CACHED},
+    }
+    return {
+        "model": seen.body["model"],
+        "choices": [{"message": {"role": "assistant", "content": answer}}],
+        "usage": usage,
+    }
+
+
+def _messages(seen, answer):
+    usage = {"input_tokens": FRESH, "cache_read_input_tokens": CACHED, "output_tokens": 1}
+    message = {"id": f"msg_{seen.step}", "type": "message", "role": "assistant", "content": [], "usage": usage}
+    if isinstance(answer, Call):
+        given = answer.arguments
+        name, arguments = {
+            "shell": ("Bash", given),
+            "read": ("Read", {"file_path": given.get("path")}),
+            "write": ("Write", {"file_path": given.get("path"), "content": given.get("content")}),
+            "skill": ("Skill", {"skill": given.get("name")}),
+        }.get(answer.tool, (f"mcp__skills__{answer.tool}", given))
+        block = {"type": "tool_use", "id": f"toolu_{seen.step}", "name": name, "input": {}}
+        delta, stop = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}, "tool_use"
+    else:
+        block, delta, stop = {"type": "text", "text": ""}, {"type": "text_delta", "text": answer}, "end_turn"
+    return [
+        {"type": "message_start", "message": {**message, "model": seen.body["model"]}},
+        {"type": "content_block_start", "index": 0, "content_block": block},
+        {"type": "content_block_delta", "index": 0, "delta": delta},
+        {"type": "content_block_stop", "index": 0},
+        {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": OUTPUT}},
+        {"type": "message_stop"},
+    ]
+
+
+def _responses(seen, answer):
+    def function(name, arguments, **more):
+        return {
+            "type": "function_call",
+            "call_id": f"call_{seen.step}",
+            "name": name,
+            "arguments": json.dumps(arguments),
+            **more,
+        }
+
+    if not isinstance(answer, Call):
+        item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": answer}]}
+    elif answer.tool == "write":
+        lines = "".join(f"+{line}\n" for line in answer.arguments["content"].splitlines())
+        patch = f"*** Begin Patch\n*** Add File: {answer.arguments['path']}\n{lines}*** End Patch\n"
+        item = {"type": "custom_tool_call", "call_id": f"call_{seen.step}", "name": "apply_patch", "input": patch}
+    elif answer.tool == "skill":
+        item = function("exec_command", {"cmd": f"cat $HOME/.agents/skills/{answer.arguments['name']}/SKILL.md"})
+    elif answer.tool in ("shell", "read"):
+        item = function("exec_command", {"cmd": answer.arguments.get("command") or f"cat {answer.arguments['path']}"})
+    else:
+        item = function(answer.tool, answer.arguments, namespace="mcp__skills")
+    usage = {
+        "input_tokens": FRESH + CACHED,
+        "input_tokens_details": {"cached_tokens": CACHED},
+        "output_tokens": OUTPUT,
+        "total_tokens": FRESH + CACHED + OUTPUT,
+    }
+    return [
+        {"type": "response.created", "response": {"id": f"resp_{seen.step}"}},
+        {"type": "response.output_item.done", "item": {"id": f"item_{seen.step}", **item}},
+        {"type": "response.completed", "response": {"id": f"resp_{seen.step}", "usage": usage}},
+    ]

@@ -1,0 +1,207 @@
+"""A user's machine for one test: its own HOME, config and state, and the installed `harness` command."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import tomli_w
+
+from cli import daemon
+from protocol.messages.control import GetStatus
+
+HARNESS = str(Path(sys.executable).with_name("harness"))
+ANSWER_IS_RIGHT = {"type": "final_regex", "pattern": "right"}
+
+# What every scripted jsonl agent starts with.
+PRELUDE = """\
+import glob, json, os, subprocess, sys, time
+prompt = sys.stdin.read()
+projected = sorted(glob.glob(os.path.expanduser("~/.agents/skills/*/SKILL.md")))
+mine = os.path.expanduser("~/.agents/skills/guide/SKILL.md")
+has_skill = os.path.exists(mine)
+def emit(type, **event): print(json.dumps({"type": type, **event}), flush=True)
+def finish(text, cost=0.01, tokens=1000):
+    emit("turn", tokens_in=tokens, tokens_out=0, cost_usd=cost)
+    emit("result", text=text)
+def load():
+    emit("tool_call", tool="read", path=mine)
+    return open(mine).read()
+def post(url, body, headers={}):
+    import urllib.request
+    request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json", **headers})
+    return json.load(urllib.request.urlopen(request))
+def mcp(tool, **arguments):
+    headers = {"Authorization": "Bearer " + os.environ["HARNESS_MCP_TOKEN"], "Accept": "application/json, text/event-stream"}
+    body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
+    result = post(os.environ["HARNESS_MCP_URL"], body, headers)["result"]
+    emit("tool_call", tool=tool, is_error=bool(result.get("isError")), **arguments)
+    return result["content"][0]["text"]
+"""
+HELPED = "finish('right' if has_skill and load() else 'wrong')"
+
+
+class World:
+    def __init__(self, root):
+        self.root = root
+        self.home, self.state, self.temp = root / "home", root / "state", root / "tmp"
+        self.repo, self.config_file = root / "repo", root / "config" / "harness.toml"
+        for folder in (self.home, self.temp, self.repo, self.config_file.parent):
+            folder.mkdir(parents=True)
+        self.config = {}
+        self.env = {
+            "PATH": os.environ["PATH"],
+            "HOME": str(self.home),
+            "TMPDIR": str(self.temp),
+            "LANG": "C.UTF-8",
+            "HARNESS_CONFIG": str(self.config_file),
+            "HARNESS_STATE_DIR": str(self.state),
+        }
+        self._started = []
+
+    def configure(self, **tables):
+        """Merge these tables into the config file."""
+        for name, table in tables.items():
+            self.config.setdefault(name, {}).update(table)
+        self.config_file.write_text(tomli_w.dumps(self.config))
+
+    def env_file(self, name, **values):
+        path = self.config_file.parent / name
+        path.write_text("".join(f"{key}={value}\n" for key, value in values.items()))
+        path.chmod(0o600)
+        return str(path)
+
+    def agent(self, code=HELPED, name="mine", **target):
+        """A jsonl target that runs `code` after the prelude."""
+        script = self.root / f"{name}.py"
+        script.write_text(PRELUDE + textwrap.dedent(code))
+        command = [os.path.realpath(sys.executable), "-I", "-S", str(script)]
+        self.configure(eval_target={name: {"adapter": "jsonl", "command": command, **target}})
+
+    def judge(self, server, **more):
+        env_file = self.env_file("model.env", MODEL_KEY="judge-key-0123456789")
+        api = {
+            "base_url": f"{server.url}/v1",
+            "env_file": env_file,
+            "api_key": "${MODEL_KEY}",
+            "chat_model": "judge-model",
+        }
+        prices = {"judge-model": {"input_per_mtok": 1, "output_per_mtok": 1}}
+        self.configure(model_api=api | more, budget={"prices": prices})
+
+    def skill(self, slug="guide", description="How to fix the widget", body=None, files=None):
+        folder = self.repo / "skills" / slug
+        text = f"---\nname: {slug}\ndescription: {description}\n---\n{body or f'The steps of {slug}.'}\n"
+        write_files(folder, {"SKILL.md": text, **(files or {})})
+        return folder
+
+    def case(self, *graders, skill="guide", name="one", files=None, **settings):
+        if not (self.repo / "skills" / skill).exists():
+            self.skill(skill)
+        folder = self.repo / "skills" / skill / "evals" / name
+        table = {"prompt": "Fix the widget.", **settings, "grader": list(graders or [ANSWER_IS_RIGHT])}
+        write_files(folder, {"case.toml": tomli_w.dumps(table), **(files or {})})
+        return folder
+
+    def start(self, *arguments, **options):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": self.repo}
+        process = subprocess.Popen([HARNESS, *map(str, arguments)], env=self.env, text=True, **pipes | options)
+        self._started.append(process)
+        return process
+
+    def run(self, *arguments, code=None, timeout=180, stdin=None):
+        process = self.start(*arguments, stdin=subprocess.PIPE)
+        out, err = process.communicate(stdin, timeout=timeout)
+        assert "Traceback" not in err, err
+        assert code is None or process.returncode == code, (
+            f"exit {process.returncode}\n{out[:900]}\n{err}\n{self.log()[-2000:]}"
+        )
+        return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+
+    def json(self, *arguments, code=None):
+        done = self.run(*arguments, "--json", code=code)
+        assert done.stdout, done.stderr
+        return json.loads(done.stdout)
+
+    def evaluate(self, *arguments, trials=None, code=None):
+        """Run the suite, exactly `trials` times if given, and return `eval show`'s document."""
+        size = ("--fixed", "--trials", trials) if trials else ()
+        report = self.json("eval", "run", *size, *arguments, code=code)
+        return self.json("eval", "show", report["suite_run_id"])
+
+    def finals(self, report, arm):
+        return [self.json("runs", trial["run_id"])["final"] for trial in of_arm(report, arm)]
+
+    def git(self, *arguments):
+        identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid", "-c", "init.defaultBranch=main"]
+        command = ["git", *identity, *map(str, arguments)]
+        return subprocess.run(
+            command, cwd=self.repo, env=self.env, check=True, capture_output=True, text=True
+        ).stdout.strip()
+
+    def commit(self):
+        self.git("init", "-q")
+        self.git("add", "-A")
+        self.git("commit", "-q", "--allow-empty", "-m", "change")
+        return self.git("rev-parse", "HEAD")
+
+    def log(self):
+        return (self.state / "daemon.log").read_text() if (self.state / "daemon.log").exists() else ""
+
+    def daemon_pid(self):
+        connection = daemon.try_connect(self.state)
+        if connection is None:
+            return None
+        with connection:
+            return daemon.ask(GetStatus(), self.state).pid
+
+    def stop_daemon(self):
+        if pid := self.daemon_pid():
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)
+            wait_until(lambda: not is_alive(pid))
+
+    def close(self):
+        for process in self._started:
+            process.kill()
+            process.wait()
+        self.stop_daemon()
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def of_arm(report, arm):
+    return [trial for trial in report["trials"] if trial["arm"] == arm]
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def processes_with(marker):
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            if marker.encode() in path.read_bytes():
+                found.append(int(path.parent.name))
+    return found
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.05)
+    return value
