@@ -19,6 +19,7 @@ from actors.control import Control
 from actors.mail import Envelope, Post
 from actors.runs.scratch import scratch_folder
 from actors.supervisor import Child, Supervisor
+from actors.utility import embeddings
 from protocol import VERSION, places
 from protocol.config import load_config
 from protocol.errors import InputError
@@ -48,6 +49,7 @@ async def serve(state: Path, linger: float | None) -> None:
         tree = Supervisor(
             [
                 Child("store-writer", partial(store.run, context), shutdown_seconds=30),
+                Child("embeddings", partial(embeddings.run, context), essential=False),
                 Child("index", partial(index.run, context)),
                 Child("gateway", partial(gateway.run, context, gateway_socket)),
                 Child("runs", partial(runs.run, context), shutdown_seconds=60),

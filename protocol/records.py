@@ -69,7 +69,7 @@ class Run(Record, frozen=True, kw_only=True):
 
     run_id: str
     name: str
-    kind: str = "trial"
+    kind: str = "trial"  # Or "run" under `harness run`, or "session" for an agent that was started by hand.
     trigger: str = "eval"
     adapter: str | None = None
     model: str | None = None
@@ -93,6 +93,17 @@ class Run(Record, frozen=True, kw_only=True):
     unparsed_lines: int = 0
     skills_shown: tuple[str, ...] = ()
     skills_loaded: tuple[str, ...] = ()
+    worker: str | None = None  # The cluster's worker that ran it.
+    # The rest is for runs in the user's own directory.
+    harness: str | None = None  # Its [harness.*] table, or else its adapter.
+    workdir: str | None = None
+    git_remote: str | None = None  # Without credentials.
+    git_branch: str | None = None
+    commits: tuple[str, ...] = ()  # Those that it made.
+    # From the utility model, once the run has ended.
+    title: str | None = None
+    tags: tuple[str, ...] = ()
+    summary: str | None = None
 
 
 class Detail(Record, frozen=True, kw_only=True):
@@ -103,6 +114,7 @@ class Detail(Record, frozen=True, kw_only=True):
     final_intact: bool = True  # False if redaction or the size limit changed it.
     diff: str = ""
     stderr: str = ""
+    prompt: str = ""  # The first one. A trial's is in its case.
 
 
 class Changes(Record, frozen=True, kw_only=True):

@@ -33,6 +33,9 @@ class Setting:
     gateway: Gateway
     by_search: bool  # Skills come through the gateway, and none is in `skills_dir`.
     as_root: bool
+    # Under `harness run`, HOME is the user's, with their login and settings, and `home` only holds the launch's files.
+    own_home: bool = False
+    auto_accept: bool = True  # Whether to turn the permission prompts off.
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,13 @@ from pathlib import Path
 
 import msgspec
 
-from protocol.config.daemon import TraceConfig
+from protocol.config.cluster import ClusterConfig
+from protocol.config.daemon import ServerConfig, TelemetryConfig, TraceConfig, UtilityConfig
+from protocol.config.distill import DistillConfig
 from protocol.config.evals import EvalConfig
+from protocol.config.harnesses import Harness
 from protocol.config.models import BudgetConfig, ModelApiConfig
+from protocol.config.skill_repos import McpConfig, SkillRepo, SkillsConfig
 from protocol.config.targets import Target
 from protocol.errors import InputError
 from protocol.secrets import referenced_name
@@ -19,6 +23,19 @@ class Config(Table, frozen=True, kw_only=True):
     eval_target: dict[str, Target] = {}
     budget: BudgetConfig = msgspec.field(default_factory=BudgetConfig)
     trace: TraceConfig = msgspec.field(default_factory=TraceConfig)
+    skill_repo: dict[str, SkillRepo] = {}
+    skills: SkillsConfig = msgspec.field(default_factory=SkillsConfig)
+    mcp: McpConfig = msgspec.field(default_factory=McpConfig)
+    harness: dict[str, Harness] = {}
+    distill: DistillConfig | None = None
+    cluster: ClusterConfig | None = None
+    server: ServerConfig = msgspec.field(default_factory=ServerConfig)
+    telemetry: TelemetryConfig = msgspec.field(default_factory=TelemetryConfig)
+    utility: UtilityConfig = msgspec.field(default_factory=UtilityConfig)
+
+    def __post_init__(self) -> None:
+        if self.skill_repo and not (self.model_api and self.model_api.embedding_model):
+            raise ValueError("a [skill_repo] needs [model_api] with an `embedding_model`, which search ranks with")
 
 
 def load_config(path: Path) -> Config:

@@ -154,7 +154,7 @@ def _responses(seen, answer):
         patch = f"*** Begin Patch\n*** Add File: {answer.arguments['path']}\n{lines}*** End Patch\n"
         item = {"type": "custom_tool_call", "call_id": f"call_{seen.step}", "name": "apply_patch", "input": patch}
     elif answer.tool == "skill":
-        item = function("exec_command", {"cmd": f"cat $HOME/.agents/skills/{answer.arguments['name']}/SKILL.md"})
+        item = function("exec_command", {"cmd": f'cat "$HOME/.agents/skills/{answer.arguments["name"]}/SKILL.md"'})
     elif answer.tool in ("shell", "read"):
         item = function("exec_command", {"cmd": answer.arguments.get("command") or f"cat {answer.arguments['path']}"})
     else:

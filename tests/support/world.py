@@ -37,7 +37,8 @@ def post(url, body, headers={}):
     request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json", **headers})
     return json.load(urllib.request.urlopen(request))
 def mcp(tool, **arguments):
-    headers = {"Authorization": "Bearer " + os.environ["HARNESS_MCP_TOKEN"], "Accept": "application/json, text/event-stream"}
+    token = os.environ["HARNESS_MCP_TOKEN"]
+    headers = {"Authorization": "Bearer " + token, "Accept": "application/json, text/event-stream"}
     body = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
     result = post(os.environ["HARNESS_MCP_URL"], body, headers)["result"]
     emit("tool_call", tool=tool, is_error=bool(result.get("isError")), **arguments)

@@ -1,0 +1,11 @@
+"""What other actors ask of the utility model."""
+
+from protocol.messages import Request
+
+
+class Embed(Request[list[bytes]], frozen=True):
+    """One vector of float32 for each text, from one request. Raises a HarnessError at once while the API is down."""
+
+    to = "embeddings"
+    texts: tuple[str, ...]
+    seconds: float

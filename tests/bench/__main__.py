@@ -1,0 +1,32 @@
+"""python -m tests.bench [NAME...]: prints each figure beside its target. Exits 1 if any is missed.
+
+A benchmark is a module here with `run(options)`, which yields Figures.
+"""
+
+import argparse
+import importlib
+import sys
+from pathlib import Path
+
+
+def main():
+    names = sorted(path.stem for path in Path(__file__).parent.glob("*.py") if "\ndef run(" in path.read_text())
+    parser = argparse.ArgumentParser(prog="python -m tests.bench")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"default: all of {', '.join(names)}")
+    parser.add_argument("--retrieval", type=Path, metavar="DIR", help="a folder of query sets")
+    parser.add_argument("--peers", type=Path, metavar="DIR", help="a folder with the programs promptfoo and inspect")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(names):
+        parser.error(f"no benchmark is named {min(unknown)}")
+    missed = False
+    for name in options.names or names:
+        print(f"\n{name}", flush=True)
+        for figure in importlib.import_module(f"tests.bench.{name}").run(options):
+            mark = {True: "met", False: "MISSED", None: ""}[figure.met]
+            print(f"  {mark:7}{figure.what:58} {figure.measured:22} {figure.target:16} {figure.beside}", flush=True)
+            missed = missed or figure.met is False
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
