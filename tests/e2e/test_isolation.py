@@ -21,7 +21,7 @@ def test_an_agent_that_searches_its_disk_finds_no_case_and_no_withheld_skill(wor
     world.env["PATH"] += f":{world.root}"  # So that the repository, the config and the state lie in a readable folder.
     world.agent(
         f"""
-        roots = [{str(world.root)!r}, {str(world.repo)!r}, "..", os.environ["HOME"], "."]
+        roots = [{str(world.root)!r}, {str(world.repo)!r}, os.path.abspath(".."), os.environ["HOME"], os.getcwd()]
         found = {{os.path.join(d, n) for root in roots for d, folders, files in os.walk(root) for n in folders + files}}
         telling = ("case.toml", "evals", "SKILL.md", "hidden.txt", "fix.sh", ".git", "harness.db")
         finish(json.dumps(sorted("/".join(p.split("/")[-2:]) for p in found if os.path.basename(p) in telling)))
