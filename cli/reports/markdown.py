@@ -1,0 +1,75 @@
+"""The report for a pull request or a step summary, in GitHub's Markdown, which Gitea reads too."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from cli.reports.model import Report
+from cli.reports.summary import Section, Summary, Table, summarise
+from cli.terminal import one_line, plural
+
+MAX_CHARACTERS = 60_000  # GitHub refuses a comment of more than 65,536.
+MAX_TEXT = 1000
+
+_MARKS = {"pass": "✅", "fail": "❌"}
+# An underscore inside a word is no emphasis, and names read better in the source without backslashes.
+_SYNTAX = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])|^[-+#=](?!\d)|(?<=\d)[.)](?= )|#$")
+# Forges find mentions, references, links and emoji in the rendered text, where a backslash is no longer there.
+_LINKING = re.compile(r"@|[#!](?=\d)|:(?=[\w/+-])|\bwww(?=\.)|\bGH(?=-\d)", re.IGNORECASE)
+_WORD_JOINER = "&#8288;"
+
+
+def report_markdown(report: Report) -> str:
+    return markdown(summarise(report))
+
+
+def markdown(summary: Summary) -> str:
+    """Past the size that a forge takes, parts are left out and counted. What did not pass comes first."""
+    if len(summary.sections) == 1:
+        (only,) = summary.sections
+        blocks = [f"## {_verdict(summary.verdict)}: {escape(only.title)}", _sentence(summary.reason), *_body(only)]
+    else:
+        blocks = [f"## {_verdict(summary.verdict)}: {escape(summary.reason)}"]
+        sections = sorted(summary.sections, key=lambda section: section.verdict == "pass")
+        if sections:
+            verdicts = [(section.verdict.upper(), section.title) for section in sections]
+            blocks.append(table(Table(("verdict", "of"), verdicts)))
+        for section in sections:
+            heading = f"### {_verdict(section.verdict)}: {escape(section.title)}"
+            blocks += [heading, _sentence(section.reason), *_body(section)]
+    blocks += map(escape, summary.closing)
+    footer = f"<sub>Harness run {escape(summary.suite_run_id)}</sub>"
+    return f"{_within_limit(blocks)}\n\n{footer}\n"
+
+
+def table(content: Table) -> str:
+    def row(cells: Iterable[str]) -> str:
+        return f"| {' | '.join(map(escape, cells))} |"
+
+    return "\n".join([row(content.columns), "|" + "---|" * len(content.columns), *map(row, content.rows)])
+
+
+def escape(text: str) -> str:
+    """One line that shows as it was written, and that links to nothing and notifies nobody."""
+    return _LINKING.sub(rf"\g<0>{_WORD_JOINER}", _SYNTAX.sub(r"\\\g<0>", one_line(text, MAX_TEXT)))
+
+
+def _verdict(verdict: str) -> str:
+    return f"{_MARKS.get(verdict, '⚠️')} {verdict.upper()}"
+
+
+def _sentence(reason: str) -> str:
+    return f"**Why:** {escape(reason)}"
+
+
+def _body(section: Section) -> list[str]:
+    notes = "\n".join(f"- {escape(line)}" for line in section.lines)
+    return [block for block in (*(table(each) for each in section.tables if each.rows), notes) if block]
+
+
+def _within_limit(blocks: Sequence[str]) -> str:
+    whole = "\n\n".join(blocks)
+    if len(whole) <= MAX_CHARACTERS:
+        return whole
+    kept = whole[:MAX_CHARACTERS].rpartition("\n")[0]
+    left_out = plural(whole.count("\n", len(kept)), "more line")
+    return f"{kept.rstrip()}\n\n**{left_out} did not fit here.** The HTML report has it all."

@@ -1,0 +1,67 @@
+"""The files that a run can write beside its verdict: --junit, --markdown and --html."""
+
+import argparse
+import os
+from pathlib import Path
+
+from cli.reports.model import Report
+from protocol.errors import InputError
+
+FORMS = {
+    "junit": "JUnit XML, for a CI system's test view",
+    "markdown": "Markdown, for a pull request or a step summary",
+}
+
+
+def add_outputs(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("report files")
+    for form, purpose in FORMS.items():
+        group.add_argument(f"--{form}", type=Path, metavar="FILE", help=purpose)
+
+
+def check_outputs(arguments: argparse.Namespace) -> None:
+    """Refuse, before anything is spent, a file that could not be written afterwards. It changes nothing on disk."""
+    taken: dict[str, str] = {}
+    for form, path in _chosen(arguments).items():
+        if problem := _obstacle(path):
+            raise InputError(f"--{form} {path}: {problem}")
+        if (other := taken.setdefault(os.path.realpath(path), form)) != form:
+            raise InputError(f"--{other} and --{form} name the same file, {path}")
+
+
+def write_outputs(arguments: argparse.Namespace, state: Path, report: Report) -> None:
+    """Write every file that can be written, and then raise for those that could not. It never starts a daemon."""
+    problems = []
+    for form, path in _chosen(arguments).items():
+        content = _render(form, state, report)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(content, encoding="utf-8")  # In place: it may be a pipe, or a file that CI holds open.
+        except OSError as error:
+            problems.append(f"--{form} {path}: {error.strerror}")
+    if problems:
+        raise InputError("; ".join(problems))
+
+
+def _chosen(arguments: argparse.Namespace) -> dict[str, Path]:
+    return {form: path for form in FORMS if (path := getattr(arguments, form, None))}
+
+
+def _obstacle(path: Path) -> str | None:
+    nearest = next(place for place in (path, *path.absolute().parents) if os.path.exists(place))
+    if nearest == path:
+        if path.is_dir():
+            return "is a folder; name a file"
+    elif not nearest.is_dir():
+        return f"{nearest} is not a folder"
+    return None if os.access(nearest, os.W_OK) else f"{nearest} is not writable"
+
+
+def _render(form: str, state: Path, report: Report) -> str:
+    if form == "junit":
+        from cli.reports.junit import report_junit
+
+        return report_junit(report)
+    from cli.reports.markdown import report_markdown
+
+    return report_markdown(report)

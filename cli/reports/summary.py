@@ -1,0 +1,42 @@
+"""What a report of either kind says, in words and cells. Markdown, JUnit and HTML lay it out."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from cli.reports import text
+from cli.reports.model import Report, Result
+
+
+class Table(NamedTuple):
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+class Section(NamedTuple):
+    """One thing that has a verdict: a skill on a target, or a plain suite."""
+
+    title: str
+    verdict: str
+    reason: str
+    tables: Sequence[Table]
+    lines: Sequence[str]
+
+
+class Summary(NamedTuple):
+    suite_run_id: str
+    started_at: float
+    verdict: str
+    reason: str
+    sections: Sequence[Section]
+    closing: Sequence[str]
+
+
+def summarise(report: Report) -> Summary:
+    sections = [section_of(result) for result in report.results]
+    closing = text.closing_lines(report)
+    return Summary(report.suite_run_id, report.started_at, report.verdict, report.reason, sections, closing)
+
+
+def section_of(result: Result) -> Section:
+    cases = Table(text.CASE_COLUMNS, text.case_rows(result))
+    return Section(text.title(result), result.verdict, result.reason, [cases], text.summary_lines(result))
