@@ -27,6 +27,8 @@ class Choice:
     name: str
     target: Target
     from_shell: bool = False
+    own_home: bool = False  # It runs with the user's HOME, so their login will do.
+    table: str = "eval_target"
 
 
 @dataclass(frozen=True)
@@ -77,11 +79,11 @@ def resolve_agent(choice: Choice, config: Config) -> ChosenAgent:
         secrets = {name: value for name in adapter.credentials if (value := os.environ.get(name, "").strip())}
     else:
         secrets = target.read_secrets()
-    if adapter.credentials and not secrets and not target.base_url:
+    if adapter.credentials and not secrets and not target.base_url and not choice.own_home:
         where = (
             "in your shell"
             if choice.from_shell
-            else f"in the env_file of [eval_target.{choice.name}], and name it in secrets_env"
+            else f"in the env_file of [{choice.table}.{choice.name}], and name it in secrets_env"
         )
         problems.append(
             f"{choice.name} has no credentials: a trial gets a fresh HOME, which hides your login. "

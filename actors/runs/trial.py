@@ -81,7 +81,7 @@ class TrialRun:
         if home:  # The setup step may have left links here.
             write = workspace.lay_over if request.stage.setup else lambda folder, tree: write_tree(tree, folder)
             await run_sync(write, sandbox.host.home, home)
-        access.provide_files = _SkillShelf(sandbox).provide
+        access.provide_files = SkillShelf(sandbox).provide
         env = {**launch.env, **request.agent.target.env, **request.agent.secrets, "HARNESS_RUN_ID": self.run.run_id}
         ending = await self.watch.run(sandbox.process(launch.argv, env), request.prompt, sandbox.host.home)
         if ending.outcome in ("failed", "cancelled"):
@@ -131,7 +131,7 @@ def kept_diff(before: Tree, changes: Changes, redactor: Redactor) -> str:
     return f"{diff[:MAX_KEPT_TEXT_BYTES]}\n{NOT_SHOWN}the last {len(diff) - MAX_KEPT_TEXT_BYTES:,} characters"
 
 
-class _SkillShelf:
+class SkillShelf:
     """Gives the agent a loaded skill's scripts and references, in a folder that it cannot write to."""
 
     def __init__(self, sandbox: Sandbox) -> None:
