@@ -3,14 +3,15 @@
 import hmac
 import logging
 import socket
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
 import msgspec
 import trio
 
-from actors.mail import Envelope, Post, as_reply
+from actors.context import Context
+from actors.mail import Envelope, as_reply
 from actors.supervisor import Ready
 from protocol import VERSION
 from protocol.errors import DaemonError
@@ -25,11 +26,10 @@ STALLED_CLIENT_SECONDS = 600
 
 
 class Control:
-    def __init__(self, post: Post, listener: socket.socket, token: str, on_clients: Callable[[int], None]) -> None:
-        self._post = post
+    def __init__(self, context: Context, listener: socket.socket, token: str) -> None:
+        self._context = context
         self._listener = listener
         self._token = token
-        self._on_clients = on_clients
 
     async def run(self, ready: Ready) -> None:
         self._clients: set[_Client] = set()
@@ -38,25 +38,24 @@ class Control:
         await trio.serve_listeners(self._serve, [listener])
 
     async def _serve(self, stream: trio.SocketStream) -> None:
-        client = _Client(stream, self._post, self._clients)
+        client = _Client(stream, self._context, self._clients)
         self._clients.add(client)
-        self._on_clients(len(self._clients))
         try:
-            await client.serve(self._token)
+            with self._context.lifetime.held(by_client=True):
+                await client.serve(self._token)
         except* (trio.BrokenResourceError, trio.TooSlowError, msgspec.DecodeError, ValueError, DaemonError) as errors:
             log.info("dropped a client: %r", errors.exceptions[0])
         finally:
             self._clients.discard(client)
-            self._on_clients(len(self._clients))
 
 
 class _Client:
     """One connection. When it closes, its uploads, its claims and its unfinished runs go with it."""
 
-    def __init__(self, stream: trio.SocketStream, post: Post, everyone: set["_Client"]) -> None:
+    def __init__(self, stream: trio.SocketStream, context: Context, everyone: set["_Client"]) -> None:
         self.claims: set[str] = set()
         self._stream = stream
-        self._post = post
+        self._context = context
         self._everyone = everyone
         self._unframer = Unframer(MAX_HELLO_BYTES)
         self._uploads: dict[str, Upload] = {}
@@ -69,6 +68,7 @@ class _Client:
                 hello = await anext(frames, None)
             if hello is None or not await self._greet(msgspec.msgpack.decode(hello, type=Hello), token):
                 return
+            await self._context.live_config.refresh()  # No command is served with a config older than itself.
             self._unframer.limit = MAX_FRAME_BYTES
             async for body in frames:
                 call = msgspec.msgpack.decode(body, type=Call)
@@ -118,7 +118,7 @@ class _Client:
                 self.claims.add(request.name)
             return free
         uploads = {key: self._uploads[key] for key in request.uploads()}
-        return await self._post.deliver(Envelope(request, uploads, wanted))
+        return await self._context.post.deliver(Envelope(request, uploads, wanted))
 
     async def _send(self, data: bytes) -> None:
         async with self._sending:

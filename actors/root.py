@@ -1,6 +1,5 @@
 """The supervision tree, and the sockets that outlive its actors."""
 
-import math
 import os
 import secrets
 import signal
@@ -16,36 +15,27 @@ import trio
 from actors import gateway, index, runs, store
 from actors.context import Context
 from actors.control import Control
+from actors.lifetime import Lifetime
+from actors.live_config import LiveConfig
 from actors.mail import Envelope, Post
 from actors.runs.scratch import scratch_folder
 from actors.supervisor import Child, Supervisor
 from actors.utility import embeddings
 from protocol import VERSION, places
-from protocol.config import load_config
 from protocol.errors import InputError
 from protocol.messages.control import DaemonStatus, RestartActor
 
-FIRST_CLIENT_SECONDS = 20
-
 
 async def serve(state: Path, linger: float | None) -> None:
-    config = load_config(places.config_file())
-    alive = trio.CancelScope()
-
-    def on_clients(count: int) -> None:
-        if linger is not None:
-            alive.deadline = math.inf if count else trio.current_time() + linger
-
-    if linger is not None:
-        alive.deadline = trio.current_time() + FIRST_CLIENT_SECONDS
+    config, lifetime = LiveConfig(places.config_file()), Lifetime(linger)
     with (
-        trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals,
+        trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals,
         scratch_folder() as scratch,
         socket.create_server(("127.0.0.1", 0), backlog=1024) as gateway_socket,
         _control_socket(state) as (control_socket, token),
     ):
         gateway_url = f"http://127.0.0.1:{gateway_socket.getsockname()[1]}/mcp"
-        context = Context(Post(), config, state, scratch, gateway_url)
+        context = Context(Post(), config, state, scratch, gateway_url, lifetime)
         tree = Supervisor(
             [
                 Child("store-writer", partial(store.run, context), shutdown_seconds=30),
@@ -53,15 +43,16 @@ async def serve(state: Path, linger: float | None) -> None:
                 Child("index", partial(index.run, context)),
                 Child("gateway", partial(gateway.run, context, gateway_socket)),
                 Child("runs", partial(runs.run, context), shutdown_seconds=60),
-                Child("control", Control(context.post, control_socket, token, on_clients).run),
+                Child("control", Control(context, control_socket, token).run),
             ]
         )
-        with alive:
+        with lifetime.scope:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(tree.run, lambda: None)
                 nursery.start_soon(context.post.mailbox("root").serve, partial(_about, tree, state, time.monotonic()))
-                await anext(signals)
-                alive.cancel()
+                while await anext(signals) == signal.SIGHUP:
+                    await config.refresh(force=True)
+                lifetime.scope.cancel()
 
 
 async def _about(tree: Supervisor, state: Path, started: float, envelope: Envelope) -> DaemonStatus | None:

@@ -8,4 +8,5 @@ class Embed(Request[list[bytes]], frozen=True):
 
     to = "embeddings"
     texts: tuple[str, ...]
-    seconds: float
+    seconds: float  # The longest that it may take.
+    background: bool = False  # Nobody is waiting: it yields to searches, and may first wait for the rate limit.

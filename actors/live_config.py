@@ -1,0 +1,72 @@
+"""The config as it stands. A file that does not load leaves the last good one in force."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+
+from protocol.config import Config, env_files, load_config
+from protocol.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+class LiveConfig:
+    def __init__(self, path: Path, load: Callable[[Path], Config] = load_config) -> None:
+        self.path = path
+        self.error: str | None = None  # Why the file is not the config in force.
+        self._load = load
+        self._replaced = trio.Event()
+        self._loading = trio.Lock()
+        self._text = _read(path)
+        self.current = load(path)
+        self._stamps = _stamps(self.current)
+
+    async def after(self, seen: Config) -> Config:
+        """Wait until `seen` is no longer the config in force."""
+        while self.current is seen:
+            await self._replaced.wait()
+        return self.current
+
+    async def refresh(self, *, force: bool = False) -> None:
+        """Load the file again if it, or an env file that it names, has changed."""
+        async with self._loading:
+            with trio.CancelScope(shield=True):  # Or a change could be noted and never applied.
+                if config := await trio.to_thread.run_sync(self._load_if_changed, force):
+                    self.current = config
+                    self._replaced.set()
+                    self._replaced = trio.Event()
+
+    def _load_if_changed(self, force: bool) -> Config | None:
+        text, stamps = _read(self.path), _stamps(self.current)
+        if (text, stamps) == (self._text, self._stamps) and not force and not self.error:
+            return None
+        try:
+            config = self._load(self.path)
+        except (InputError, OSError) as error:
+            if force or str(error) != self.error:
+                log.error("the config was not reloaded, and the old one stays in force: %s", error)
+            self.error = str(error)
+            return None
+        self.error, self._text, self._stamps = None, text, _stamps(config)
+        return config
+
+
+def _read(path: Path) -> bytes | None:
+    """The text itself is compared, since two quick edits can share a time stamp."""
+    try:
+        return path.read_bytes()
+    except OSError:
+        return None
+
+
+def _stamps(config: Config) -> dict[str, tuple[int, int]]:
+    """Env files are not read: most hold keys that the daemon must not have."""
+    stamps = {}
+    for name in env_files(config):
+        with suppress(OSError, ValueError):
+            status = Path(name).stat()
+            stamps[name] = (status.st_ctime_ns, status.st_size)
+    return stamps
