@@ -1,5 +1,6 @@
 """Follows an agent's output as it runs, and stops it at its caps. The same on every adapter."""
 
+import glob
 import os
 import stat
 from collections.abc import Callable
@@ -53,6 +54,7 @@ class Watch:
     def __init__(self, agent: Agent, caps: Caps) -> None:
         self.adapter = adapter_named(agent.target.adapter)
         self.trace = self.adapter.trace()
+        self.transcript = self.adapter.transcript
         self.stderr = Tail()
         self.cost: Cost | None = None
         self.exit_code: int | None = None
@@ -92,7 +94,7 @@ class Watch:
 
     async def _enforce(self, running: trio.CancelScope, home: Path) -> None:
         while not self._stopped_for:
-            with trio.move_on_after(TRANSCRIPT_POLL_SECONDS if self.adapter.transcript else self._caps.seconds):
+            with trio.move_on_after(TRANSCRIPT_POLL_SECONDS if self.transcript else self._caps.seconds):
                 await self._news.wait()
             await trio.sleep(CHECK_PAUSE_SECONDS)  # Output comes in bursts: check once for each.
             self._news = trio.Event()
@@ -101,12 +103,13 @@ class Watch:
         running.cancel()
 
     async def _catch_up(self, home: Path) -> None:
-        if self.adapter.transcript:
-            for path, chunk in await run_sync(self._read_transcripts, home, self.adapter.transcript):
+        if self.transcript and (self.trace.session_id or "{session}" not in self.transcript):
+            pattern = self.transcript.replace("{session}", glob.escape(self.trace.session_id or ""))
+            for path, chunk in await run_sync(self._read_transcripts, home, pattern):
                 self._transcripts.setdefault(path, Lines(lambda line: self.trace.feed(line, transcript=True))).add(
                     chunk
                 )
-        self.cost = await self._cost()
+        self.cost = await self.price()
 
     def _read_transcripts(self, home: Path, pattern: str) -> list[tuple[Path, bytes]]:
         chunks = []
@@ -118,7 +121,7 @@ class Watch:
                         chunks.append((path, transcript.read(MAX_LINE_BYTES) or b""))
         return chunks
 
-    async def _cost(self) -> Cost | None:
+    async def price(self) -> Cost | None:
         """What the agent recorded, else a price for each response. Unknown if any response has none."""
         trace = self.trace
         if trace.total_cost_usd is not None:

@@ -59,6 +59,10 @@ class Adapter:
     login_hint: str = ""
     base_url_variable: str | None = None
     transcript: str | None = None  # A pattern under HOME for a JSONL file that holds what the output lacks.
+    # Where its settings and transcripts are: a variable that moves that folder, and its place under the user's HOME.
+    own_folder: tuple[str, str] | None = None
+    # As `transcript`, under `own_folder`, which holds other runs too: `{session}` is `Trace.session_id`.
+    own_transcript: str | None = None
     project_files: tuple[str, ...] = ()  # Workspace files that it would take as config, with no switch to stop that.
     needs_model: bool = False
     recipe_version: int = 1  # Raise it when `launch` changes what the agent does, so that older trials are not reused.

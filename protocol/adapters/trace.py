@@ -49,6 +49,7 @@ class Trace:
         self.total_usage: Usage | None = None  # The agent's own totals, which beat the sum of the turns.
         self.total_cost_usd: float | None = None
         self.requested_model: str | None = None
+        self.session_id: str | None = None  # The agent's own name for this run.
         self.unparsed_lines = 0
         self._started = time.monotonic()
 

@@ -1,6 +1,7 @@
-"""A scripted model on loopback that speaks Anthropic's Messages, OpenAI's Responses and Chat Completions."""
+"""A scripted model on loopback that speaks Anthropic's, OpenAI's and Gemini's APIs."""
 
 import json
+import re
 import sys
 import threading
 from dataclasses import dataclass, field
@@ -27,7 +28,18 @@ class Seen:
         """How many tool calls came before. Agents retry, so a counter would not do."""
         if self.path.endswith("/responses"):
             return sum(item.get("type") in ("function_call", "custom_tool_call") for item in self.body["input"])
+        if "contents" in self.body:
+            return sum("functionCall" in part for content in self.body["contents"] for part in content["parts"])
         return sum(message["role"] == "assistant" for message in self.body["messages"])
+
+    @property
+    def model(self):
+        return self.body.get("model") or self.path.rpartition("/")[2].partition(":")[0]
+
+    @property
+    def is_turn(self):
+        """Side requests, such as the one for a session's title, offer no tools."""
+        return bool(self.body.get("tools"))
 
 
 @dataclass
@@ -36,6 +48,16 @@ class Call:
 
     tool: str
     arguments: dict
+    server: str = "skills"
+
+
+@dataclass
+class ServedBy:
+    """An answer that says it came from another model, or from none, or through a provider."""
+
+    model: str | None
+    answer: object
+    provider: str | None = None
 
 
 @dataclass
@@ -46,7 +68,7 @@ class Status:
 
 
 class ModelServer(ThreadingHTTPServer):
-    """`script(seen)` gives a final message, a Call or a Status."""
+    """`script(seen)` gives a final message, a Call, a ServedBy or a Status."""
 
     daemon_threads = True
     request_queue_size = 256
@@ -84,10 +106,18 @@ class _Handler(BaseHTTPRequestHandler):
         answer = self.server.script(seen)
         if isinstance(answer, Status):
             return self._send(answer)
+        served = answer if isinstance(answer, ServedBy) else ServedBy(seen.model, answer)
         if seen.path.endswith("/chat/completions"):
-            return self._send(Status(200, body=_chat(seen, answer)))
-        events = (_messages if seen.path.endswith("/messages") else _responses)(seen, answer)
-        stream = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+            if not body.get("stream"):
+                return self._send(Status(200, body=_chat(served)))
+            stream = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in _chunks(seen, served)) + "data: [DONE]\n\n"
+        elif "contents" in body:
+            if seen.path.endswith(":generateContent"):
+                return self._send(Status(200, body=_gemini(seen, served)))
+            stream = f"data: {json.dumps(_gemini(seen, served))}\n\n"
+        else:
+            events = _messages(seen, served) if seen.path.endswith("/messages") else _responses(seen, served.answer)
+            stream = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
         return self._send(Status(200, {"Content-Type": "text/event-stream"}, stream.encode()))
 
     def _send(self, status):
@@ -99,20 +129,68 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(data)
 
 
-def _chat(seen, answer):
+def _chat(served):
     usage = {
         "prompt_tokens": FRESH + CACHED,
         "completion_tokens": OUTPUT,
         "prompt_tokens_details": {"cached_tokens": CACHED},
     }
     return {
-        "model": seen.body["model"],
-        "choices": [{"message": {"role": "assistant", "content": answer}}],
+        **{key: value for key, value in (("model", served.model), ("provider", served.provider)) if value},
+        "choices": [{"message": {"role": "assistant", "content": served.answer}}],
         "usage": usage,
     }
 
 
-def _messages(seen, answer):
+def _chunks(seen, served):
+    delta, reason = {"role": "assistant", "content": served.answer}, "stop"
+    if isinstance(served.answer, Call):
+        name, arguments = _own_call(seen, served.answer, [tool["function"] for tool in seen.body["tools"]])
+        function = {"name": name, "arguments": json.dumps(arguments)}
+        call = {"index": 0, "id": f"call_{seen.step}", "type": "function", "function": function}
+        delta, reason = {"role": "assistant", "tool_calls": [call]}, "tool_calls"
+    whole = {**_chat(served), "id": f"chat_{seen.step}", "object": "chat.completion.chunk", "created": 1}
+    return [
+        {**whole, "usage": None, "choices": [{"index": 0, "delta": delta}]},
+        {**whole, "usage": None, "choices": [{"index": 0, "delta": {}, "finish_reason": reason}]},
+        {**whole, "choices": []},
+    ]
+
+
+def _gemini(seen, served):
+    part = {"text": served.answer}
+    if isinstance(served.answer, Call):
+        name, arguments = _own_call(seen, served.answer, seen.body["tools"][0]["functionDeclarations"])
+        part = {"functionCall": {"name": name, "args": arguments}}
+    usage = {"promptTokenCount": FRESH + CACHED, "cachedContentTokenCount": CACHED, "candidatesTokenCount": OUTPUT}
+    return {
+        "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
+        "usageMetadata": usage | {"totalTokenCount": FRESH + CACHED + OUTPUT},
+        "modelVersion": served.model,
+    }
+
+
+def _own_call(seen, call, tools):
+    """The call in terms of the tools that the request offers, as a model would make it."""
+    schemas = {tool["name"]: tool.get("parameters") or tool.get("parametersJsonSchema") or {} for tool in tools}
+    reading = ["read", "view", "read_file"]
+    names = {
+        "shell": ["bash", "run_shell_command"],
+        "read": reading,
+        "write": ["write", "write_file"],
+        "skill": ["skill", "activate_skill", *reading],
+    }.get(call.tool, [f"mcp_{call.server}_{call.tool}", f"{call.server}_{call.tool}"])
+    name = next((name for name in names if name in schemas), call.tool)
+    arguments, schema = dict(call.arguments), schemas.get(name, {})
+    if call.tool == "skill" and name in reading:
+        arguments = {"path": re.search(rf"<location>([^<]*/{arguments['name']}/SKILL.md)", seen.text)[1]}
+    for spelling in {"file_path", "filePath"} & schema.get("properties", {}).keys():
+        arguments[spelling] = arguments.pop("path")
+    return name, {**dict.fromkeys(set(schema.get("required") or ()) & {"description"}, "A step"), **arguments}
+
+
+def _messages(seen, served):
+    answer = served.answer
     usage = {"input_tokens": FRESH, "cache_read_input_tokens": CACHED, "output_tokens": 1}
     message = {"id": f"msg_{seen.step}", "type": "message", "role": "assistant", "content": [], "usage": usage}
     if isinstance(answer, Call):
@@ -122,13 +200,13 @@ def _messages(seen, answer):
             "read": ("Read", {"file_path": given.get("path")}),
             "write": ("Write", {"file_path": given.get("path"), "content": given.get("content")}),
             "skill": ("Skill", {"skill": given.get("name")}),
-        }.get(answer.tool, (f"mcp__skills__{answer.tool}", given))
+        }.get(answer.tool, (f"mcp__{answer.server}__{answer.tool}", given))
         block = {"type": "tool_use", "id": f"toolu_{seen.step}", "name": name, "input": {}}
         delta, stop = {"type": "input_json_delta", "partial_json": json.dumps(arguments)}, "tool_use"
     else:
         block, delta, stop = {"type": "text", "text": ""}, {"type": "text_delta", "text": answer}, "end_turn"
     return [
-        {"type": "message_start", "message": {**message, "model": seen.body["model"]}},
+        {"type": "message_start", "message": {**message, "model": served.model}},
         {"type": "content_block_start", "index": 0, "content_block": block},
         {"type": "content_block_delta", "index": 0, "delta": delta},
         {"type": "content_block_stop", "index": 0},
@@ -158,7 +236,7 @@ def _responses(seen, answer):
     elif answer.tool in ("shell", "read"):
         item = function("exec_command", {"cmd": answer.arguments.get("command") or f"cat {answer.arguments['path']}"})
     else:
-        item = function(answer.tool, answer.arguments, namespace="mcp__skills")
+        item = function(answer.tool, answer.arguments, namespace=f"mcp__{answer.server}")
     usage = {
         "input_tokens": FRESH + CACHED,
         "input_tokens_details": {"cached_tokens": CACHED},
