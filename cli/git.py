@@ -50,3 +50,11 @@ def top_level(folder: Path) -> Path | None:
 def ignored_paths(top: Path) -> set[Path]:
     """What git would leave out of a commit. An ignored folder is named without its contents."""
     return set(git_paths(top, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory"))
+
+
+def origin(folder: Path) -> str | None:
+    """The URL of the remote `origin`. It may hold credentials."""
+    try:
+        return git_text(folder, "remote", "get-url", "origin")
+    except GitError:
+        return None

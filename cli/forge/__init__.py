@@ -1,0 +1,1 @@
+"""GitHub and Gitea. Only this package holds a forge token."""
