@@ -15,6 +15,19 @@ def add_state(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--state", type=Path, metavar="DIR", help="read the state that a --private run kept there")
 
 
+def add_paths(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="*", metavar="PATH", help="a skill folder, or any tree of them (default: .)")
+
+
+def add_size(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--trials", type=positive_int, metavar="N", help="the fewest of each case and arm for a pass (default: 5)"
+    )
+    limit = parser.add_mutually_exclusive_group()
+    limit.add_argument("--max-trials", type=positive_int, metavar="N", help="the most (default: 80 / cases)")
+    limit.add_argument("--fixed", action="store_true", help="run exactly --trials, and look once")
+
+
 def state_of(arguments: argparse.Namespace) -> Path:
     chosen: Path | None = arguments.state
     return chosen.absolute() if chosen else places.state_dir()

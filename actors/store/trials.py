@@ -5,6 +5,7 @@ import apsw
 from actors.store.database import handle
 from actors.store.rows import full_id, records, to_json
 from protocol.messages.history import (
+    CountOpenRuns,
     FindTrials,
     ForgetReused,
     GetSuiteRun,
@@ -12,6 +13,7 @@ from protocol.messages.history import (
     SaveSuiteRun,
     SaveTrials,
     StoredSuiteRun,
+    TypicalCost,
 )
 from protocol.records import SuiteRun, Trial
 
@@ -73,6 +75,23 @@ def _find(request: FindTrials, db: apsw.Connection) -> list[Trial]:
         (to_json(request.conditions), request.since),
     )
     return records(Trial, rows)
+
+
+@handle.register
+def _count_open(request: CountOpenRuns, db: apsw.Connection) -> int:
+    query = "SELECT count(*) FROM runs CROSS JOIN trials USING (run_id) WHERE outcome = 'running' AND suite_run_id = ?"
+    return int(db.execute(query, (request.suite_run_id,)).get)
+
+
+@handle.register
+def _typical_cost(request: TypicalCost, db: apsw.Connection) -> float | None:
+    cost: float | None = db.execute(
+        "SELECT avg(record ->> 'cost_usd' + coalesce(record ->> 'judge_cost_usd', 0)) "
+        "FROM (SELECT record FROM trials ORDER BY id DESC LIMIT 2000) "
+        "WHERE record ->> 'config_hash' = ? AND record ->> 'score' IS NOT NULL AND record ->> 'reused_from' IS NULL",
+        (request.config_hash,),
+    ).get
+    return cost
 
 
 @handle.register

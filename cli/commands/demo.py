@@ -44,4 +44,4 @@ def run(arguments: argparse.Namespace) -> int:
         config = Config(eval_target={"local": target}, budget=free)
         config = msgspec.structs.replace(config, eval=msgspec.structs.replace(config.eval, sandbox=sandbox))
         chosen = Options(paths=(str(skill),), fresh=True, no_sandbox=arguments.no_sandbox)
-        return eval_run.present(eval_run.measure(places.state_dir(), config, chosen), as_json=arguments.json)
+        return eval_run.present(eval_run.measure(places.state_dir(), config, chosen), arguments)

@@ -1,32 +1,40 @@
 import argparse
+import shlex
 from pathlib import Path
 
 import trio
 
 from cli import daemon, options
-from cli.evals import suite_run
+from cli.evals import orchestrator
+from cli.evals.forecast import show_forecast
 from cli.evals.plan import Options
-from cli.evals.survey import Survey, survey
 from cli.reports.model import EXIT_CODES, Report
 from cli.reports.text import show_report
-from cli.session import open_session
-from cli.terminal import show, show_json
+from cli.terminal import note, show_json
 from protocol import places
 from protocol.adapters import ADAPTERS
 from protocol.config import Config, load_config
-from protocol.records import new_id
+from protocol.errors import InputError
 
 EXAMPLES = """\
 examples:
   harness eval run ./my-skill --agent claude-code
   harness eval run skills/ --target codex --max-cost-usd 5
+  harness eval run --changed-since origin/main --private --junit eval.xml
 
 exit codes: 0 pass; 1 fail or inconclusive; 2 bad usage, config or case; 3 partial"""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = EXAMPLES
-    parser.add_argument("paths", nargs="*", metavar="PATH", help="a skill folder, or any tree of them (default: .)")
+    options.add_paths(parser)
+    parser.add_argument(
+        "--changed-since", metavar="REV", help="measure only the skills that differ from REV, each against its base"
+    )
+    parser.add_argument("--resume", metavar="ID", help="go on with a partial suite run, with the options that it had")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="show what would run, what is reused, and the likely cost"
+    )
     who = parser.add_argument_group("what runs (default: every [eval_target.*] in the config)")
     who.add_argument("--target", action="append", default=[], metavar="NAME", help="a configured target; repeatable")
     agents = ", ".join(name for name in ADAPTERS if name != "jsonl")
@@ -35,15 +43,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     who.add_argument("--judge", metavar="MODEL", help="the judge; with no config it uses your OpenAI or Anthropic key")
     who.add_argument("--delivery", choices=("search", "project"), help="serve skills over MCP, or put them in HOME")
     size = parser.add_argument_group("how much")
-    size.add_argument(
-        "--trials",
-        type=options.positive_int,
-        metavar="N",
-        help="the fewest of each case and arm for a pass (default: 5)",
-    )
-    limit = size.add_mutually_exclusive_group()
-    limit.add_argument("--max-trials", type=options.positive_int, metavar="N", help="the most (default: 80 / cases)")
-    limit.add_argument("--fixed", action="store_true", help="run exactly --trials, and look once")
+    options.add_size(size)
     size.add_argument("--concurrency", type=options.positive_int, metavar="N", help="trials at once (default: 2)")
     size.add_argument(
         "--max-cost-usd",
@@ -60,36 +60,36 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.resume and arguments.private and not arguments.state:
+        raise InputError("--private throws its state away, so there is nothing to resume; name the kept --state DIR")
     config = load_config(places.config_file())
     chosen = Options(
-        paths=tuple(str(Path(path).absolute()) for path in arguments.paths or ["."]),
+        paths=tuple(str(Path(path).absolute()) for path in arguments.paths or ([] if arguments.resume else ["."])),
         targets=tuple(arguments.target),
         **{name: value for name, value in vars(arguments).items() if name in Options.__struct_fields__[2:]},
     )
     with daemon.chosen_daemon(private=arguments.private, keep=arguments.state) as state:
-        report = measure(state, config, chosen)
-    return present(report, as_json=arguments.json)
+        if arguments.dry_run:
+            found = trio.run(orchestrator.dry_run, state, config, chosen, arguments.resume)
+            show_json(found) if arguments.json else show_forecast(found)
+            return 0
+        report = measure(state, config, chosen, arguments.resume)
+    return present(report, arguments)
 
 
-def measure(state: Path, config: Config, chosen: Options) -> Report:
-    return trio.run(_measure, state, config, chosen, survey(config, chosen))
+def measure(state: Path, config: Config, chosen: Options, resume: str | None = None) -> Report:
+    return trio.run(orchestrator.measure, state, config, chosen, resume)
 
 
-def present(report: Report, *, as_json: bool) -> int:
-    if as_json:
+def present(report: Report, arguments: argparse.Namespace) -> int:
+    if arguments.json:
         show_json(report)
     else:
         show_report(report)
-        show(f"Details: harness eval show {report.suite_run_id}")
+    kept_in: Path | None = getattr(arguments, "state", None)
+    if report.results and (kept_in or not getattr(arguments, "private", False)):
+        which = report.suite_run_id + (f" --state {shlex.quote(str(kept_in))}" if kept_in else "")
+        note(f"Details: harness eval show {which}")
+        if report.verdict == "partial":
+            note(f"To go on from here: harness eval run --resume {which}")
     return EXIT_CODES[report.verdict]
-
-
-async def _measure(state: Path, config: Config, chosen: Options, found: Survey) -> Report:
-    async with open_session(state) as session:
-        suite_run_id = new_id()
-        plan, measurements = await suite_run.plan_suite(session, config, chosen, found, suite_run_id)
-        suite_run.announce(plan, measurements)
-        report, _ = await suite_run.execute(
-            session, config, found, suite_run.header(plan, suite_run_id), plan, measurements
-        )
-    return report

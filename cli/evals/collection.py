@@ -12,7 +12,7 @@ from cli.graders.base import Grader
 from cli.terminal import note
 from protocol.cases import Case, Delivery, load_cases
 from protocol.errors import InputError
-from protocol.skills import Skill, find_skills, load_skill, skill_file
+from protocol.skills import EVALS, Skill, find_skills, load_skill, skill_file
 from protocol.trees import digest, read_tree, tree_sha
 
 
@@ -22,9 +22,17 @@ class GradedCase:
     version: str
     graders: tuple[Grader, ...]
 
+    @property
+    def is_scored(self) -> bool:
+        """False if it only asks whether the skill is loaded. Such a case has no without-arm and no delta."""
+        return any(grader.counts() for grader in self.graders)
+
 
 class Repository:
-    def __init__(self, root: Path, name: str | None = None, ignored: frozenset[Path] = frozenset()) -> None:
+    def __init__(
+        self, root: Path, name: str | None = None, ignored: frozenset[Path] = frozenset(), *, quiet: bool = False
+    ) -> None:
+        self._quiet = quiet
         self.root = root
         self.name = name or root.name or "skills"
         self.delivery: Delivery = "project"
@@ -50,7 +58,8 @@ class Repository:
             try:
                 skills[folder] = self.skill(folder)
             except InputError as error:
-                note(f"warning: a skill is left out of both arms: {error}")
+                if not self._quiet:
+                    note(f"warning: a skill is left out of both arms: {error}")
         return skills
 
     def version(self, folder: Path) -> str:
@@ -72,6 +81,10 @@ class Subject:
     @cached_property
     def version(self) -> str:
         return self.repository.version(self.folder)
+
+    @property
+    def has_evals(self) -> bool:
+        return any(path.name.lower() == EVALS for path in self.folder.iterdir())
 
     @cached_property
     def cases(self) -> list[GradedCase]:

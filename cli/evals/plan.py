@@ -8,6 +8,8 @@ from protocol.records import Record
 
 WITH, WITHOUT, BASE, BASE_WITHOUT = "with", "without", "base", "base-without"
 
+Slot = tuple[str, str, int]  # Case, arm and round.
+
 
 class Options(Record, frozen=True, kw_only=True):
     """What the command line asked for. None leaves it to the case or the config."""
@@ -52,6 +54,11 @@ class Planned(Record, frozen=True, kw_only=True):
     rule: Rule
     needs_cost: bool = False  # Without a known cost, no cap would hold it, so it stops at `trials`.
     identity: dict[str, str] = {}  # What a resumed run must not have changed, by the words for it.
+
+    def slots(self, number: int) -> list[Slot]:
+        """A round. The arms take turns to go first, so that neither always meets the warmer cache."""
+        arms = self.arms if number % 2 else self.arms[::-1]
+        return [(case.name, arm, number) for case in self.cases if number <= (case.rounds or number) for arm in arms]
 
 
 class Unmeasured(Record, frozen=True, kw_only=True):

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable
 import trio
 
 from cli.engine.runner import Runner
+from cli.evals.plan import Slot
 from cli.evals.reuse import Pool
-from cli.evals.tally import Slot, Tally
+from cli.evals.tally import Tally
 from cli.evals.tasks import Measurement
 from cli.terminal import money, one_line, plural
 from protocol.messages.history import ForgetReused, SaveTrials

@@ -1,4 +1,4 @@
-"""One `eval run`: from a survey, through its measurements, to a stored report."""
+"""Plans a suite run's measurements, carries them out side by side, and stores the report."""
 
 import time
 from collections.abc import Sequence
@@ -50,24 +50,17 @@ def header(plan: Plan, suite_run_id: str) -> SuiteRun:
 
 
 async def save(session: Session, suite_run: SuiteRun, plan: Plan, report: Report | None = None) -> None:
-    if report:
-        suite_run = msgspec.structs.replace(suite_run, verdict=report.verdict, cost_usd=report.cost_usd)
+    verdict, cost = (report.verdict, report.cost_usd) if report else ("partial", None)
+    suite_run = msgspec.structs.replace(suite_run, verdict=verdict, cost_usd=cost)
     await session.ask(
         SaveSuiteRun(suite_run, msgspec.json.encode(plan), msgspec.json.encode(report) if report else None)
     )
 
 
-def run_range(measurement: Measurement) -> tuple[int, int]:
-    planned, rule = measurement.planned, measurement.planned.rule
-    least = rule.first_look if planned.gate == "promotion" else rule.trials
-    most = rule.trials if planned.needs_cost and measurement.cost_known is False else rule.max_trials
-    low, high = (sum(case.rounds or rounds for case in planned.cases) * len(planned.arms) for rounds in (least, most))
-    return low, high
-
-
-def announce(plan: Plan, measurements: Sequence[Measurement]) -> None:
+def announce(suite_run: SuiteRun, plan: Plan, measurements: Sequence[Measurement]) -> None:
     for measurement in measurements:
-        planned, (low, high) = measurement.planned, run_range(measurement)
+        planned = measurement.planned
+        low, high = (sum(len(planned.slots(n)) for n in range(1, last + 1)) for last in measurement.round_range())
         runs = f"{low} to {high}" if low < high else str(low)
         line = f"{planned.skill} on {planned.target}: {plural(len(planned.cases), 'case')}, {runs} agent runs"
         if measurement.cost_known is False:
@@ -80,7 +73,7 @@ def announce(plan: Plan, measurements: Sequence[Measurement]) -> None:
     if plan.options.no_sandbox:
         note("warning: no sandbox. The agent can read the cases and the skill, and change any file of yours")
     if measurements:
-        note(f"Cost cap: {money(plan.max_cost_usd)}")
+        note(f"Suite run {suite_run.suite_run_id}. Cost cap: {money(plan.max_cost_usd)}")
 
 
 async def execute(
@@ -91,7 +84,7 @@ async def execute(
     plan: Plan,
     measurements: Sequence[Measurement],
     earlier: Sequence[Trial] = (),
-) -> tuple[Report, list[Trial]]:
+) -> Report:
     """`earlier` are the trials that a resumed run already has."""
     budget = Budget(plan.options.concurrency or config.eval.concurrency, plan.max_cost_usd, known_spend(earlier))
     secrets = {f"{agent.name}_{name}": value for agent in survey.agents for name, value in agent.agent.secrets.items()}
@@ -134,4 +127,4 @@ async def execute(
     report = build_report(suite_run, plan, trials, cut_short)
     with suppress(DaemonGone):  # The trials are stored, and `eval show` can work the report out from them.
         await save(session, suite_run, plan, report)
-    return report, trials
+    return report

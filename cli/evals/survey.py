@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cli import agents
 from cli.agents import ChosenAgent
+from cli.evals.changes import Change, changed_skills, question_of
 from cli.evals.collection import Subject, find_subjects
 from cli.evals.plan import Options, Unmeasured
 from cli.evals.tasks import Question, missing_programs
@@ -52,6 +53,15 @@ class Survey:
         if without_cases and len(without_cases) == len(subjects):
             self.problems.append(no_cases(without_cases[0].folder))
 
+    def ask_of_changes(self, changes: Sequence[Change]) -> None:
+        for change in changes:
+            with self.noting_problems():
+                found = question_of(change)
+                if isinstance(found, Question):
+                    self.questions.append(found)
+                else:
+                    self.unmeasured.append(found)
+
     def equip(self, config: Config, options: Options, *, with_agents: bool = True) -> None:
         for question in self.questions:
             with self.noting_problems():
@@ -74,10 +84,14 @@ def no_cases(folder: Path) -> str:
     return f"{shown} has no case in evals/<name>/case.toml. Write one with: harness init {shlex.quote(shown)}"
 
 
-def survey(config: Config, options: Options) -> Survey:
-    found = Survey()
+def survey(config: Config, options: Options, *, with_agents: bool = True) -> Survey:
+    found, paths = Survey(), [Path(path) for path in options.paths]
     with found.noting_problems():
-        found.ask_of(find_subjects([Path(path) for path in options.paths]))
-    found.equip(config, options)
+        if options.changed_since is None:
+            found.ask_of(find_subjects(paths))
+        else:
+            found.ask_of_changes(changed_skills(paths, options.changed_since))
+    # A change that touches no skill passes even where there are no keys, as in a fork's pull request.
+    found.equip(config, options, with_agents=with_agents and bool(found.questions or options.changed_since is None))
     found.refuse_if_unready()
     return found

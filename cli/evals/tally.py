@@ -4,13 +4,11 @@ from collections.abc import Iterable
 
 import msgspec
 
-from cli.evals.plan import BASE, BASE_WITHOUT, WITH, WITHOUT, Planned
+from cli.evals.plan import BASE, BASE_WITHOUT, WITH, WITHOUT, Planned, Slot
 from cli.gate import promotion, regression
 from cli.gate.rule import Decision
 from cli.gate.samples import Arm, Observation, Pairs
 from protocol.records import Trial
-
-Slot = tuple[str, str, int]  # Case, arm and round.
 
 
 def total_tokens(trial: Trial) -> int | None:
@@ -30,11 +28,7 @@ class Tally:
             self.add(trial)
 
     def slots(self, number: int) -> list[Slot]:
-        """A round. The arms take turns to go first, so that neither always meets the warmer cache."""
-        arms = self.planned.arms if number % 2 else self.planned.arms[::-1]
-        return [
-            (case.name, arm, number) for case in self.planned.cases if number <= (case.rounds or number) for arm in arms
-        ]
+        return self.planned.slots(number)
 
     def is_scored(self, slot: Slot) -> bool:
         return slot in self.latest and self.latest[slot].score is not None

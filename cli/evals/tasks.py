@@ -13,11 +13,10 @@ from cli.engine.grading import Scheme
 from cli.engine.runner import Task
 from cli.evals.collection import GradedCase, Subject
 from cli.evals.plan import BASE, BASE_WITHOUT, WITH, WITHOUT, Options, Planned, PlannedCase
-from cli.gate.rule import Rule, default_max_trials
+from cli.gate.rule import Rule, rule_for
 from cli.judge import Judge
 from cli.session import Session
 from protocol.config import Config
-from protocol.errors import InputError
 from protocol.messages.control import Upload
 from protocol.messages.runs import Caps, Isolation, Prepare, Readiness, RunTrial, Stage
 from protocol.records import Backend, Trial
@@ -56,6 +55,11 @@ class Measurement:
     planned: Planned
     tasks: Mapping[tuple[str, str], Task]  # By case and arm.
     cost_known: bool | None
+
+    def round_range(self) -> tuple[int, int]:
+        planned, rule = self.planned, self.planned.rule
+        least = rule.first_look if planned.gate == "promotion" else rule.trials
+        return least, rule.trials if planned.needs_cost and self.cost_known is False else rule.max_trials
 
 
 @dataclass(frozen=True)
@@ -199,17 +203,8 @@ class Builder:
         return self.options.trials or graded.case.settings.trials or self.config.eval.trials
 
     def _rule(self, cases: Sequence[GradedCase]) -> Rule:
-        trials, most = max(map(self._trials, cases)), self.options.max_trials
-        if most and most < trials:
-            raise InputError(f"--max-trials {most} is below the {trials} trials that a pass needs; lower --trials too")
-        return Rule(
-            cases=len(cases),
-            trials=trials,
-            max_trials=trials if self.options.fixed else most or default_max_trials(trials, len(cases)),
-            fixed=self.options.fixed,
-            min_delta=self.config.eval.min_delta,
-            max_regression=self.config.eval.max_regression,
-        )
+        trials = max(map(self._trials, cases))
+        return rule_for(self.config.eval, len(cases), trials, self.options.max_trials, fixed=self.options.fixed)
 
 
 def commands_of(graded: GradedCase) -> list[tuple[str, ...]]:

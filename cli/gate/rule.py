@@ -5,6 +5,9 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from protocol.config.evals import EvalConfig
+from protocol.errors import InputError
+
 Verdict = Literal["pass", "fail", "inconclusive", "partial"]
 
 DEFAULT_TRIALS_AN_ARM = 80
@@ -46,6 +49,19 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True):
     def progress(self, rounds: int) -> float:
         """How far the test has come. One with few rounds is held to the default size, so it gives up no sooner."""
         return rounds / max(self.max_trials, default_max_trials(self.trials, self.cases))
+
+
+def rule_for(config: EvalConfig, cases: int, trials: int, max_trials: int | None, *, fixed: bool) -> Rule:
+    if max_trials and max_trials < trials:
+        raise InputError(f"--max-trials {max_trials} is below the {trials} that a pass needs; lower --trials too")
+    return Rule(
+        cases=cases,
+        trials=trials,
+        max_trials=trials if fixed else max_trials or default_max_trials(trials, cases),
+        fixed=fixed,
+        min_delta=config.min_delta,
+        max_regression=config.max_regression,
+    )
 
 
 def default_max_trials(trials: int, cases: int) -> int:

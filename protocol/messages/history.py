@@ -42,6 +42,16 @@ class FindTrials(StoreRequest[list[Trial]], frozen=True):
     since: float
 
 
+class CountOpenRuns(StoreRequest[int], frozen=True):
+    suite_run_id: str
+
+
+class TypicalCost(StoreRequest[float | None], frozen=True):
+    """The mean cost of a target's latest trials, judge included."""
+
+    config_hash: str
+
+
 class ForgetReused(StoreRequest[None], frozen=True):
     """Stop counting the trials that one measurement took from earlier suite runs. The originals stay."""
 

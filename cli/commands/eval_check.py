@@ -1,0 +1,45 @@
+import argparse
+from functools import partial
+from pathlib import Path
+
+import trio
+
+from cli import options
+from cli.evals.check import check_cases
+from cli.evals.collection import find_subjects
+from cli.evals.survey import Survey
+from cli.terminal import plural, show, show_json, show_verdict
+from protocol import places
+from protocol.config import load_config
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = """\
+A case is flagged if it passes on the untouched scaffold, or if a file or command grader
+fails with its solution/ folder laid over the scaffold. No agent or judge is called.
+
+exit codes: 0 no case is flagged; 1 a case is flagged; 2 a case does not load"""
+    options.add_paths(parser)
+    parser.add_argument("--no-sandbox", action="store_true", help="run the cases' commands with your own access")
+    options.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    config, found = load_config(places.config_file()), Survey()
+    found.ask_of(find_subjects([Path(path) for path in arguments.paths or ["."]]))
+    found.refuse_if_unready()
+    subjects = [question.subject for question in found.questions]
+    checked = trio.run(partial(check_cases, places.state_dir(), config, subjects, no_sandbox=arguments.no_sandbox))
+    flagged = sum(bool(case.problems) for case in checked)
+    if arguments.json:
+        show_json({"schema": 1, "ok": not flagged, "cases": checked, "not_checked": found.unmeasured})
+        return int(bool(flagged))
+    for case in checked:
+        for problem in case.problems:
+            show_verdict("fail", f"{case.skill}/{case.case}: {problem}")
+        if not case.problems:
+            show_verdict("ok", f"  {case.skill}/{case.case}" + " (and its solution passes)" * case.has_solution)
+    for item in found.unmeasured:
+        show(f"Not checked: {item.skill} ({item.reason})")
+    show(f"{plural(len(checked), 'case')} checked, {flagged} flagged.")
+    return int(bool(flagged))

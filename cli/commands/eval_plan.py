@@ -1,0 +1,84 @@
+import argparse
+import re
+
+from cli import options
+from cli.gate.rule import rule_for
+from cli.gate.simulation import coins, simulate
+from cli.statistics import wilson
+from cli.terminal import plural, show, show_json
+from protocol import places
+from protocol.config import load_config
+from protocol.errors import InputError
+
+MAX_SIMULATED_RUNS = 200_000_000
+
+EXAMPLE = """\
+example: four cases that pass 20% to 50% of the time, and a skill that adds 30 points to each
+  harness eval plan --without 0.2,0.3,0.4,0.5 --effect 0.3"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = EXAMPLE
+    parser.add_argument(
+        "--without", type=_rates, required=True, metavar="P,P,...", help="each case's pass rate without the skill"
+    )
+    parser.add_argument(
+        "--effect", type=_effect, required=True, metavar="D", help="what the skill adds to each rate, from -1 to 1"
+    )
+    parser.add_argument(
+        "--token-ratio",
+        type=options.positive_float,
+        default=1.0,
+        metavar="R",
+        help="tokens with the skill over tokens without it (default: 1)",
+    )
+    parser.add_argument(
+        "--suites", type=options.positive_int, default=2000, metavar="N", help="how many to simulate (default: 2000)"
+    )
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="for the random numbers (default: 0)")
+    options.add_size(parser)
+    options.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    config, cases, suites = load_config(places.config_file()).eval, len(arguments.without), arguments.suites
+    rule = rule_for(config, cases, arguments.trials or config.trials, arguments.max_trials, fixed=arguments.fixed)
+    most = 2 * cases * rule.max_trials
+    if suites * most > MAX_SIMULATED_RUNS:
+        raise InputError(f"that could simulate over {MAX_SIMULATED_RUNS:,} runs; lower --suites or --max-trials")
+    outlook = simulate(coins(arguments.without, arguments.effect, arguments.token_ratio), rule, suites, arguments.seed)
+    shares = {verdict: outlook.share(verdict) for verdict in ("pass", "fail", "inconclusive")}
+    low, high = outlook.runs[suites // 10], outlook.runs[suites * 9 // 10]
+    if arguments.json:
+        interval = wilson(outlook.verdicts["pass"], suites)
+        runs = {"mean_runs": outlook.mean_runs, "runs_p10": low, "runs_p90": high, "max_runs": most}
+        show_json({"schema": 1, "suites": suites, **shares, "pass_ci": interval, **runs})
+        return 0
+    show(
+        f"Chance of a pass: {shares['pass']:.1%} (fail {shares['fail']:.1%}, inconclusive {shares['inconclusive']:.1%})"
+    )
+    show(f"Agent runs: {outlook.mean_runs:.0f} on average; 8 suites in 10 take {low} to {high}, and none over {most}")
+    show(f"From {plural(suites, 'simulated suite')} of {plural(cases, 'case')}.")
+    if any(not -1e-9 <= rate + arguments.effect <= 1 + 1e-9 for rate in arguments.without):
+        show("A pass rate stops at 0 or 1, so some cases cannot show the whole effect.")
+    return 0
+
+
+def _rates(text: str) -> list[float]:
+    rates = [_number(word, 0) for word in re.split(r"[,;\s]+", text) if word]
+    if not rates:
+        raise argparse.ArgumentTypeError("give a pass rate for each case, such as 0.2,0.5")
+    return rates
+
+
+def _effect(text: str) -> float:
+    return _number(text, -1)
+
+
+def _number(text: str, lowest: int) -> float:
+    try:
+        if lowest <= float(text) <= 1:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number from {lowest} to 1")

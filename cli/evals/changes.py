@@ -1,0 +1,114 @@
+"""Which skills a change touches, and what is to be asked of each."""
+
+import difflib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from cli import git
+from cli.evals import history
+from cli.evals.collection import Repository, Subject, repository_of
+from cli.evals.plan import Unmeasured
+from cli.evals.tasks import Question
+from protocol.errors import InputError
+
+LEAST_LIKENESS_OF_A_RENAME = 0.5
+
+
+class Change(NamedTuple):
+    subject: Subject | None  # None if it was deleted.
+    base: Subject | None  # None if it is new, or if the base's files do not load.
+    name: str
+    had_cases: bool
+
+
+def changed_skills(paths: Sequence[Path], revision: str) -> list[Change]:
+    """Uncommitted edits count. The base is held in memory, so no copy of it is left for a trial to find."""
+    known: dict[Path, Repository] = {}
+    scopes: dict[Repository, list[Path]] = defaultdict(list)
+    for given in paths:
+        path = (given.parent if given.name.lower() == "skill.md" else given).resolve()
+        existing = next(folder for folder in (path, *path.parents) if folder.is_dir())
+        repository = repository_of(existing, known)
+        if git.top_level(existing) != repository.root:
+            raise InputError(f"--changed-since: {given} is not tracked in a git repository")
+        scopes[repository].append(path.relative_to(repository.root))
+    changes: list[Change] = []
+    for head, within in scopes.items():
+        with history.checked_out(head.root, history.base_commit(head.root, revision)) as folder:
+            changes += _compare(head, Repository(folder, head.name, quiet=True), within, revision)
+    return changes
+
+
+def question_of(change: Change) -> Question | Unmeasured:
+    subject, base, name, had_cases = change
+    if subject is None:
+        return Unmeasured(skill=name, reason="it was deleted")
+    cases = subject.cases  # They must load even where the base's are used, since they are the next change's base.
+    if base and any(graded.is_scored for graded in base.cases):
+        if _same_for_an_agent(subject, base):
+            return Unmeasured(skill=name, reason="only its cases or its place changed, so it cannot have got worse")
+        return Question(subject, base)
+    if cases:
+        return Question(subject)
+    if subject.skill.distilled:
+        raise InputError(f"{subject.folder}: a distilled skill needs a case in evals/")
+    if base is None and had_cases:
+        raise InputError(f"{subject.folder}: the base's cases do not load, and this version has none; restore them")
+    return Unmeasured(skill=name, reason="it has no case")
+
+
+def _compare(head: Repository, base: Repository, within: Sequence[Path], revision: str) -> Iterator[Change]:
+    now, before = ({f.relative_to(r.root): Subject(r, f) for f in r.folders(r.root)} for r in (head, base))
+    for path in within:
+        if not any(place.is_relative_to(path) for place in (*now, *before)):
+            raise InputError(f"{head.root / path}: no SKILL.md in it, now or at {revision}")
+    gone = {place: subject for place, subject in before.items() if place not in now}
+    for place, subject in now.items():
+        if not any(place.is_relative_to(path) for path in within):
+            continue
+        earlier = before.get(place) or _take_renamed(subject, gone)
+        if place in before and _is_untouched(subject, before[place]):
+            continue
+        yield Change(subject, earlier and _loaded(earlier), subject.folder.name, bool(earlier and earlier.has_evals))
+    for place, subject in gone.items():
+        if any(place.is_relative_to(path) for path in within):
+            yield Change(None, None, subject.folder.name, subject.has_evals)
+
+
+def _is_untouched(subject: Subject, base: Subject) -> bool:
+    if subject.version != base.version:
+        return False
+    with suppress(InputError):  # A file that it links to can change outside its folder.
+        return _same_for_an_agent(subject, base)
+    return _loaded(base) is None  # One that never loaded is not this change's fault.
+
+
+def _same_for_an_agent(subject: Subject, base: Subject) -> bool:
+    return (subject.skill.slug, subject.skill.files) == (base.skill.slug, base.skill.files)
+
+
+def _loaded(base: Subject) -> Subject | None:
+    with suppress(InputError):
+        _ = base.skill, base.version, base.cases, base.others
+        return base
+    return None
+
+
+def _take_renamed(subject: Subject, gone: dict[Path, Subject]) -> Subject | None:
+    likeness = {place: _likeness(subject, candidate) for place, candidate in gone.items()}
+    best = max(likeness, key=likeness.__getitem__, default=None)
+    return gone.pop(best) if best is not None and likeness[best] >= LEAST_LIKENESS_OF_A_RENAME else None
+
+
+def _likeness(new: Subject, old: Subject) -> float:
+    """The share of words in common, and a point each for the same name and for a task in common."""
+    points = 0.0
+    with suppress(InputError):
+        points += new.skill.slug == old.skill.slug or new.skill.name == old.skill.name
+        points += difflib.SequenceMatcher(None, new.skill.text.split(), old.skill.text.split()).quick_ratio() ** 2
+        prompts = [{graded.case.settings.prompt for graded in subject.cases} for subject in (new, old)]
+        points += not prompts[0].isdisjoint(prompts[1])
+    return points

@@ -1,0 +1,91 @@
+"""Tries a case's graders with no agent: an idle one must fail the case, and its solution must pass."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import trio
+
+from cli.evals.collection import GradedCase, Subject
+from cli.evals.plan import Options
+from cli.evals.tasks import Builder, Question, missing_programs
+from cli.graders.base import Evidence, Grader, Mark, Missing
+from cli.session import DaemonGone, open_session
+from cli.terminal import one_line
+from protocol.config import Config
+from protocol.errors import DaemonError
+from protocol.messages.runs import Findings, Inspect, Probes, Stage
+from protocol.records import Detail, Record, Run
+from protocol.redaction import Redactor, head_and_tail
+
+_IDLE_RUN = Run(run_id="", name="", started_at=0, turns=0)
+
+
+class Checked(Record, frozen=True, kw_only=True):
+    skill: str
+    case: str
+    file: str
+    problems: list[str]
+    has_solution: bool
+
+
+async def check_cases(state: Path, config: Config, subjects: Sequence[Subject], *, no_sandbox: bool) -> list[Checked]:
+    cases = [(subject, graded) for subject in subjects for graded in subject.cases]
+    results: dict[int, Checked] = {}
+    workers = trio.CapacityLimiter(config.eval.concurrency)
+    async with open_session(state) as session:
+        builder = Builder(session, config, Options(no_sandbox=no_sandbox), None, "")
+        isolations = {subject: builder.isolation(Question(subject), None) for subject in subjects if subject.cases}
+        ready = await builder.prepare(isolations[cases[0][0]], None) if cases else None
+
+        async def check(number: int, subject: Subject, graded: GradedCase) -> None:
+            assert ready
+            async with workers:
+                stage = builder.stage(graded, isolations[subject], ready.sandbox, {})
+                problems = missing_programs(graded) or await _problems(builder, graded, stage)
+            results[number] = Checked(
+                skill=subject.skill.slug,
+                case=graded.case.name,
+                file=str(graded.case.source),
+                problems=problems,
+                has_solution=graded.case.solution is not None,
+            )
+
+        async with trio.open_nursery() as nursery:
+            for number, (subject, graded) in enumerate(cases):
+                nursery.start_soon(check, number, subject, graded)
+    return [results[number] for number in sorted(results)]
+
+
+async def _problems(builder: Builder, graded: GradedCase, stage: Stage) -> list[str]:
+    case, probes = graded.case, builder.scheme(graded).probes
+    counted = [grader for grader in graded.graders if grader.counts()]
+
+    async def marks(graders: Sequence[Grader], overlay: str | None) -> list[tuple[Grader, Mark]]:
+        found: Findings | None = Findings()
+        if stage.setup or probes != Probes():
+            found = await builder.session.ask(Inspect(stage=stage, probes=probes, overlay=overlay))
+        evidence = Evidence(case.settings.prompt, _IDLE_RUN, Detail(), found)
+        return [(grader, await grader.grade(evidence)) for grader in graders]
+
+    problems = []
+    try:
+        idle = await marks([grader for grader in counted if not grader.needs_judge], None)
+        earned = sum(grader.weight for grader, mark in idle if mark.passed)
+        if counted and earned >= case.settings.threshold * sum(grader.weight for grader in counted) - 1e-9:
+            problems.append("it passes on the untouched scaffold, so an agent that does nothing passes too")
+        if case.solution is not None:
+            of_files = [grader for grader in counted if grader.probes() != Probes()]
+            problems += [
+                f"{grader.type} fails on solution/: {_brief(mark.evidence)}"
+                for grader, mark in await marks(of_files, builder.offer(case.solution))
+                if not mark.passed
+            ]
+    except DaemonGone:
+        raise
+    except (DaemonError, Missing) as error:
+        problems.append(_brief(str(error)))
+    return problems
+
+
+def _brief(text: str) -> str:
+    return one_line(head_and_tail(Redactor().text(text), 400), 400)
