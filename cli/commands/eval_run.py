@@ -1,5 +1,6 @@
 import argparse
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 
 import trio
@@ -8,7 +9,9 @@ from cli import daemon, options
 from cli.evals import orchestrator
 from cli.evals.forecast import show_forecast
 from cli.evals.plan import Options
+from cli.gate.rule import Verdict
 from cli.reports.model import EXIT_CODES, Report
+from cli.reports.outputs import add_outputs, check_outputs, write_outputs
 from cli.reports.text import show_report
 from cli.terminal import note, show_json
 from protocol import places
@@ -56,12 +59,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
     where.add_argument("--private", action="store_true", help="use a daemon of its own, with throw-away state")
     where.add_argument("--state", type=Path, metavar="DIR", help="keep the private daemon's state in DIR")
     where.add_argument("--no-sandbox", action="store_true", help="run the agent with your own access to every file")
+    where.add_argument(
+        "--forge", metavar="URL", help="the Gitea or GitHub for --changed-since's commit status; Actions needs none"
+    )
+    add_outputs(parser)
     options.add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.changed_since is None or arguments.dry_run:
+        return _run(arguments, lambda verdict, reason: None)
+    from cli.forge import status
+
+    with status.reporting(Path((arguments.paths or ["."])[0]), arguments.forge) as outcome:
+        return _run(arguments, outcome.record)
+
+
+def _run(arguments: argparse.Namespace, on_verdict: Callable[[Verdict, str], None]) -> int:
     if arguments.resume and arguments.private and not arguments.state:
         raise InputError("--private throws its state away, so there is nothing to resume; name the kept --state DIR")
+    check_outputs(arguments)
     config = load_config(places.config_file())
     chosen = Options(
         paths=tuple(str(Path(path).absolute()) for path in arguments.paths or ([] if arguments.resume else ["."])),
@@ -74,7 +91,10 @@ def run(arguments: argparse.Namespace) -> int:
             show_json(found) if arguments.json else show_forecast(found)
             return 0
         report = measure(state, config, chosen, arguments.resume)
-    return present(report, arguments)
+        on_verdict(report.verdict, report.reason)
+        code = present(report, arguments)
+        write_outputs(arguments, state, report)
+    return code
 
 
 def measure(state: Path, config: Config, chosen: Options, resume: str | None = None) -> Report:
@@ -89,7 +109,7 @@ def present(report: Report, arguments: argparse.Namespace) -> int:
     kept_in: Path | None = getattr(arguments, "state", None)
     if report.results and (kept_in or not getattr(arguments, "private", False)):
         which = report.suite_run_id + (f" --state {shlex.quote(str(kept_in))}" if kept_in else "")
-        note(f"Details: harness eval show {which}")
+        note(f"Trials: harness eval show {which}\nAs a page: harness eval report {which}")
         if report.verdict == "partial":
             note(f"To go on from here: harness eval run --resume {which}")
     return EXIT_CODES[report.verdict]

@@ -33,6 +33,7 @@ class Options(Record, frozen=True, kw_only=True):
 class PlannedCase(Record, frozen=True, kw_only=True):
     name: str
     version: str
+    prompt: str = ""  # Redacted and cut, for reports.
     inputs: str  # A digest of all that it gives the agent.
     rounds: int | None = None  # Under --fixed, its own number of trials.
 

@@ -20,8 +20,11 @@ from protocol.config import Config
 from protocol.messages.control import Upload
 from protocol.messages.runs import Caps, Isolation, Prepare, Readiness, RunTrial, Stage
 from protocol.records import Backend, Trial
+from protocol.redaction import Redactor
 from protocol.skills import EVALS
 from protocol.trees import Tree, digest
+
+MAX_SHOWN_PROMPT_BYTES = 4000
 
 
 class ArmSpec(NamedTuple):
@@ -172,7 +175,10 @@ class Builder:
                 )
                 tasks[case.name, name] = Task(request, scheme)
             rounds = self._trials(graded) if self.options.fixed else None
-            cases.append(PlannedCase(name=case.name, version=graded.version, inputs=inputs, rounds=rounds))
+            prompt = Redactor(agent.agent.secrets).text(case.settings.prompt, MAX_SHOWN_PROMPT_BYTES)
+            cases.append(
+                PlannedCase(name=case.name, version=graded.version, prompt=prompt, inputs=inputs, rounds=rounds)
+            )
             identity[f"the case {case.name}"] = digest((inputs, scheme.digest))
             identity[f"the delivery of {case.name}"] = delivery
         rule = self._rule(question.cases)
