@@ -70,9 +70,14 @@ class Redactor:
         values = [v for name, v in (secrets or {}).items() if len(v) >= (4 if is_credential_name(name) else 8)]
         self._known = sorted({spelling for value in values for spelling in _spellings(value)}, key=len, reverse=True)
 
-    def data(self, data: bytes) -> bytes:
+    def known(self, data: bytes) -> bytes:
+        """Mask the given secrets, and leave what only looks like one."""
         for spelling in self._known:
             data = data.replace(spelling, MASK.encode())
+        return data
+
+    def data(self, data: bytes) -> bytes:
+        data = self.known(data)
         masked: bytes = _shapes().sub(_mask, data) if data and _shapes().search(data) else data
         return masked
 
