@@ -4,12 +4,15 @@ import argparse
 import os
 from pathlib import Path
 
+from cli.reports.junit import report_junit
+from cli.reports.markdown import report_markdown
 from cli.reports.model import Report
 from protocol.errors import InputError
 
 FORMS = {
     "junit": "JUnit XML, for a CI system's test view",
     "markdown": "Markdown, for a pull request or a step summary",
+    "html": "one self-contained page, with every trial",
 }
 
 
@@ -22,7 +25,7 @@ def add_outputs(parser: argparse.ArgumentParser) -> None:
 def check_outputs(arguments: argparse.Namespace) -> None:
     """Refuse, before anything is spent, a file that could not be written afterwards. It changes nothing on disk."""
     taken: dict[str, str] = {}
-    for form, path in _chosen(arguments).items():
+    for form, path in chosen_outputs(arguments).items():
         if problem := _obstacle(path):
             raise InputError(f"--{form} {path}: {problem}")
         if (other := taken.setdefault(os.path.realpath(path), form)) != form:
@@ -32,7 +35,7 @@ def check_outputs(arguments: argparse.Namespace) -> None:
 def write_outputs(arguments: argparse.Namespace, state: Path, report: Report) -> None:
     """Write every file that can be written, and then raise for those that could not. It never starts a daemon."""
     problems = []
-    for form, path in _chosen(arguments).items():
+    for form, path in chosen_outputs(arguments).items():
         content = _render(form, state, report)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -43,7 +46,7 @@ def write_outputs(arguments: argparse.Namespace, state: Path, report: Report) ->
         raise InputError("; ".join(problems))
 
 
-def _chosen(arguments: argparse.Namespace) -> dict[str, Path]:
+def chosen_outputs(arguments: argparse.Namespace) -> dict[str, Path]:
     return {form: path for form in FORMS if (path := getattr(arguments, form, None))}
 
 
@@ -58,10 +61,8 @@ def _obstacle(path: Path) -> str | None:
 
 
 def _render(form: str, state: Path, report: Report) -> str:
-    if form == "junit":
-        from cli.reports.junit import report_junit
+    if form == "html":
+        from cli.reports.page import report_page  # It brings the template engine.
 
-        return report_junit(report)
-    from cli.reports.markdown import report_markdown
-
-    return report_markdown(report)
+        return report_page(state, report)
+    return report_junit(report) if form == "junit" else report_markdown(report)

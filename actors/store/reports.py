@@ -1,0 +1,48 @@
+"""Reads in bulk for reports."""
+
+import apsw
+import msgspec
+
+from actors.store.database import handle
+from actors.store.rows import to_json
+from protocol.messages.reports import GetDetails, GetPastResults, PastResult
+from protocol.records import Detail
+
+# The store serves one request at a time, so the look back is bounded.
+MAX_SUITE_RUNS_SEARCHED = 2000
+
+_PAST_RESULTS = """
+WITH this AS (SELECT id, kind, plan FROM suite_runs WHERE suite_run_id = :id),
+earlier AS (
+    SELECT s.id, s.suite_run_id, s.record, s.report FROM suite_runs s, this
+    WHERE s.id < this.id AND s.kind = this.kind AND s.report IS NOT NULL ORDER BY s.id DESC LIMIT :searched
+),
+found AS (
+    SELECT earlier.id, suite_run_id, record ->> 'started_at' AS started_at, value, row_number() OVER (
+        PARTITION BY json_extract(value, '$.repo', '$.skill', '$.target') ORDER BY earlier.id DESC
+    ) AS age
+    FROM earlier, json_each(earlier.report, '$.results')
+    WHERE json_extract(value, '$.repo', '$.skill', '$.target') IN (
+        SELECT json_extract(value, '$.repo', '$.skill', '$.target') FROM this, json_each(this.plan, '$.measurements')
+    )
+)
+SELECT suite_run_id, started_at, value FROM found WHERE age <= :limit ORDER BY id DESC
+"""
+
+
+@handle.register
+def _details(request: GetDetails, db: apsw.Connection) -> dict[str, Detail]:
+    rows = db.execute(
+        "SELECT run_id, detail FROM run_details WHERE run_id IN (SELECT value FROM json_each(?))",
+        (to_json(request.run_ids),),
+    )
+    return {run_id: msgspec.json.decode(detail, type=Detail) for run_id, detail in rows}
+
+
+@handle.register
+def _past_results(request: GetPastResults, db: apsw.Connection) -> list[PastResult]:
+    bindings = {"id": request.suite_run_id, "limit": request.limit, "searched": MAX_SUITE_RUNS_SEARCHED}
+    return [
+        PastResult(suite_run_id=suite_run_id, started_at=started_at, result=result.encode())
+        for suite_run_id, started_at, result in db.execute(_PAST_RESULTS, bindings)
+    ]

@@ -1,0 +1,40 @@
+import argparse
+from pathlib import Path
+
+from cli import daemon, options
+from cli.reports.aggregate import stored_report
+from cli.reports.outputs import add_outputs, check_outputs, chosen_outputs, write_outputs
+from cli.terminal import show, show_json
+from protocol.messages.history import GetSuiteRun
+
+EXAMPLES = """\
+With no file named, it writes harness-ID.html in this folder, and prints that path.
+
+examples:
+  harness eval report last
+  harness eval report last --html report.html --markdown summary.md"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = EXAMPLES
+    parser.add_argument("id", metavar="ID", help="a suite run's id, its first characters, or `last`")
+    add_outputs(parser)
+    options.add_state(parser)
+    options.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    state = options.state_of(arguments)
+    with daemon.connect(state):  # Held, so that the daemon stays.
+        report = stored_report(daemon.ask(GetSuiteRun(arguments.id), state))
+        named = bool(chosen_outputs(arguments))
+        if not named:
+            arguments.html = Path(f"harness-{report.suite_run_id}.html")
+        check_outputs(arguments)
+        write_outputs(arguments, state, report)
+    files = {form: str(path.absolute()) for form, path in chosen_outputs(arguments).items()}
+    if arguments.json:
+        show_json({"schema": 1, "suite_run_id": report.suite_run_id, "verdict": report.verdict, "files": files})
+    elif not named:  # A file that the user named may be standard output itself.
+        show(files["html"])
+    return 0

@@ -1,0 +1,131 @@
+"""What the page shows, for either kind of run. It is all plain text, which the template and the script escape."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from cli.reports.model import Interval
+from cli.reports.summary import Section, Summary
+from protocol.records import Record
+
+
+class Tile(NamedTuple):
+    label: str
+    value: str
+    note: str = ""
+
+
+class Estimate(NamedTuple):
+    """A row of a forest plot."""
+
+    label: str
+    value: float | None
+    interval: Interval | None
+    cells: Sequence[str] = ()
+    note: str = ""
+    pooled: bool = False  # Drawn as a diamond.
+    verdict: str = ""
+    link: str = ""  # The id of a part of the page.
+    bar: float | None = None  # The threshold that applies to it.
+
+
+class Forest(NamedTuple):
+    title: str
+    caption: str
+    columns: Sequence[str]  # Over the labels, each of the cells, and the estimate.
+    rows: Sequence[Estimate]
+    scale: Literal["difference", "rate"] = "difference"
+    bar_name: str = ""
+
+    @property
+    def ticks(self) -> list[float]:
+        if self.scale == "rate":
+            return [0, 0.25, 0.5, 0.75, 1]
+        shown = [n for row in self.rows for n in (row.value, row.bar, *(row.interval or ())) if n is not None]
+        low, high = min([-0.01, *shown]), max([0.01, *shown])
+        step = 0.5 if high - low > 1 else 0.25 if high - low > 0.5 else 0.1
+        return [n * step for n in range(math.floor(low / step), math.ceil(high / step) + 1)]
+
+    def figure(self, value: float) -> str:
+        return format(value, ".0%" if self.scale == "rate" else "+.2f")
+
+
+class Bar(NamedTuple):
+    arm: str
+    share: float  # Of the longest.
+    text: str
+
+
+class Comparison(NamedTuple):
+    """One figure, arm by arm."""
+
+    label: str
+    change: str
+    bars: Sequence[Bar]
+
+
+class Panel(NamedTuple):
+    section: Section
+    facts: Sequence[str]
+    tiles: Sequence[Tile]
+    forests: Sequence[Forest]
+    comparisons: Sequence[Comparison] = ()
+    history: Forest | None = None
+
+
+class Passage(Record, frozen=True, kw_only=True):
+    heading: str
+    text: str
+    is_diff: bool = False
+
+
+class Mark(Record, frozen=True, kw_only=True):
+    """What one grader found."""
+
+    grader: str
+    status: str
+    notes: Sequence[str]
+    evidence: str
+
+
+class Step(Record, frozen=True, kw_only=True, array_like=True):
+    at: str
+    action: str
+    tool: str
+    summary: str
+    failed: bool
+    skills: str
+
+
+class Side(Record, frozen=True, kw_only=True):
+    """One trial, as one column of a row."""
+
+    arm: str
+    status: Literal["pass", "fail", "error", "none"]
+    label: str
+    why: str = ""
+    facts: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    marks: Sequence[Mark] = ()
+    steps: Sequence[Step] = ()
+    passages: Sequence[Passage] = ()
+
+
+class Row(Record, frozen=True, kw_only=True):
+    """The trials of one case in one round."""
+
+    group: str = ""
+    case: str
+    round: int | None
+    filters: Sequence[str]  # The names of those that keep it.
+    given: Sequence[Passage] = ()
+    sides: Sequence[Side]
+
+
+class Page(NamedTuple):
+    summary: Summary
+    overview: Forest | None
+    panels: Sequence[Panel]
+    filters: Sequence[str]
+    rows: Sequence[Row]
+    missing: str = ""  # Why there are no rows.

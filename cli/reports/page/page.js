@@ -1,0 +1,107 @@
+"use strict";
+// Filters the rows, and fills one in when it is opened. Text enters the page as text nodes only.
+
+const form = document.getElementById("filters");
+const list = document.getElementById("rows");
+const elements = [...list.children];
+const rows = JSON.parse(document.getElementById("data").textContent);
+const searchable = new Map();
+
+function make(tag, className, ...children) {
+  const element = document.createElement(tag);
+  if (className) element.className = className;
+  element.append(...children.filter(Boolean));
+  return element;
+}
+
+function diffClass(line) {
+  if (/^(\+\+\+|---) (a\/|b\/|\/dev\/null)/.test(line)) return "file";
+  return { "+": "added", "-": "removed", "@": "hunk" }[line[0]];
+}
+
+function passage({ heading, text, is_diff }) {
+  const body = make("pre", is_diff ? "diff" : "");
+  if (is_diff) text.split("\n").forEach((line) => body.append(make("span", diffClass(line), line + "\n")));
+  else body.append(text || make("i", "", "empty"));
+  return make("div", "", make("h4", "", heading), body);
+}
+
+function mark({ grader, status, notes, evidence }) {
+  const chip = make("span", `chip ${status}`, status === "error" ? "no grade" : status);
+  return make("li", "", chip, " ", make("b", "", grader), " ", make("small", "", notes.join(", ")),
+    evidence && make("pre", "", evidence));
+}
+
+function step([at, action, tool, summary, failed, skills]) {
+  const what = make("div", "", make("b", "", tool), " ", failed && make("span", "chip fail", "failed"), " ",
+    skills && make("span", "chip loads", `loads ${skills}`), " ", make("code", "", summary));
+  return make("li", "", make("small", "", at), make("span", `action ${action}`, action), what);
+}
+
+function titledList(heading, tag, className, items) {
+  return items.length > 0 && make("div", "", make("h4", "", heading), make(tag, className, ...items));
+}
+
+function side({ arm, status, label, facts, notes, marks, steps, passages }) {
+  return make("article", "side",
+    make("h3", "", arm, " ", make("span", `chip ${status}`, label)),
+    make("ul", "facts", ...facts.map((fact) => make("li", "", fact))),
+    ...notes.map((note) => make("p", "note", note)),
+    ...passages.slice(0, 1).map(passage),
+    titledList("Graders", "ul", "marks", marks.map(mark)),
+    titledList("Timeline", "ol", "timeline", steps.map(step)),
+    ...passages.slice(1).map(passage));
+}
+
+function fill(element) {
+  if (element.children.length > 1) return;
+  const row = rows[elements.indexOf(element)];
+  element.append(make("div", "opened", ...row.given.map(passage), make("div", "sides", ...row.sides.map(side))));
+}
+
+function textOf(row) {
+  const values = (part) => (part && typeof part === "object" ? Object.values(part).map(values).join("\n") : part || "");
+  if (!searchable.has(row)) searchable.set(row, values([row.group, row.case, row.given, row.sides]).toLowerCase());
+  return searchable.get(row);
+}
+
+function applyFilters() {
+  const filter = form.elements.filter.value;
+  const words = form.elements.words.value.toLowerCase().split(/\s+/).filter(Boolean);
+  let shown = 0;
+  rows.forEach((row, number) => {
+    const kept = (!filter || row.filters.includes(filter)) && words.every((word) => textOf(row).includes(word));
+    elements[number].hidden = !kept;
+    shown += kept;
+  });
+  document.getElementById("shown").textContent = `${shown} of ${rows.length} shown. ↑ and ↓ move, Enter opens.`;
+}
+
+function moveFocus(event) {
+  const direction = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1 }[event.key];
+  if (!direction || event.target.tagName !== "SUMMARY" || event.ctrlKey || event.metaKey || event.altKey) return;
+  const visible = elements.filter((element) => !element.hidden);
+  const next = visible[visible.indexOf(event.target.parentElement) + direction];
+  if (!next) return;
+  event.preventDefault();
+  next.firstElementChild.focus();
+}
+
+function openLinked() {
+  const linked = elements.find((element) => `#${element.id}` === location.hash);
+  if (linked) linked.open = true;
+}
+
+list.addEventListener("toggle", (event) => fill(event.target), true);
+list.addEventListener("keydown", moveFocus);
+form.addEventListener("input", applyFilters);
+form.addEventListener("submit", (event) => event.preventDefault());
+document.addEventListener("keydown", (event) => {
+  if (event.key !== "/" || event.target === form.elements.words) return;
+  event.preventDefault();
+  form.elements.words.focus();
+});
+addEventListener("hashchange", openLinked);
+addEventListener("pageshow", applyFilters); // A browser may have restored the form.
+form.hidden = false;
+openLinked();

@@ -1,0 +1,187 @@
+"""The figures and plots of a skill eval. No I/O."""
+
+from collections.abc import Callable, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from cli.evals.plan import BASE, WITH, WITHOUT
+from cli.reports import text
+from cli.reports.model import ArmReport, Interval, Result
+from cli.reports.page.model import Bar, Comparison, Estimate, Forest, Panel, Tile
+from cli.reports.page.render import utc
+from cli.reports.summary import section_of
+from cli.statistics import Z95, Moments, difference, wilson
+from cli.terminal import duration, money, plural
+
+
+class Dated(NamedTuple):
+    suite_run_id: str
+    started_at: float
+    result: Result
+
+
+_FIGURES: dict[str, tuple[Callable[[ArmReport], float | None], Callable[[float], str]]] = {
+    "Cost": (lambda arm: arm.cost_usd.mean, money),
+    "Tokens": (lambda arm: arm.tokens.mean, "{:,.0f}".format),
+    "Turns": (lambda arm: arm.turns.mean, "{:.1f}".format),
+    "Time": (lambda arm: arm.wall_seconds.mean, duration),
+}
+_BAR_NAMES = {WITHOUT: "min_delta", BASE: "max_regression"}
+
+
+def panel_of(result: Result, max_regression: float | None, history: Sequence[Dated]) -> Panel:
+    """`history` starts with this result, and goes back in time."""
+    facts = [f"{result.gate} gate", f"adapter {result.adapter}", f"{result.repo}/{result.skill}"]
+    facts.append(f"version {result.skill_version[:8]}")
+    if result.base_version:
+        facts.append(f"base {result.base_version[:8]}")
+    forests = [_by_case(result, BASE, _bar(result, max_regression))] if _other(result) == BASE else []
+    if result.delta is not None or not forests:
+        forests.append(_by_case(result, WITHOUT, result.min_delta))
+    return Panel(
+        section=section_of(result),
+        facts=facts,
+        tiles=_tiles(result),
+        forests=forests,
+        comparisons=[found for label in _FIGURES if (found := _comparison(result, label))],
+        history=_history(history) if len(history) > 1 else None,
+    )
+
+
+def overview(results: Sequence[Result], max_regressions: Sequence[float | None]) -> Forest:
+    rows = [
+        Estimate(
+            text.title(result),
+            *_effect(result, _other(result)),
+            cells=_pass_cells(result),
+            note="against its base" if _other(result) == BASE else "",
+            pooled=True,
+            verdict=result.verdict,
+            link=f"result-{number}",
+            bar=_bar(result, limit),
+        )
+        for number, (result, limit) in enumerate(zip(results, max_regressions, strict=True), 1)
+    ]
+    caption = "The change in mean score, with its 95% interval. The dashed line is the gate's threshold."
+    return Forest("All results", caption, ("skill and target", WITH, "against", "delta"), rows)
+
+
+def _other(result: Result) -> str:
+    """The arm that the gate compares with."""
+    return BASE if result.gate == "regression" else WITHOUT
+
+
+def _bar(result: Result, max_regression: float | None) -> float | None:
+    if _other(result) == WITHOUT:
+        return result.min_delta
+    return None if max_regression is None else -max_regression
+
+
+def _arms(result: Result, name: str) -> list[ArmReport]:
+    return [arms[name] for case in result.cases if name in (arms := case.arms())]
+
+
+def _passes(arms: Sequence[ArmReport]) -> tuple[int, int]:
+    return sum(arm.passed for arm in arms), sum(arm.trials for arm in arms)
+
+
+def _fraction(arms: Sequence[ArmReport]) -> str:
+    return "{}/{}".format(*_passes(arms))
+
+
+def _pass_cells(result: Result) -> list[str]:
+    return [_fraction(_arms(result, name)) for name in (WITH, _other(result))]
+
+
+def _effect(result: Result, other: str) -> tuple[float | None, Interval | None]:
+    if other == WITHOUT:
+        return result.delta, result.delta_ci
+    return _gap(_arms(result, WITH), _arms(result, other))
+
+
+def _gap(tested: Sequence[ArmReport], others: Sequence[ArmReport]) -> tuple[float | None, Interval | None]:
+    """With the gate's cautious standard error, so that arms with no spread do not look certain."""
+
+    def scores(arm: ArmReport) -> Moments:
+        return Moments(arm.trials, arm.score_mean or 0.0, (arm.score_sd or 0.0) ** 2 * (arm.trials - 1))
+
+    if not others or not all(arm.trials for arm in (*tested, *others)):
+        return None, None
+    gap = difference([(scores(first), scores(second)) for first, second in zip(tested, others, strict=True)])
+    reach = Z95 * gap.cautious_se
+    return round(gap.mean, 12) + 0.0, (max(-1.0, gap.mean - reach), min(1.0, gap.mean + reach))
+
+
+def _by_case(result: Result, other: str, bar: float | None) -> Forest:
+    rows = []
+    for case, tested, against in zip(result.cases, _arms(result, WITH), _arms(result, other), strict=True):
+        cells = _fraction([tested]), _fraction([against])
+        rows.append(Estimate(case.case, *_gap([tested], [against]), cells, case.flag or "", bar=bar))
+    totals = [_fraction(_arms(result, name)) for name in (WITH, other)]
+    rows.append(Estimate("These cases", *_effect(result, other), totals, pooled=True, bar=bar))
+    if other == WITHOUT and result.clustered_ci:
+        rows.append(Estimate("Cases like them", result.delta, result.clustered_ci, ("", ""), pooled=True, bar=bar))
+    if other == BASE:
+        title, caption = "Change by case", "The mean score of this version less that of its base"
+    else:
+        title, caption = "Delta by case", "The mean score with the skill less that without it"
+    columns = ("case", WITH, other, "change" if other == BASE else "delta")
+    return Forest(title, f"{caption}, with its 95% interval.", columns, rows, bar_name=_BAR_NAMES[other])
+
+
+def _tiles(result: Result) -> list[Tile]:
+    other = _other(result)
+    value, interval = _effect(result, other)
+    tiles = [
+        Tile(
+            "Change against the base" if other == BASE else "Delta in mean score",
+            "unknown" if value is None else f"{value:+.2f}",
+            f"95% interval {interval[0]:+.2f} to {interval[1]:+.2f}" if interval else "too few trials",
+        )
+    ]
+    labels = {WITH: "this version", BASE: "the base"} if other == BASE else {WITH: "the skill"}
+    for name in (WITH, other):
+        passed, trials = _passes(_arms(result, name))
+        label = f"Passed with {labels[name]}" if name in labels else "Passed without it"
+        if span := wilson(passed, trials):
+            tiles.append(Tile(label, f"{passed / trials:.0%}", f"{passed} of {trials}; {span[0]:.0%} to {span[1]:.0%}"))
+    if result.load_rate is not None:
+        tiles.append(Tile("Skill loaded", f"{result.load_rate:.0%}", "of the trials that had it"))
+    spent = [plural(result.rounds, "round")] + [f"{result.reused} more reused"] * bool(result.reused)
+    spent += [f"{result.errors} in error"] * bool(result.errors)
+    return [*tiles, Tile("Agent runs", f"{result.runs:,}", ", ".join(spent))]
+
+
+def _comparison(result: Result, label: str) -> Comparison | None:
+    """Over the cases that have the figure in every arm, so that the arms are alike in all else."""
+    read, write = _FIGURES[label]
+    by_case = [{name: read(arm) for name, arm in case.arms().items()} for case in result.cases]
+    known = [figures for figures in by_case if None not in figures.values()]
+    if not known:
+        return None
+    means = {name: fmean(figures[name] or 0.0 for figures in known) for name in known[0]}
+    longest, against = max(means.values()), means[_other(result)]
+    change = f"{means[WITH] / against - 1:+.0%}" if against else ""
+    bars = [Bar(name, mean / longest if longest else 0.0, write(mean)) for name, mean in means.items()]
+    return Comparison(label, "same" if change in ("+0%", "-0%") else change, bars)
+
+
+def _history(history: Sequence[Dated]) -> Forest:
+    rows = []
+    for age, (suite_run_id, started_at, result) in enumerate(history):
+        base = f"against its base {(result.base_version or '')[:8]}" if _other(result) == BASE else ""
+        run = f"run {suite_run_id[:8]}" if age else "this run"
+        model = result.model if result.model != history[0].result.model else ""
+        rows.append(
+            Estimate(
+                f"version {result.skill_version[:8]}",
+                *_effect(result, _other(result)),
+                cells=_pass_cells(result),
+                note=", ".join(filter(None, (utc(started_at), run, model, base))),
+                pooled=not age,
+                verdict=result.verdict,
+                bar=None if base else result.min_delta,
+            )
+        )
+    caption = "This skill on this target, newest first. Its cases may have changed in between."
+    return Forest("History", caption, ("version", WITH, "against", "delta"), rows, bar_name=_BAR_NAMES[WITHOUT])

@@ -1,0 +1,101 @@
+"""The page of a skill eval: its report, with the trials and the history that the store holds."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from cli import daemon
+from cli.evals.plan import WITH, Plan, Planned
+from cli.evals.tally import Tally
+from cli.reports import text
+from cli.reports.model import Report, Result
+from cli.reports.page.model import Page, Passage, Row, Side
+from cli.reports.page.skill_charts import Dated, overview, panel_of
+from cli.reports.page.trials import cut, room_for, side_of, with_details
+from cli.reports.summary import summarise
+from cli.terminal import one_line
+from protocol.messages.history import GetSuiteRun
+from protocol.messages.reports import GetPastResults
+from protocol.records import Trial
+
+HISTORY_LENGTH = 12
+FAILURES, FAILED_WITH, DIFFER, ERRORS = FILTERS = ("Failures", "Failed with the skill", "Arms differ", "Errors")
+
+
+def skill_page(state: Path, report: Report) -> Page:
+    stored = daemon.ask(GetSuiteRun(report.suite_run_id), state)
+    plan = msgspec.json.decode(stored.plan, type=Plan)
+    past = [
+        Dated(found.suite_run_id, found.started_at, msgspec.json.decode(found.result, type=Result))
+        for found in daemon.ask(GetPastResults(report.suite_run_id, HISTORY_LENGTH), state)
+    ]
+    by_measurement = defaultdict(list)
+    for trial in stored.trials:
+        by_measurement[trial.measurement].append(trial)
+    rows, room = [], room_for(len(stored.trials))
+    for number, (result, planned) in enumerate(zip(report.results, plan.measurements, strict=True)):
+        group = text.title(result) if len(report.results) > 1 else ""
+        rows += _rows(state, group, planned, by_measurement[number], room)
+    limits = [planned.rule.max_regression for planned in plan.measurements]
+    return bare_skill_page(report, limits, past)._replace(rows=rows)
+
+
+def bare_skill_page(report: Report, max_regressions: Sequence[float | None] = (), past: Sequence[Dated] = ()) -> Page:
+    """All that needs no daemon."""
+    limits = max_regressions or [None] * len(report.results)
+    panels = []
+    for result, limit in zip(report.results, limits, strict=True):
+        earlier = [dated for dated in past if _subject(dated.result) == _subject(result)]
+        panels.append(panel_of(result, limit, [Dated(report.suite_run_id, report.started_at, result), *earlier]))
+    return Page(summarise(report), overview(report.results, limits) if len(panels) > 1 else None, panels, FILTERS, ())
+
+
+def _subject(result: Result) -> tuple[str, str, str]:
+    return result.repo, result.skill, result.target
+
+
+def _rows(state: Path, group: str, planned: Planned, trials: Sequence[Trial], room: int) -> list[Row]:
+    tally = Tally(planned, trials)
+    counted = {trial.run_id for trial in tally.counted()}
+    errors = defaultdict(list)
+    for trial in trials:
+        if trial.score is None:
+            errors[trial.case, trial.arm, trial.trial].append(trial)
+    sides: dict[tuple[str, int], dict[str, Side]] = defaultdict(dict)
+    retried = set()
+    for trial, detail in with_details(state, list(tally.latest.values())):
+        notes = [
+            f"Attempt {lost.attempt} (run {lost.run_id[:8]}) ended in an error: {lost.reason}"
+            for lost in errors[trial.case, trial.arm, trial.trial]
+            if lost.run_id != trial.run_id
+        ]
+        if notes:
+            retried.add((trial.case, trial.trial))
+        if trial.score is not None and trial.run_id not in counted:
+            notes.append("Not counted: the verdict was reached before this round.")
+        sides[trial.case, trial.trial][trial.arm] = side_of(trial, detail, room, notes)
+    prompts = {case.name: getattr(case, "prompt", "") for case in planned.cases}
+    return [
+        Row(
+            group=one_line(group, 500),
+            case=one_line(case, 500),
+            round=number,
+            filters=_filters(by_arm, retried=(case, number) in retried),
+            given=[Passage(heading="Prompt", text=cut(prompts[case], room))] if prompts[case] else (),
+            sides=[by_arm.get(arm) or Side(arm=arm, status="none", label="not run") for arm in planned.arms],
+        )
+        for (case, number), by_arm in sorted(sides.items())
+    ]
+
+
+def _filters(by_arm: dict[str, Side], *, retried: bool) -> list[str]:
+    statuses = {side.status for side in by_arm.values()}
+    keeps = {
+        FAILURES: statuses != {"pass"},
+        FAILED_WITH: WITH in by_arm and by_arm[WITH].status == "fail",
+        DIFFER: statuses >= {"pass", "fail"},
+        ERRORS: retried or "error" in statuses,
+    }
+    return [name for name, kept in keeps.items() if kept]

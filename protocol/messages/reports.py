@@ -1,0 +1,23 @@
+"""Requests for what a report shows beyond its own suite run's rows."""
+
+from protocol.messages import StoreRequest
+from protocol.records import Detail, Record
+
+
+class GetDetails(StoreRequest[dict[str, Detail]], frozen=True):
+    """By run id. Those that have expired are left out."""
+
+    run_ids: tuple[str, ...]
+
+
+class PastResult(Record, frozen=True, kw_only=True):
+    suite_run_id: str
+    started_at: float
+    result: bytes  # One of the `results` in that suite run's report.
+
+
+class GetPastResults(StoreRequest[list[PastResult]], frozen=True):
+    """For each skill and target in this suite run's plan, its last `limit` results from before, newest first."""
+
+    suite_run_id: str
+    limit: int
