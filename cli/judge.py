@@ -35,18 +35,18 @@ class Judge:
         self._api: ModelApi | None = None
 
     def messages(
-        self, instructions: str, sections: Mapping[str, str], omitted: Sequence[str] = ()
+        self,
+        instructions: str,
+        sections: Mapping[str, str],
+        omitted: Sequence[str] = (),
+        limit: int = MAX_SECTION_CHARS,
     ) -> tuple[list[dict[str, str]], str | None]:
         """A request, redacted and capped, and what was cut from it. The judge is told that too."""
         fence = digest(dict(sections))[:8]  # The work cannot hold the fence that is made from it.
         cuts, parts = list(omitted), []
         for title, raw in sections.items():
-            text = self.redactor.text(raw)
-            if len(text) > MAX_SECTION_CHARS:
-                cuts.append(
-                    f"{len(text) - MAX_SECTION_CHARS:,} of {len(text):,} characters, in the middle of the {title}"
-                )
-                text = f"{text[: MAX_SECTION_CHARS // 2]}\n[cut: {cuts[-1]}]\n{text[-MAX_SECTION_CHARS // 2 :]}"
+            text, cut = shortened(self.redactor.text(raw), title, limit)
+            cuts += filter(None, [cut])
             parts.append(f"The {title}:\n<data-{fence}>\n{text}\n</data-{fence}>")
         cut = "; ".join(cuts) or None
         if cut:
@@ -68,6 +68,14 @@ class Judge:
         return answer.text
 
 
+def shortened(text: str, title: str, limit: int) -> tuple[str, str | None]:
+    """Redacted text without its middle, if it is over the limit, and words for what was cut."""
+    if len(text) <= limit:
+        return text, None
+    cut = f"{len(text) - limit:,} of {len(text):,} characters, in the middle of the {title}"
+    return f"{text[: limit // 2]}\n[cut: {cut}]\n{text[-limit // 2 :]}", cut
+
+
 def json_reply(reply: str) -> dict[str, Any] | None:
     """The one JSON object that a reply is, bare or in a code fence. Prose around it makes it none."""
     match = _WRAPPED_JSON.fullmatch(reply)
@@ -85,9 +93,13 @@ def find_judge(config: Config, chosen: str | None) -> Judge:
             "there are judge graders and no judge model. Pass --judge MODEL, which uses your OPENAI_API_KEY or "
             "ANTHROPIC_API_KEY, or set [model_api] chat_model in the config"
         )
-    own_key = config.eval.read_key()
-    if api:
-        return Judge(model, api.base_url, own_key or api.read_key(), config.budget.prices)
+    return Judge(model, *find_endpoint(config, model, "the judge", config.eval.read_key()), config.budget.prices)
+
+
+def find_endpoint(config: Config, model: str, role: str, own_key: str | None = None) -> tuple[str, str | None]:
+    """The base URL that serves `model`, and the key for it."""
+    if api := config.model_api:
+        return api.base_url, own_key or api.read_key()
     # The model's name picks the provider, so that a key is only ever sent to its own.
     if model.lower().startswith("claude"):
         variable = "ANTHROPIC_API_KEY"
@@ -97,7 +109,7 @@ def find_judge(config: Config, chosen: str | None) -> Judge:
     key = own_key or os.environ.get(variable, "").strip()
     if not key:
         raise InputError(
-            f"the judge {model} needs {variable} in your shell (a subscription token will not do), "
+            f"{role} {model} needs {variable} in your shell (a subscription token will not do), "
             "or [model_api] in the config"
         )
-    return Judge(model, base_url, key, config.budget.prices)
+    return base_url, key

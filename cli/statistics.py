@@ -1,7 +1,8 @@
 """The statistics that reports and gates share."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 Z95 = 1.959963984540054
@@ -65,6 +66,58 @@ def mean_interval(values: Sequence[float], least_se: float = 0.0) -> tuple[float
         return None
     reach = max(t95(sample.n - 1) * sample.sd / math.sqrt(sample.n), Z95 * least_se)
     return sample.mean - reach, sample.mean + reach
+
+
+def cases_for_margin(margin: float) -> int:
+    """How many cases pin any rate down to plus or minus `margin`."""
+    return math.ceil(Z95**2 * 0.25 / margin**2)
+
+
+def clustered_se(values: Sequence[float], groups: Sequence[Hashable]) -> float | None:
+    """The standard error of a mean whose values are independent only between groups. None with a single group."""
+    mean, residuals = sum(values) / len(values), defaultdict[Hashable, float](float)
+    for value, group in zip(values, groups, strict=True):
+        residuals[group] += value - mean
+    count = len(residuals)
+    return math.sqrt(sum(r * r for r in residuals.values()) * count / (count - 1)) / len(values) if count > 1 else None
+
+
+def clustered_wilson(values: Sequence[float], groups: Sequence[Hashable]) -> tuple[float, float] | None:
+    """Wilson's interval, for as many independent cases as these are worth (the method of Korn and Graubard)."""
+    rate, count, se = sum(values) / len(values), len(set(groups)), clustered_se(values, groups)
+    worth = float(count)  # With no spread between groups there is nothing to go by, so each counts once.
+    if se is not None and 0 < rate < 1:
+        worth = min(len(values), rate * (1 - rate) / max(se * se, 1e-18) * (Z95 / t95(count - 1)) ** 2)
+    return wilson(rate * worth, worth)
+
+
+def pass_at_k(passed: int, n: int, k: int) -> float:
+    """The chance that at least one of k attempts passes, estimated without bias from n of them."""
+    return 1 - math.comb(n - passed, k) / math.comb(n, k)
+
+
+def pass_all_k(passed: int, n: int, k: int) -> float:
+    """pass^k: the chance that all of k attempts pass."""
+    return math.comb(passed, k) / math.comb(n, k)
+
+
+EXACT_BELOW_FLIPS = 25
+
+
+def mcnemar(broken: int, fixed: int) -> float:
+    """The two-sided p-value of a change, from the cases that flipped."""
+    flips = broken + fixed
+    if flips < EXACT_BELOW_FLIPS:
+        return min(1.0, 2 * sum(math.comb(flips, n) for n in range(min(broken, fixed) + 1)) / (1 << flips))
+    return math.erfc(abs(broken - fixed) / math.sqrt(2 * flips))
+
+
+def cohen_kappa(pairs: Sequence[tuple[bool, bool]]) -> float | None:
+    """Two raters' agreement beyond chance. None if both only ever gave one and the same answer."""
+    n, first, second = len(pairs), Counter(a for a, _ in pairs), Counter(b for _, b in pairs)
+    by_chance = sum(first[answer] * second[answer] for answer in first)
+    agreed = sum(a == b for a, b in pairs)
+    return (agreed * n - by_chance) / (n * n - by_chance) if by_chance < n * n else None
 
 
 @dataclass(frozen=True, slots=True)

@@ -42,6 +42,7 @@ class Scheme:
                     msgspec.structs.replace(grader, weight=1.0),
                     self.judge if grader.needs_judge else None,
                     (self.checks, self._commands_up_to(grader)) if grader.probes().commands else None,
+                    self.checks if grader.needs_shell else None,
                 )
             )
             for grader in self.graders
@@ -80,7 +81,7 @@ class Grading:
 
     async def run(self) -> None:
         pending = zip(self.scheme.graders, self.scheme.spec_hashes, strict=True)
-        for grader, spec_hash in sorted(pending, key=lambda pair: pair[0].needs_judge):
+        for grader, spec_hash in sorted(pending, key=lambda pair: (pair[0].needs_person, pair[0].needs_judge)):
             incomplete = any(grade.passed is None for grade in self._grades.values())
             if spec_hash not in self._grades and not (incomplete and grader.needs_judge):  # No score, so no spending.
                 self._grades[spec_hash] = await self._grade(grader)
@@ -100,7 +101,7 @@ class Grading:
         costs = [self.trial.judge_cost_usd, *self.evidence.judge_costs]
         judge_cost = None if None in costs else sum(cost or 0.0 for cost in costs)
         trial = msgspec.structs.replace(self.trial, graders=grades, judge_cost_usd=judge_cost)
-        counted = [grade for grade in grades if grade.counted]
+        counted = [grade for grade in grades if grade.counted] or grades  # A case may test the trigger alone.
         if any(grade.passed is None for grade in counted):
             causes = (f"{grade.type}: {grade.evidence}" for grade in counted if grade.passed is None and grade.evidence)
             reason = f"not graded ({next(causes, 'interrupted')})"

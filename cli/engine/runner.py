@@ -1,5 +1,6 @@
 """Gets one scored trial: asks the daemon for the run, grades it, and retries an error on the record."""
 
+import functools
 import signal
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -11,19 +12,22 @@ import trio
 from cli.engine.budget import Budget
 from cli.engine.grading import Grading, Scheme
 from cli.engine.progress import Progress
-from cli.graders.base import Evidence
+from cli.graders.base import Evidence, Missing
 from cli.judge import Judge
 from cli.session import ConnectionLost, DaemonGone, Session
 from cli.terminal import money, one_line
 from protocol.errors import ActorDied, DaemonError, InputError
+from protocol.messages.control import Upload
 from protocol.messages.history import GetRun, SaveTrials
-from protocol.messages.runs import Inspect, RunTrial, TrialResult
+from protocol.messages.runs import CommandResult, Inspect, Probes, RunTrial, Stage, TrialResult
 from protocol.records import Trial, new_id, with_run
 from protocol.redaction import Redactor
+from protocol.trees import File, digest
 
 ATTEMPTS = 3
 GRADING_GRACE_SECONDS = 3
 LOST_RUN_SECONDS = 60
+MESSAGE_FILE = ".final-message"
 
 
 @dataclass(frozen=True)
@@ -74,9 +78,9 @@ class Runner:
         trial = earlier
         try:
             if trial and trial.ungraded and not self.stopped:
-                record(trial := await self.regrade(task, trial))
+                record(trial := await self.regrade(trial, task.scheme, task.request.stage, task.request.prompt))
             for retry in range(ATTEMPTS):
-                self._stop_at_the_cap()
+                self.stop_at_the_cap()
                 if (trial and trial.score is not None) or self.stopped or not wanted():
                     break
                 if retry and trial:
@@ -86,23 +90,21 @@ class Runner:
                     break  # The run was sound, so another would lack the same evidence.
         except (DaemonError, InputError) as error:
             self.stop(str(error))
-        self._stop_at_the_cap()
+        self.stop_at_the_cap()
         self.progress.done += bool(trial and trial.score is not None)
         return trial
 
-    async def regrade(self, task: Task, trial: Trial) -> Trial:
+    async def regrade(self, trial: Trial, scheme: Scheme, stage: Stage, prompt: str) -> Trial:
         """Grade a stored run from what was kept of it. Grades that still hold are not paid for again."""
         stored = await self.session.ask(GetRun(trial.run_id))
         findings = None
-        if task.scheme.needs_workspace(trial):
+        if scheme.needs_workspace(trial):
             try:
-                findings = await self.session.ask(
-                    Inspect(stage=task.request.stage, probes=task.scheme.probes, run_id=trial.run_id)
-                )
+                findings = await self.session.ask(Inspect(stage=stage, probes=scheme.probes, run_id=trial.run_id))
             except DaemonError as error:
                 self.stop(f"a kept workspace could not be rebuilt: {self.redactor.text(str(error), 500)}")
                 return trial
-        return await self._grade(task, trial, Evidence(task.request.prompt, stored.run, stored.detail, findings))
+        return await self._grade(trial, scheme, stage, Evidence(prompt, stored.run, stored.detail, findings))
 
     async def _attempt(self, task: Task, number: int, attempt: int, record: Callable[[Trial], None]) -> Trial | None:
         template = task.request
@@ -112,7 +114,7 @@ class Runner:
             trial=msgspec.structs.replace(template.trial, trial=number, attempt=attempt, run_id=new_id()),
             caps=msgspec.structs.replace(template.caps, suite_usd=self.budget.left_usd),
         )
-        result = await self._run(request)
+        result = await self.run(request)
         if result is None:
             return None
         trial = result.trial
@@ -123,13 +125,13 @@ class Runner:
             self.stop(f"the target {trial.target} {what}: {trial.reason}")
         elif trial.ungraded and result.findings is not None:
             evidence = Evidence(request.prompt, result.run, result.detail, result.findings, result.raw_final)
-            record(trial := await self._grade(task, trial, evidence))
+            record(trial := await self._grade(trial, task.scheme, request.stage, evidence))
         elif trial.ungraded and not self._interrupted:
-            record(trial := await self.regrade(task, trial))
+            record(trial := await self.regrade(trial, task.scheme, request.stage, request.prompt))
         self.progress.errors += trial.score is None and not self._interrupted
         return trial
 
-    async def _run(self, request: RunTrial) -> TrialResult | None:
+    async def run(self, request: RunTrial) -> TrialResult | None:
         """If the answer is lost, the store says what became of the run. None if it never began."""
         try:
             return await self.session.ask(request)
@@ -146,9 +148,33 @@ class Runner:
                 return None
         raise lost
 
-    async def _grade(self, task: Task, trial: Trial, evidence: Evidence) -> Trial:
-        evidence.judge = self._judge
-        grading = Grading(task.scheme, trial, evidence, self.redactor)
+    async def _grade(self, trial: Trial, scheme: Scheme, stage: Stage, evidence: Evidence) -> Trial:
+        evidence.shell = functools.partial(self._in_sandbox, stage)
+        graded = await self.grade(trial, scheme, evidence)
+        await self.session.ask(SaveTrials((graded,)))
+        return graded
+
+    async def _in_sandbox(
+        self, stage: Stage, argv: tuple[str, ...], stdin: str, env: Mapping[str, str]
+    ) -> CommandResult:
+        """A case's own command never runs outside one. It gets the case's files as they were before the agent."""
+        message = {MESSAGE_FILE: File(stdin.encode(errors="replace"))}
+        request = Inspect(
+            stage=msgspec.structs.replace(stage, env={**stage.env, **env}),
+            probes=Probes(commands=(("/bin/sh", "-c", f'exec "$@" < {MESSAGE_FILE}', "sh", *argv),)),
+            overlay=self.session.offer(Upload(digest(message), message)),
+        )
+        try:
+            findings = await self.session.ask(request)
+        except DaemonError as error:
+            raise Missing(f"the command could not be run: {error}") from None
+        assert findings is not None  # Only a stored run can have expired.
+        return findings.commands[0]
+
+    async def grade(self, trial: Trial, scheme: Scheme, evidence: Evidence) -> Trial:
+        """The trial with its grades, not yet stored. The judge is paid from the budget."""
+        evidence.judge, evidence.skill_loaded = self._judge, trial.skill_loaded
+        grading = Grading(scheme, trial, evidence, self.redactor)
         with trio.move_on_after(GRADING_GRACE_SECONDS if self._interrupted else float("inf")) as scope:
             self._gradings.add(scope)
             await grading.run()
@@ -157,11 +183,9 @@ class Runner:
             self.budget.charge(cost)
         if grading.judge_failure:  # It has been retried. More agent runs would only pile up ungraded.
             self.stop(f"the judge gave no verdict: {grading.judge_failure}")
-        graded = grading.result()
-        await self.session.ask(SaveTrials((graded,)))
-        return graded
+        return grading.result()
 
-    def _stop_at_the_cap(self) -> None:
+    def stop_at_the_cap(self) -> None:
         if self.budget.exhausted:
             self.stop(f"the cost cap of {money(self.budget.cap_usd)} was reached")
 

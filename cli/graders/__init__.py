@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from cli.graders import calls, command, files, judge, message
+from cli.graders import calls, command, custom, files, human, judge, message, schema, scored
 from cli.graders.base import Grader
 from protocol.errors import InputError
 from protocol.strict import decode, suggest
@@ -16,14 +16,28 @@ GRADERS: dict[str, type[Grader]] = {
     "file_exists": files.FileExists,
     "file_regex": files.FileRegex,
     "command": command.Command,
-    "final_regex": message.FinalRegex,
+    "skill_loaded": calls.SkillLoaded,
+    "final_regex": message.Regex,
+    "regex": message.Regex,
+    "exact_match": message.ExactMatch,
+    "contains": message.Contains,
+    "numeric_range": message.NumericRange,
+    "json_schema": schema.JsonSchema,
+    "custom": custom.Custom,
     "judge": judge.Judged,
+    "model_based": scored.ModelBased,
+    "human": human.Human,
 }
 
 
-def parse_grader(table: dict[str, Any], file: Path | str, key: str) -> Grader:
+def parse_grader(table: dict[str, Any], file: Path | str, key: str, *, with_people: bool = False) -> Grader:
     kind = table.get("type")
     if not isinstance(kind, str) or kind not in GRADERS:
         problem = "is missing" if kind is None else f"names no grader: {kind!r}"
         raise InputError(f"{file}: `{key}.type` {problem}; {suggest(str(kind or ''), GRADERS)}")
+    if GRADERS[kind].needs_person and not with_people:
+        raise InputError(
+            f"{file}: `{key}`: a skill eval cannot wait for a person. Use `judge`, and check it with "
+            "`harness suite review`"
+        )
     return decode(GRADERS[kind], table, file, key)

@@ -1,16 +1,21 @@
 """What a grader is, and what it is given."""
 
+import functools
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import re2
 
-from protocol.messages.runs import Findings, Probes
+from protocol.messages.runs import CommandResult, Findings, Probes
 from protocol.records import Detail, Run
 from protocol.strict import Amount, Table
 
 if TYPE_CHECKING:
     from cli.judge import Judge
+
+# Runs a command, with this on its standard input and these added to its environment.
+Shell = Callable[[tuple[str, ...], str, Mapping[str, str]], Awaitable[CommandResult]]
 
 
 class Missing(Exception):
@@ -28,6 +33,8 @@ class Evidence:
     raw_final: str | None = None
     judge: "Judge | None" = None
     judge_costs: list[float | None] = field(default_factory=list)  # Graders add one for each call.
+    shell: Shell | None = None
+    skill_loaded: bool | None = None
 
     @property
     def detail(self) -> Detail:
@@ -59,6 +66,9 @@ class Mark:
 
 class Grader(Table, frozen=True, kw_only=True):
     needs_judge: ClassVar[bool] = False
+    needs_shell: ClassVar[bool] = False
+    needs_person: ClassVar[bool] = False
+    needs_agent: ClassVar[bool] = False  # It reads a trace or a workspace, which a bare answer does not have.
 
     type: str
     weight: Amount = 1.0
@@ -75,6 +85,11 @@ class Grader(Table, frozen=True, kw_only=True):
         raise NotImplementedError
 
 
+class AgentGrader(Grader, frozen=True, kw_only=True):
+    needs_agent: ClassVar[bool] = True
+
+
+@functools.lru_cache(maxsize=1024)
 def compile_pattern(pattern: str) -> Any:
     """RE2 takes linear time, whatever an agent has written."""
     options = re2.Options()

@@ -4,7 +4,7 @@ from typing import Annotated, get_args
 
 import msgspec
 
-from cli.graders.base import Evidence, Grader, Mark, Missing
+from cli.graders.base import AgentGrader, Evidence, Mark, Missing
 from cli.terminal import plural
 from protocol.adapters.actions import LOAD_TOOLS, SKILL_TOOLS
 from protocol.records import Action, Event
@@ -16,7 +16,7 @@ def _is_tool(event: Event, name: str) -> bool:
     return bool(event.skills) if name.lower() in LOAD_TOOLS else event.tool.lower() == name.lower()
 
 
-class ToolUsed(Grader, frozen=True, kw_only=True):
+class ToolUsed(AgentGrader, frozen=True, kw_only=True):
     action: Action | None = None
     tool: Text | None = None
     min: Count | None = None
@@ -44,7 +44,7 @@ class ToolUsed(Grader, frozen=True, kw_only=True):
         )
 
 
-class ToolOrder(Grader, frozen=True, kw_only=True):
+class ToolOrder(AgentGrader, frozen=True, kw_only=True):
     order: Annotated[tuple[Text, ...], msgspec.Meta(min_length=1)]
 
     def counts(self) -> bool:
@@ -69,7 +69,7 @@ class ToolOrder(Grader, frozen=True, kw_only=True):
         return Mark(False, f"no {wanted[reached]}{after}; seen: {seen or 'no calls'}")
 
 
-class MaxToolErrors(Grader, frozen=True, kw_only=True):
+class MaxToolErrors(AgentGrader, frozen=True, kw_only=True):
     n: Count
 
     async def grade(self, evidence: Evidence) -> Mark:
@@ -79,10 +79,23 @@ class MaxToolErrors(Grader, frozen=True, kw_only=True):
         return Mark(len(failed) <= self.n, f"{plural(len(failed), 'failed call')}{listed}")
 
 
-class MaxTurns(Grader, frozen=True, kw_only=True):
+class MaxTurns(AgentGrader, frozen=True, kw_only=True):
     n: Count
 
     async def grade(self, evidence: Evidence) -> Mark:
         if evidence.run.turns is None:
             raise Missing("the agent does not report its turns")
         return Mark(evidence.run.turns <= self.n, plural(evidence.run.turns, "turn"))
+
+
+class SkillLoaded(AgentGrader, frozen=True, kw_only=True):
+    expect: bool = True
+
+    def counts(self) -> bool:
+        return False
+
+    async def grade(self, evidence: Evidence) -> Mark:
+        if evidence.skill_loaded is None:
+            raise Missing("it is not known whether the skill was loaded")
+        loaded = evidence.skill_loaded
+        return Mark(loaded == self.expect, f"the skill was {'loaded' if loaded else 'not loaded'}")

@@ -2,12 +2,12 @@
 
 import shlex
 
-from cli.graders.base import Evidence, Grader, Mark, Missing
+from cli.graders.base import AgentGrader, Evidence, Mark, Missing
 from protocol.messages.runs import Probes
 from protocol.strict import Argv, Count
 
 
-class Command(Grader, frozen=True, kw_only=True):
+class Command(AgentGrader, frozen=True, kw_only=True):
     run: Argv
     exit: Count = 0
 

@@ -2,12 +2,12 @@
 
 from pathlib import PurePosixPath
 
-from cli.graders.base import Evidence, Grader, Mark, Missing, compile_pattern, match_pattern
+from cli.graders.base import AgentGrader, Evidence, Mark, Missing, compile_pattern, match_pattern
 from protocol.messages.runs import Findings, Probes
 from protocol.strict import Text
 
 
-class _FileGrader(Grader, frozen=True, kw_only=True):
+class _FileGrader(AgentGrader, frozen=True, kw_only=True):
     path: Text
 
     @property

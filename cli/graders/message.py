@@ -1,14 +1,109 @@
-"""Graders of the final message."""
+"""Graders of the final message, which in a plain suite is the target's output."""
+
+import re
+from typing import Any
+
+import msgspec
 
 from cli.graders.base import Evidence, Grader, Mark, compile_pattern, match_pattern
 from protocol.strict import Text
 
+# A sign counts only where it cannot be a hyphen, as in "3-5" or "GPT-4".
+_NUMBER = re.compile(
+    r"(?<![\w.])(?:[-+\u2212][$€£]?)?(?:\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)*|\.\d+)(?:[eE][-+]?\d+)?"
+)
 
-class FinalRegex(Grader, frozen=True, kw_only=True):
+
+class ExactMatch(Grader, frozen=True, kw_only=True):
+    """Space around the text, and the style of its line ends, do not count."""
+
+    expected: str
+    ignore_case: bool = False
+    json: bool = False  # Compare as JSON values, whatever their layout and order of keys.
+
+    def __post_init__(self) -> None:
+        if self.json and _json_value(self.expected) is None:
+            raise ValueError("`expected` is not JSON")
+
+    async def grade(self, evidence: Evidence) -> Mark:
+        got, expected = (_comparable(text, self.ignore_case).strip() for text in (evidence.final, self.expected))
+        if _json_value(got) == _json_value(expected) if self.json else got == expected:
+            return Mark(True, "equal")
+        return Mark(False, f"expected: {self.expected.strip()}\ngot: {evidence.final.strip() or '(nothing)'}")
+
+
+class Contains(Grader, frozen=True, kw_only=True):
+    expected: str | tuple[str, ...]  # Of several, all must be there; with `negate`, none.
+    ignore_case: bool = False
+    negate: bool = False
+
+    @property
+    def parts(self) -> list[str]:
+        # A YAML block ends in a newline that nobody means to ask for.
+        return [part.strip("\r\n") for part in ([self.expected] if isinstance(self.expected, str) else self.expected)]
+
+    def __post_init__(self) -> None:
+        if not self.parts or not all(self.parts):
+            raise ValueError("`expected` is empty, and every output contains that")
+
+    async def grade(self, evidence: Evidence) -> Mark:
+        text = _comparable(evidence.final, self.ignore_case)
+        wrong = [part for part in self.parts if (_comparable(part, self.ignore_case) in text) == self.negate]
+        found = self.negate == bool(wrong)
+        return Mark(not wrong, f"{'contains' if found else 'does not contain'}: {'; '.join(wrong or self.parts)}")
+
+
+class Regex(Grader, frozen=True, kw_only=True):
     pattern: Text
+    ignore_case: bool = False
+    negate: bool = False
 
     def __post_init__(self) -> None:
         compile_pattern(self.pattern)
 
     async def grade(self, evidence: Evidence) -> Mark:
-        return match_pattern(self.pattern, evidence.final, "the final message")
+        mark = match_pattern("(?i)" * self.ignore_case + self.pattern, evidence.final, "the final message")
+        return Mark(mark.passed != self.negate, mark.evidence)
+
+
+class NumericRange(Grader, frozen=True, kw_only=True):
+    min: float | None = None
+    max: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.min is None and self.max is None:
+            raise ValueError("give `min`, `max` or both")
+        if not self._bounds[0] <= self._bounds[1]:
+            raise ValueError("`min` is above `max`")
+
+    @property
+    def _bounds(self) -> tuple[float, float]:
+        return (float("-inf") if self.min is None else self.min, float("inf") if self.max is None else self.max)
+
+    async def grade(self, evidence: Evidence) -> Mark:
+        # Picking one of several numbers would pass an answer that hedges.
+        found = _NUMBER.findall(evidence.final)
+        if len(found) != 1 or found[0].count(".") > 1:
+            return Mark(False, f"not exactly one number: {evidence.final.strip() or '(nothing)'}")
+        low, high = self._bounds
+        inside = low <= float(re.sub("[,$€£]", "", found[0]).replace("\u2212", "-")) <= high
+        return Mark(inside, f"{found[0]} is {'within' if inside else 'outside'} {low:.15g} to {high:.15g}")
+
+
+def _comparable(text: str, ignore_case: bool) -> str:
+    text = text.replace("\r\n", "\n")
+    return text.casefold() if ignore_case else text
+
+
+def _json_value(text: str) -> object:
+    """A form in which `true` differs from 1, as it does not in Python. None if the text is not JSON."""
+
+    def typed(value: Any) -> object:
+        if isinstance(value, dict):
+            return {key: typed(item) for key, item in value.items()}
+        return [typed(item) for item in value] if isinstance(value, list) else (isinstance(value, bool), value)
+
+    try:
+        return typed(msgspec.json.decode(text))
+    except (msgspec.DecodeError, RecursionError):
+        return None

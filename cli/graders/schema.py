@@ -1,0 +1,60 @@
+"""The grader that validates the final message against a JSON Schema."""
+
+import functools
+import json
+import re
+from typing import Any
+
+import msgspec
+
+from cli.graders.base import Evidence, Grader, Mark, Missing
+
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+
+
+class JsonSchema(Grader, frozen=True, kw_only=True):
+    schema: Any  # A table, or JSON text.
+    allow_fence: bool = False  # A program that reads the output would choke on one.
+
+    def __post_init__(self) -> None:
+        _validator(self._text)
+
+    @property
+    def _text(self) -> str:
+        return self.schema if isinstance(self.schema, str) else json.dumps(self.schema, default=str)
+
+    async def grade(self, evidence: Evidence) -> Mark:
+        from jsonschema.exceptions import best_match
+        from referencing.exceptions import Unresolvable
+
+        text = evidence.final.strip()
+        fenced = _FENCED.fullmatch(text)
+        if fenced and not self.allow_fence:
+            return Mark(False, "not JSON: it is inside a code fence (`allow_fence` accepts that)")
+        try:
+            error = best_match(_validator(self._text).iter_errors(msgspec.json.decode(fenced[1] if fenced else text)))
+        except msgspec.DecodeError as problem:
+            return Mark(False, f"not JSON: {problem}")
+        except RecursionError:
+            return Mark(False, "nested too deeply")
+        except Unresolvable as problem:
+            raise Missing(f"the schema refers to {problem.ref}, which is not in it; nothing is fetched") from None
+        return Mark(False, f"{error.json_path}: {error.message}") if error else Mark(True, "valid")
+
+
+@functools.lru_cache(maxsize=256)
+def _validator(text: str) -> Any:
+    import jsonschema
+    import referencing
+
+    try:
+        schema = json.loads(text)
+        if not isinstance(schema, dict):
+            raise ValueError("it must be an object")
+        kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+        kind.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise ValueError(f"`schema` is not a JSON Schema: {error.json_path}: {error.message}") from None
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise ValueError(f"`schema` is not a JSON Schema: {error}") from None
+    return kind(schema, registry=referencing.Registry(), format_checker=kind.FORMAT_CHECKER)

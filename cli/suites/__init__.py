@@ -1,0 +1,1 @@
+"""Plain suites: YAML cases, put to one command, model or agent."""

@@ -1,0 +1,174 @@
+"""The report of a plain suite: the JSON that scripts read, and all that is stored of a run. Its text is redacted."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from cli.gate.rule import Verdict
+from cli.labels.calibration import Calibration
+from protocol.messages.history import StoredSuiteRun
+from protocol.records import Record
+
+KIND = "plain"
+MAX_KEPT_BYTES = 64 * 1024  # Of an input or an output.
+
+Interval = tuple[float, float]
+Require = Literal["all", "majority", "any"]
+# `undecided` waits for a person or a judge that can be trusted. `error` lacks an answer or a grade.
+Status = Literal["pass", "fail", "undecided", "error"]
+
+
+class Check(Record, frozen=True, kw_only=True):
+    """One grader of a case."""
+
+    type: str
+    criterion: str
+    gate: bool
+    weight: float
+    question: dict[str, Any] | None = None  # The grader's table, where a person can answer in its place.
+
+
+class Graded(Record, frozen=True, kw_only=True):
+    """What one check made of one output."""
+
+    passed: bool | None  # What counts: a label before a judge, and None for a judge that may not decide this.
+    evidence: str
+    judge_passed: bool | None = None
+    score: float | None = None  # From 1 to 5.
+    malformed: int = 0
+    cut: str | None = None
+    label_key: str | None = None
+    labelled: bool = False
+
+
+class Attempt(Record, frozen=True, kw_only=True):
+    """One repeat of a case. A crash or a timeout fails it; an `error` is nobody's failure, and has no grade."""
+
+    repeat: int
+    outcome: Literal["answered", "crashed", "timeout", "error"]
+    reason: str | None = None
+    retries: tuple[str, ...] = ()  # Why each earlier try was dropped.
+    output: str = ""
+    grades: tuple[Graded, ...] = ()  # One for each check, if it was answered.
+    passed: bool | None = None
+    duration_ms: int = 0
+    tokens_in: int | None = None
+    tokens_out: int | None = None
+    cost_usd: float | None = None  # With its retries and its judge.
+    run_id: str | None = None  # An agent's run.
+
+
+class CaseResult(Record, frozen=True, kw_only=True):
+    id: str
+    version: str  # A digest of its input and graders.
+    input: str
+    expected: str | None
+    tags: tuple[str, ...]
+    group: str | None
+    severity: float
+    repeats: int
+    require: Require
+    checks: tuple[Check, ...]
+    previous: Literal["pass", "fail"] | None = None  # In the baseline.
+    edited: bool = False  # Since the baseline.
+    status: Status = "error"
+    attempts: tuple[Attempt, ...] = ()
+
+    @property
+    def gate(self) -> bool:
+        return any(check.gate for check in self.checks)
+
+
+class Rate(Record, frozen=True, kw_only=True):
+    passed: int = 0
+    n: int = 0
+    rate: float | None = None
+    ci: Interval | None = None
+    groups: int | None = None  # These three only where cases share a group.
+    clustered_se: float | None = None
+    clustered_ci: Interval | None = None
+
+
+class Slice(Rate, frozen=True, kw_only=True):
+    bucket: Literal["gates", "quality"]
+    kind: Literal["tag", "criterion"]
+    name: str
+
+
+class Estimate(Record, frozen=True, kw_only=True):
+    value: float | None = None
+    n: int = 0
+    ci: Interval | None = None
+
+
+class Gates(Record, frozen=True, kw_only=True):
+    passed: int = 0
+    total: int = 0
+    failed: int = 0
+    ci: Interval | None = None
+
+
+class Quality(Record, frozen=True, kw_only=True):
+    score: float | None = None  # From 0 to 100, like its interval.
+    n: int = 0
+    ci: Interval | None = None
+
+
+class Bar(Record, frozen=True, kw_only=True):
+    """What the run was asked to reach."""
+
+    min_quality: float | None = None
+    min_slice: float | None = None
+    improvement: bool = False
+
+
+class Compared(Record, frozen=True, kw_only=True):
+    """The baseline that the run was held against."""
+
+    suite_run_id: str
+    started_at: float
+    removed: tuple[str, ...] = ()  # Cases that passed in it, and are no longer in the suite.
+
+
+class SuiteReport(Record, frozen=True, kw_only=True):
+    schema: int = 1
+    kind: str = KIND
+    suite_run_id: str
+    suite: str
+    description: str = ""
+    version: str | None = None
+    file: str
+    target: str
+    started_at: float
+    note: str = ""
+    filtered: bool = False  # Only some of the cases were chosen.
+    stopped: str | None = None  # Why it did not run to its end.
+    bar: Bar = Bar()
+    baseline: Compared | None = None
+    judge: str | None = None
+    calibration: Calibration | None = None
+    cost_usd: float | None = None
+    known_cost_usd: float = 0.0
+    # The rest is worked out from the cases.
+    verdict: Verdict = "partial"
+    reason: str = ""
+    gates: Gates = Gates()
+    quality: Quality = Quality()
+    accuracy: Rate = Rate()  # Like the figures below it, of the quality bucket alone.
+    k: int = 1
+    pass_at_1: Estimate = Estimate()
+    pass_at_k: Estimate = Estimate()
+    pass_all_k: Estimate = Estimate()
+    mean_score: Estimate = Estimate()
+    worst_slice: Slice | None = None
+    slices: tuple[Slice, ...] = ()  # Worst first.
+    regressions: tuple[str, ...] = ()
+    fixes: tuple[str, ...] = ()
+    mcnemar_p: float | None = None
+    notes: tuple[str, ...] = ()
+    cases: tuple[CaseResult, ...] = ()
+
+
+def stored_suite_report(stored: StoredSuiteRun) -> SuiteReport:
+    """A run is stored with a report from its start, and again as it goes."""
+    return msgspec.json.decode(stored.report or b"", type=SuiteReport)
