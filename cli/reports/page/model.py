@@ -26,6 +26,7 @@ class Estimate(NamedTuple):
     pooled: bool = False  # Drawn as a diamond.
     verdict: str = ""
     link: str = ""  # The id of a part of the page.
+    scope: str = ""  # The rows of trials that stand behind it.
     bar: float | None = None  # The threshold that applies to it.
 
 
@@ -47,7 +48,7 @@ class Forest(NamedTuple):
         return [n * step for n in range(math.floor(low / step), math.ceil(high / step) + 1)]
 
     def figure(self, value: float) -> str:
-        return format(value, ".0%" if self.scale == "rate" else "+.2f")
+        return format(value, ".0%" if self.scale == "rate" else "+z.2f")
 
 
 class Bar(NamedTuple):
@@ -68,6 +69,7 @@ class Panel(NamedTuple):
     section: Section
     facts: Sequence[str]
     tiles: Sequence[Tile]
+    cautions: Sequence[str]
     forests: Sequence[Forest]
     comparisons: Sequence[Comparison] = ()
     history: Forest | None = None
@@ -114,9 +116,9 @@ class Side(Record, frozen=True, kw_only=True):
 class Row(Record, frozen=True, kw_only=True):
     """The trials of one case in one round."""
 
-    group: str = ""
     case: str
-    round: int | None
+    note: str
+    scopes: Sequence[str]  # The groups that it is in, such as its case or a tag.
     filters: Sequence[str]  # The names of those that keep it.
     given: Sequence[Passage] = ()
     sides: Sequence[Side]

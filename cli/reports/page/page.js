@@ -39,18 +39,19 @@ function step([at, action, tool, summary, failed, skills]) {
 }
 
 function titledList(heading, tag, className, items) {
-  return items.length > 0 && make("div", "", make("h4", "", heading), make(tag, className, ...items));
+  return items.length ? make("div", "", make("h4", "", heading), make(tag, className, ...items)) : make("div");
 }
 
+// Always five parts, so that those of the arms line up.
 function side({ arm, status, label, facts, notes, marks, steps, passages }) {
   return make("article", "side",
-    make("h3", "", arm, " ", make("span", `chip ${status}`, label)),
-    make("ul", "facts", ...facts.map((fact) => make("li", "", fact))),
-    ...notes.map((note) => make("p", "note", note)),
-    ...passages.slice(0, 1).map(passage),
+    make("div", "", make("h3", "", arm, " ", make("span", `chip ${status}`, label)),
+      make("ul", "facts", ...facts.map((fact) => make("li", "", fact))),
+      ...notes.map((note) => make("p", "note", note))),
     titledList("Graders", "ul", "marks", marks.map(mark)),
+    make("div", "", ...passages.slice(0, 1).map(passage)),
     titledList("Timeline", "ol", "timeline", steps.map(step)),
-    ...passages.slice(1).map(passage));
+    make("div", "", ...passages.slice(1).map(passage)));
 }
 
 function fill(element) {
@@ -61,16 +62,18 @@ function fill(element) {
 
 function textOf(row) {
   const values = (part) => (part && typeof part === "object" ? Object.values(part).map(values).join("\n") : part || "");
-  if (!searchable.has(row)) searchable.set(row, values([row.group, row.case, row.given, row.sides]).toLowerCase());
+  if (!searchable.has(row)) searchable.set(row, values([row.case, row.note, row.given, row.sides]).toLowerCase());
   return searchable.get(row);
 }
 
 function applyFilters() {
   const filter = form.elements.filter.value;
+  const scope = form.elements.scope.value;
   const words = form.elements.words.value.toLowerCase().split(/\s+/).filter(Boolean);
   let shown = 0;
   rows.forEach((row, number) => {
-    const kept = (!filter || row.filters.includes(filter)) && words.every((word) => textOf(row).includes(word));
+    const kept = (!filter || row.filters.includes(filter)) && (!scope || row.scopes.includes(scope))
+      && words.every((word) => textOf(row).includes(word));
     elements[number].hidden = !kept;
     shown += kept;
   });
@@ -87,6 +90,12 @@ function moveFocus(event) {
   next.firstElementChild.focus();
 }
 
+function showScope(event) {
+  form.reset();
+  form.elements.scope.value = event.currentTarget.dataset.scope;
+  applyFilters();
+}
+
 function openLinked() {
   const linked = elements.find((element) => `#${element.id}` === location.hash);
   if (linked) linked.open = true;
@@ -101,6 +110,7 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
   form.elements.words.focus();
 });
+document.querySelectorAll("[data-scope]").forEach((link) => link.addEventListener("click", showScope));
 addEventListener("hashchange", openLinked);
 addEventListener("pageshow", applyFilters); // A browser may have restored the form.
 form.hidden = false;

@@ -42,6 +42,7 @@ def render(page: Page) -> str:
         data=Markup(data),
         started=utc(page.summary.started_at),
         version=VERSION,
+        scopes=list(dict.fromkeys(scope for row in page.rows for scope in row.scopes)),
         counts=Counter(name for row in page.rows for name in row.filters),
     )
 

@@ -11,7 +11,7 @@ from cli.reports.page.model import Bar, Comparison, Estimate, Forest, Panel, Til
 from cli.reports.page.render import utc
 from cli.reports.summary import section_of
 from cli.statistics import Z95, Moments, difference, wilson
-from cli.terminal import duration, money, plural
+from cli.terminal import duration, money, one_line, plural
 
 
 class Dated(NamedTuple):
@@ -29,9 +29,13 @@ _FIGURES: dict[str, tuple[Callable[[ArmReport], float | None], Callable[[float],
 _BAR_NAMES = {WITHOUT: "min_delta", BASE: "max_regression"}
 
 
+def case_scope(result: Result, case: str) -> str:
+    return one_line(f"{case}, of {result.skill} on {result.target}", 500)
+
+
 def panel_of(result: Result, max_regression: float | None, history: Sequence[Dated]) -> Panel:
     """`history` starts with this result, and goes back in time."""
-    facts = [f"{result.gate} gate", f"adapter {result.adapter}", f"{result.repo}/{result.skill}"]
+    facts = [f"{result.gate} gate", f"adapter {result.adapter}", f"repo {result.repo}"]
     facts.append(f"version {result.skill_version[:8]}")
     if result.base_version:
         facts.append(f"base {result.base_version[:8]}")
@@ -42,6 +46,7 @@ def panel_of(result: Result, max_regression: float | None, history: Sequence[Dat
         section=section_of(result),
         facts=facts,
         tiles=_tiles(result),
+        cautions=result.notes,
         forests=forests,
         comparisons=[found for label in _FIGURES if (found := _comparison(result, label))],
         history=_history(history) if len(history) > 1 else None,
@@ -63,12 +68,16 @@ def overview(results: Sequence[Result], max_regressions: Sequence[float | None])
         for number, (result, limit) in enumerate(zip(results, max_regressions, strict=True), 1)
     ]
     caption = "The change in mean score, with its 95% interval. The dashed line is the gate's threshold."
-    return Forest("All results", caption, ("skill and target", WITH, "against", "delta"), rows)
+    return Forest("All results", caption, ("skill and target", WITH, _others(results), "delta"), rows)
 
 
 def _other(result: Result) -> str:
     """The arm that the gate compares with."""
     return BASE if result.gate == "regression" else WITHOUT
+
+
+def _others(results: Sequence[Result]) -> str:
+    return " or ".join(sorted(set(map(_other, results)), reverse=True))
 
 
 def _bar(result: Result, max_regression: float | None) -> float | None:
@@ -116,7 +125,8 @@ def _by_case(result: Result, other: str, bar: float | None) -> Forest:
     rows = []
     for case, tested, against in zip(result.cases, _arms(result, WITH), _arms(result, other), strict=True):
         cells = _fraction([tested]), _fraction([against])
-        rows.append(Estimate(case.case, *_gap([tested], [against]), cells, case.flag or "", bar=bar))
+        scope = case_scope(result, case.case)
+        rows.append(Estimate(case.case, *_gap([tested], [against]), cells, case.flag or "", scope=scope, bar=bar))
     totals = [_fraction(_arms(result, name)) for name in (WITH, other)]
     rows.append(Estimate("These cases", *_effect(result, other), totals, pooled=True, bar=bar))
     if other == WITHOUT and result.clustered_ci:
@@ -135,8 +145,8 @@ def _tiles(result: Result) -> list[Tile]:
     tiles = [
         Tile(
             "Change against the base" if other == BASE else "Delta in mean score",
-            "unknown" if value is None else f"{value:+.2f}",
-            f"95% interval {interval[0]:+.2f} to {interval[1]:+.2f}" if interval else "too few trials",
+            "unknown" if value is None else f"{value:+z.2f}",
+            f"95% interval {interval[0]:+z.2f} to {interval[1]:+z.2f}" if interval else "too few trials",
         )
     ]
     labels = {WITH: "this version", BASE: "the base"} if other == BASE else {WITH: "the skill"}
@@ -161,9 +171,9 @@ def _comparison(result: Result, label: str) -> Comparison | None:
         return None
     means = {name: fmean(figures[name] or 0.0 for figures in known) for name in known[0]}
     longest, against = max(means.values()), means[_other(result)]
-    change = f"{means[WITH] / against - 1:+.0%}" if against else ""
+    change = f"{means[WITH] / against - 1:+z.0%}" if against else ""
     bars = [Bar(name, mean / longest if longest else 0.0, write(mean)) for name, mean in means.items()]
-    return Comparison(label, "same" if change in ("+0%", "-0%") else change, bars)
+    return Comparison(label, "same" if change == "+0%" else change, bars)
 
 
 def _history(history: Sequence[Dated]) -> Forest:
@@ -184,4 +194,5 @@ def _history(history: Sequence[Dated]) -> Forest:
             )
         )
     caption = "This skill on this target, newest first. Its cases may have changed in between."
-    return Forest("History", caption, ("version", WITH, "against", "delta"), rows, bar_name=_BAR_NAMES[WITHOUT])
+    columns = ("version", WITH, _others([dated.result for dated in history]), "delta")
+    return Forest("History", caption, columns, rows, bar_name=_BAR_NAMES[WITHOUT])

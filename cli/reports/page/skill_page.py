@@ -9,10 +9,9 @@ import msgspec
 from cli import daemon
 from cli.evals.plan import WITH, Plan, Planned
 from cli.evals.tally import Tally
-from cli.reports import text
 from cli.reports.model import Report, Result
 from cli.reports.page.model import Page, Passage, Row, Side
-from cli.reports.page.skill_charts import Dated, overview, panel_of
+from cli.reports.page.skill_charts import Dated, case_scope, overview, panel_of
 from cli.reports.page.trials import cut, room_for, side_of, with_details
 from cli.reports.summary import summarise
 from cli.terminal import one_line
@@ -36,8 +35,7 @@ def skill_page(state: Path, report: Report) -> Page:
         by_measurement[trial.measurement].append(trial)
     rows, room = [], room_for(len(stored.trials))
     for number, (result, planned) in enumerate(zip(report.results, plan.measurements, strict=True)):
-        group = text.title(result) if len(report.results) > 1 else ""
-        rows += _rows(state, group, planned, by_measurement[number], room)
+        rows += _rows(state, result, planned, by_measurement[number], room, alone=len(report.results) == 1)
     limits = [planned.rule.max_regression for planned in plan.measurements]
     return bare_skill_page(report, limits, past)._replace(rows=rows)
 
@@ -56,7 +54,9 @@ def _subject(result: Result) -> tuple[str, str, str]:
     return result.repo, result.skill, result.target
 
 
-def _rows(state: Path, group: str, planned: Planned, trials: Sequence[Trial], room: int) -> list[Row]:
+def _rows(
+    state: Path, result: Result, planned: Planned, trials: Sequence[Trial], room: int, *, alone: bool
+) -> list[Row]:
     tally = Tally(planned, trials)
     counted = {trial.run_id for trial in tally.counted()}
     errors = defaultdict(list)
@@ -77,11 +77,12 @@ def _rows(state: Path, group: str, planned: Planned, trials: Sequence[Trial], ro
             notes.append("Not counted: the verdict was reached before this round.")
         sides[trial.case, trial.trial][trial.arm] = side_of(trial, detail, room, notes)
     prompts = {case.name: getattr(case, "prompt", "") for case in planned.cases}
+    group = [] if alone else [one_line(f"{result.skill} on {result.target}", 500)]
     return [
         Row(
-            group=one_line(group, 500),
             case=one_line(case, 500),
-            round=number,
+            note=", ".join([f"round {number}", *group]),
+            scopes=[*group, case_scope(result, case)],
             filters=_filters(by_arm, retried=(case, number) in retried),
             given=[Passage(heading="Prompt", text=cut(prompts[case], room))] if prompts[case] else (),
             sides=[by_arm.get(arm) or Side(arm=arm, status="none", label="not run") for arm in planned.arms],
