@@ -25,6 +25,7 @@ RunOutcome = Literal[
     "missed",
     "model_mismatch",
     "model_unattested",
+    "unknown",  # Of a session: nobody says whether it went well.
 ]
 
 MAX_SUMMARY_BYTES = 1024

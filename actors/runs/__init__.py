@@ -10,7 +10,7 @@ import trio
 from actors.context import Context
 from actors.mail import Envelope
 from actors.runs.access import Access
-from actors.runs.jobs import Job, perform
+from actors.runs.jobs import Job, Underway, perform
 from actors.store.runs import CloseOrphans, ExpireDetails
 from actors.supervisor import Ready
 from protocol.errors import DaemonError
@@ -23,9 +23,10 @@ async def run(context: Context, ready: Ready) -> None:
         importlib.import_module(module.name)  # Each registers its jobs.
     await context.post.ask(CloseOrphans())
     accesses: dict[str, Access] = {}
+    underway = Underway()
 
     async def start(envelope: Envelope) -> object:
-        return await perform(envelope.request, Job(context, envelope, accesses))
+        return await perform(envelope.request, Job(context, envelope, accesses, underway))
 
     async with trio.open_nursery() as nursery:
         nursery.start_soon(_expire_old_records, context)

@@ -1,8 +1,10 @@
 """What a request to `runs` is carried out with."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+import trio
 
 from actors.context import Context
 from actors.mail import Envelope
@@ -10,6 +12,18 @@ from actors.runs.stage import Site
 
 if TYPE_CHECKING:
     from actors.runs.access import Access
+    from actors.runs.own_run import OwnRun
+
+
+@dataclass
+class Underway:
+    """What the jobs of one `runs` actor know of each other."""
+
+    own_runs: "dict[str, OwnRun]" = field(default_factory=dict)  # By id.
+    admitted: list[str] = field(default_factory=list)  # In order. The first `max_concurrent` of them may run.
+    one_left: trio.Event = field(default_factory=trio.Event)
+    admitting: trio.Lock = field(default_factory=trio.Lock)
+    reading_session: trio.Lock = field(default_factory=trio.Lock)
 
 
 @dataclass(frozen=True)
@@ -17,6 +31,7 @@ class Job:
     context: Context
     envelope: Envelope
     accesses: "dict[str, Access]"  # Of the live runs, by token. Kept here so that tokens outlive the gateway.
+    underway: Underway
 
     @property
     def site(self) -> Site:

@@ -28,23 +28,13 @@ def closed(
     events = [_with_loads(event, skills) for event in list(trace.events.values())[:MAX_EVENTS]]
     # For the gateway's own tool, the gateway's word stands.
     traced = {skill for event in events if event.tool != "get_skill" for skill in event.skills}
-    served = trace.served_model()
     run = msgspec.structs.replace(
-        run,
+        with_progress(run, watch, redactor),
         outcome=ending.outcome,
         reason=ending.reason and head_and_tail(redactor.text(ending.reason), MAX_SUMMARY_BYTES),
         error_class=ending.error_class,
         exit_code=watch.exit_code,
         wall_seconds=watch.wall_seconds,
-        served_model=served and redactor.text(served, 200),
-        turns=len(trace.turns) or None,
-        tool_calls=len(trace.events),
-        tool_errors=sum(event.is_error for event in trace.events.values()),
-        usage=trace.usage(),
-        cost_usd=watch.cost.usd if watch.cost else None,
-        cost_source=watch.cost.source if watch.cost else "unknown",
-        priced_as=watch.cost.priced_as if watch.cost else None,
-        unparsed_lines=trace.unparsed_lines,
         skills_shown=tuple(sorted(shown)),
         skills_loaded=tuple(sorted(loaded | traced)),
     )
@@ -56,6 +46,24 @@ def closed(
         stderr=redactor.text(watch.stderr.text())[-4 * MAX_SUMMARY_BYTES :],
     )
     return run, detail
+
+
+def with_progress(run: Run, watch: Watch, redactor: Redactor) -> Run:
+    """What the run has done and spent so far."""
+    trace = watch.trace
+    served = trace.served_model()
+    return msgspec.structs.replace(
+        run,
+        served_model=served and redactor.text(served, 200),
+        turns=len(trace.turns) or None,
+        tool_calls=len(trace.events),
+        tool_errors=sum(event.is_error for event in trace.events.values()),
+        usage=trace.usage(),
+        cost_usd=watch.cost.usd if watch.cost else None,
+        cost_source=watch.cost.source if watch.cost else "unknown",
+        priced_as=watch.cost.priced_as if watch.cost else None,
+        unparsed_lines=trace.unparsed_lines,
+    )
 
 
 def redacted_event(event: Event, redactor: Redactor) -> Event:

@@ -7,6 +7,7 @@ import apsw
 import msgspec
 
 from actors.store.database import handle
+from actors.store.exposures import expire_exposures, save_exposures
 from actors.store.rows import full_id, records, to_json
 from actors.store.trials import save_trial
 from protocol.messages import StoreRequest
@@ -23,8 +24,26 @@ class SaveRun(StoreRequest[None], frozen=True):
     changes: Changes | None = None
 
 
+class SaveSession(StoreRequest[None], frozen=True):
+    """As SaveRun, keeping what was known of the session before and its transcript does not say."""
+
+    run: Run
+    detail: Detail
+
+
 class GetChanges(StoreRequest[Changes | None], frozen=True):
     run_id: str
+
+
+class Spending(msgspec.Struct, frozen=True):
+    all_usd: float  # Of trials and runs. A session is outside every budget.
+    harness_usd: float
+    harness_runs: int
+
+
+class GetSpending(StoreRequest[Spending], frozen=True):
+    since: float
+    harness: str | None
 
 
 class CloseOrphans(StoreRequest[None], frozen=True):
@@ -43,6 +62,7 @@ def _save(request: SaveRun, db: apsw.Connection) -> None:
         "ON CONFLICT (run_id) DO UPDATE SET outcome = excluded.outcome, record = excluded.record",
         (run.run_id, run.kind, run.outcome, run.started_at, to_json(run)),
     )
+    save_exposures(db, run)
     if request.trial:
         save_trial(db, request.trial)
     if request.detail:
@@ -51,6 +71,26 @@ def _save(request: SaveRun, db: apsw.Connection) -> None:
             "INSERT OR REPLACE INTO run_details VALUES (?, ?, ?, ?)",
             (run.run_id, time.time(), to_json(request.detail), changes),
         )
+
+
+@handle.register
+def _save_session(request: SaveSession, db: apsw.Connection) -> None:
+    run = request.run
+    for earlier in records(Run, db.execute("SELECT record FROM runs WHERE run_id = ?", (run.run_id,))):
+        run = msgspec.structs.replace(
+            run,
+            name=earlier.name,
+            title=earlier.title,
+            tags=earlier.tags,
+            summary=earlier.summary,
+            # The call log and the reflog both expire, and the session may have moved to another folder.
+            skills_shown=tuple(sorted({*earlier.skills_shown, *run.skills_shown})),
+            skills_loaded=tuple(sorted({*earlier.skills_loaded, *run.skills_loaded})),
+            commits=tuple(dict.fromkeys(earlier.commits + run.commits)),
+            git_remote=run.git_remote or earlier.git_remote,
+            git_branch=run.git_branch or earlier.git_branch,
+        )
+    _save(SaveRun(run, detail=request.detail), db)
 
 
 @handle.register
@@ -73,6 +113,17 @@ def _changes(request: GetChanges, db: apsw.Connection) -> Changes | None:
 
 
 @handle.register
+def _spending(request: GetSpending, db: apsw.Connection) -> Spending:
+    totals = db.execute(
+        "SELECT total(usd), total(usd) FILTER (WHERE mine), count(*) FILTER (WHERE mine) FROM ("
+        "SELECT record ->> 'cost_usd' AS usd, record ->> 'harness' = ? AS mine FROM runs "
+        "WHERE kind IN ('trial', 'run') AND started_at >= ? AND outcome != 'skipped')",
+        (request.harness, request.since),
+    ).get
+    return Spending(*totals)
+
+
+@handle.register
 def _close_orphans(request: CloseOrphans, db: apsw.Connection) -> None:
     for orphan in records(Run, db.execute("SELECT record FROM runs WHERE outcome = 'running'")):
         run = msgspec.structs.replace(orphan, outcome="interrupted", reason="the daemon stopped during the run")
@@ -83,3 +134,4 @@ def _close_orphans(request: CloseOrphans, db: apsw.Connection) -> None:
 @handle.register
 def _expire(request: ExpireDetails, db: apsw.Connection) -> None:
     db.execute("DELETE FROM run_details WHERE stored_at < ?", (request.before,))
+    expire_exposures(db)

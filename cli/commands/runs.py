@@ -3,8 +3,11 @@ import argparse
 import msgspec
 
 from cli import daemon, options
-from cli.terminal import duration, moment, money, show, show_json, table
+from cli.terminal import duration, moment, money, note, one_line, plural, show, show_json, table
 from protocol.messages.history import GetRun, ListRuns, StoredRun
+from protocol.records import Run
+
+_EXIT_CODES = {"success": 0, "unknown": 0, "failed": 1, "model_mismatch": 1, "model_unattested": 1}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,8 +22,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.id:
         stored = daemon.ask(GetRun(arguments.id), state)
         if arguments.json:
-            detail = msgspec.structs.asdict(stored.detail) if stored.detail else {}
-            show_json({"schema": 1, **msgspec.structs.asdict(stored.run), **detail})
+            _show_as_json(stored)
         else:
             _show_run(stored)
         return 0
@@ -28,20 +30,47 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         show_json({"schema": 1, "runs": runs})
     elif runs:
-        rows = [
-            (r.run_id, moment(r.started_at), r.outcome, r.turns, money(r.cost_usd), duration(r.wall_seconds), r.name)
-            for r in runs
-        ]
-        show(table(("id", "started", "outcome", "turns", "cost", "time", "name"), rows))
+        show(table(("id", "started", "outcome", "turns", "cost", "time", "name", "about"), map(_row, runs)))
     else:
         show("No runs yet.")
     return 0
 
 
+def show_ending(stored: StoredRun, *, as_json: bool) -> int:
+    """The final message, or the whole record as JSON. Gives the exit code of a command that followed the run."""
+    run = stored.run
+    if as_json:
+        _show_as_json(stored)
+    elif stored.detail and stored.detail.final:
+        show(stored.detail.final)
+    spent = (
+        f" ({plural(run.turns, 'turn')}, cost {money(run.cost_usd)}, {duration(run.wall_seconds)})" if run.turns else ""
+    )
+    note(_outcome(run) + spent)
+    return _EXIT_CODES.get(run.outcome, 3)
+
+
+def _show_as_json(stored: StoredRun) -> None:
+    detail = msgspec.structs.asdict(stored.detail) if stored.detail else {}
+    show_json({"schema": 1, **msgspec.structs.asdict(stored.run), **detail})
+
+
+def _row(run: Run) -> tuple[object, ...]:
+    about = " ".join([one_line(run.title or "", 60), *(f"#{tag}" for tag in run.tags)])
+    spent = (run.turns, money(run.cost_usd), duration(run.wall_seconds))
+    return (run.run_id, moment(run.started_at), run.outcome, *spent, run.name, about)
+
+
+def _outcome(run: Run) -> str:
+    return (
+        run.outcome + (f" ({run.error_class})" if run.error_class else "") + (f": {run.reason}" if run.reason else "")
+    )
+
+
 def _show_run(stored: StoredRun) -> None:
     run, detail, usage = stored.run, stored.detail, stored.run.usage
     facts = {
-        "outcome": run.outcome + (f": {run.reason}" if run.reason else ""),
+        "outcome": _outcome(run),
         "started": f"{moment(run.started_at)}, took {duration(run.wall_seconds)}",
         "agent": " ".join(filter(None, (run.adapter, run.agent_version))),
         "model": run.served_model or run.model,
@@ -51,11 +80,23 @@ def _show_run(stored: StoredRun) -> None:
         "cost": None if run.cost_usd is None else f"{money(run.cost_usd)} ({run.cost_source})",
         "loaded": ", ".join(run.skills_loaded) or "no skill",
     }
+    where_known = {
+        "shown": ", ".join(run.skills_shown),
+        "folder": run.workdir,
+        "git": " ".join(filter(None, (run.git_branch, run.git_remote))),
+        "commits": " ".join(commit[:12] for commit in run.commits),
+        "title": run.title,
+        "tags": ", ".join(run.tags),
+        "summary": run.summary,
+    }
+    facts |= {name: value for name, value in where_known.items() if value}
     show(f"{run.name}  {run.run_id}")
     show("\n".join(f"  {name:8} {value or 'unknown'}" for name, value in facts.items()))
     if detail is None:
         show("\nIts details are not stored: it is still running, it was lost, or they have expired.")
         return
+    if detail.prompt:
+        show(f"\nPrompt:\n{detail.prompt}")
     if detail.events:
         rows = [(f"{e.at:.1f}s", e.action, e.tool, "failed" * e.is_error, e.summary) for e in detail.events]
         show("\n" + table(("at", "action", "tool", "", "input"), rows, "  "))

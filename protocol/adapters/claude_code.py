@@ -6,6 +6,15 @@ from protocol.adapters.base import MCP_SERVER, Adapter, Launch, Setting
 from protocol.adapters.trace import Json, Trace, Turn, api_failure, count, dollars, subject_of, text
 from protocol.records import Usage
 
+CONNECTED_SERVER = "harness"  # The name that `harness connect` gives the bridge.
+_ISOLATED_ENV = {
+    "DISABLE_AUTOUPDATER": "1",
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "CLAUDE_CODE_DISABLE_BUNDLED_SKILLS": "1",
+    "CLAUDE_CODE_MAX_RETRIES": "4",
+}
+
 
 class ClaudeTrace(Trace):
     def __init__(self) -> None:
@@ -91,30 +100,25 @@ def _usage(usage: Json, earlier: Usage) -> Usage:
 
 def launch(setting: Setting) -> Launch:
     target = setting.target
+    # Stricter isolation flags, such as --bare, silently hide the projected skills too.
+    isolated = ["--setting-sources=user", "--strict-mcp-config"]
     argv = [
         setting.program,
         "-p",
         "--output-format=stream-json",
         "--verbose",
         "--include-partial-messages",
-        "--dangerously-skip-permissions",
-        # Stricter isolation flags, such as --bare, silently hide the projected skills too.
-        "--setting-sources=user",
-        "--strict-mcp-config",
+        *(["--dangerously-skip-permissions"] if setting.auto_accept else []),
+        *([f"--allowedTools=mcp__{CONNECTED_SERVER}"] if setting.own_home else isolated),
         f"--mcp-config={setting.home / 'mcp.json'}",
         *([f"--model={target.model}"] if target.model else []),
         *([f"--max-turns={setting.max_turns}"] if setting.max_turns else []),
         *target.args,
     ]
     env = {
-        "DISABLE_AUTOUPDATER": "1",
-        "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
-        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-        "CLAUDE_CODE_DISABLE_BUNDLED_SKILLS": "1",
-        "CLAUDE_CODE_MAX_RETRIES": "4",
-        "CLAUDE_CODE_TMPDIR": str(setting.temp),
+        **({} if setting.own_home else {**_ISOLATED_ENV, "CLAUDE_CODE_TMPDIR": str(setting.temp)}),
         **({"ANTHROPIC_BASE_URL": target.base_url} if target.base_url else {}),
-        **({"IS_SANDBOX": "1"} if setting.as_root else {}),
+        **({"IS_SANDBOX": "1"} if setting.as_root and setting.auto_accept else {}),
     }
     server = {
         "type": "http",
@@ -122,8 +126,9 @@ def launch(setting: Setting) -> Launch:
         "headers": {"Authorization": f"Bearer {setting.gateway.token}"},
         "alwaysLoad": True,  # Otherwise the model is shown only the tools' names.
     }
+    name = CONNECTED_SERVER if setting.own_home else MCP_SERVER  # The same name takes the connected one's place.
     files = {
-        "mcp.json": {"mcpServers": {MCP_SERVER: server} if setting.by_search else {}},
+        "mcp.json": {"mcpServers": {name: server} if setting.by_search else {}},
         ".claude/settings.json": {"skillOverrides": {"plugin-authoring": "off", "doctor": "off"}},
     }
     return Launch(argv, env, {name: json.dumps(content) for name, content in files.items()})
@@ -139,6 +144,7 @@ ADAPTER = Adapter(
     default_secrets=("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"),
     login_hint="Set ANTHROPIC_API_KEY or, on a subscription, run `claude setup-token` and set CLAUDE_CODE_OAUTH_TOKEN",
     base_url_variable="ANTHROPIC_BASE_URL",
+    own_folder=("CLAUDE_CONFIG_DIR", ".claude"),
     lists_tools=True,
     reports_cost=True,
 )

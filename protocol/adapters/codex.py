@@ -1,5 +1,6 @@
 """Codex, read from `codex exec --json`. Its turns and running usage are only in its transcript."""
 
+import json
 from typing import Any
 
 import tomli_w
@@ -7,6 +8,9 @@ import tomli_w
 from protocol.adapters.base import MCP_SERVER, Adapter, Launch, Setting
 from protocol.adapters.trace import Json, Trace, Turn, api_failure, count, subject_of, text
 from protocol.records import Usage
+
+CONNECTED_SERVER = "harness"  # The name that `harness connect` gives the bridge.
+RUN_SERVER = "harness_run"
 
 
 class CodexTrace(Trace):
@@ -16,6 +20,8 @@ class CodexTrace(Trace):
 
     def read(self, event: Json) -> None:
         match event["type"]:
+            case "thread.started":
+                self.session_id = text(event["thread_id"])
             case "item.started" | "item.completed" if event["item"]["type"] != "error":  # Those are warnings.
                 self.retrying = None
                 self._read_item(event["item"])
@@ -58,12 +64,54 @@ def _usage(usage: Json) -> Usage:
 
 def launch(setting: Setting) -> Launch:
     target = setting.target
-    provider = {"name": "provider", "base_url": target.base_url or "https://api.openai.com/v1", "wire_api": "responses"}
-    if setting.secret_names:
-        provider["env_key"] = setting.secret_names[0]
+    argv = [
+        setting.program,
+        "exec",
+        "--json",
+        "--skip-git-repo-check",
+        *(["--dangerously-bypass-approvals-and-sandbox"] if setting.auto_accept else []),
+        *(_overrides(setting) if setting.own_home else ["--ignore-rules", "--strict-config"]),
+        *([f"--model={target.model}"] if target.model else []),
+        *target.args,
+    ]
+    if setting.own_home:
+        return Launch(argv, {"HARNESS_MCP_TOKEN": setting.gateway.token})
+    return Launch(argv, home_files={".codex/config.toml": tomli_w.dumps(_isolated_config(setting))})
+
+
+def _provider(setting: Setting) -> dict[str, str]:
+    base_url = setting.target.base_url or "https://api.openai.com/v1"
+    provider = {"name": "provider", "base_url": base_url, "wire_api": "responses"}
+    return provider | ({"env_key": setting.secret_names[0]} if setting.secret_names else {})
+
+
+def _server(setting: Setting) -> dict[str, Any]:
+    return {
+        "url": setting.gateway.url,
+        "required": True,
+        "omit_tools_from": ["deferred"],  # Otherwise the tools hide behind a tool search.
+        "startup_timeout_sec": 60,
+    }
+
+
+def _overrides(setting: Setting) -> list[str]:
+    """What to lay over the user's own config. A command line is public, so it holds no secret."""
+    values: dict[str, Any] = {"features.unbounded_connection_retries": False}
+    if setting.target.base_url or (setting.target.env_file and setting.secret_names):
+        values["model_provider"] = "harness"
+        values |= {f"model_providers.harness.{key}": value for key, value in _provider(setting).items()}
+    # Tables are merged, so the connected server cannot be replaced, only turned off.
+    values |= {f"mcp_servers.{CONNECTED_SERVER}.command": "true", f"mcp_servers.{CONNECTED_SERVER}.enabled": False}
+    if setting.by_search:
+        server = {"bearer_token_env_var": "HARNESS_MCP_TOKEN", "default_tools_approval_mode": "approve"}
+        values |= {f"mcp_servers.{RUN_SERVER}.{key}": value for key, value in (_server(setting) | server).items()}
+    return [f"--config={key}={json.dumps(value, ensure_ascii=False)}" for key, value in values.items()]
+
+
+def _isolated_config(setting: Setting) -> dict[str, Any]:
     config: dict[str, Any] = {
         "model_provider": "provider",
-        "model_providers": {"provider": provider},
+        "model_providers": {"provider": _provider(setting)},
         "project_doc_max_bytes": 0,
         "project_root_markers": [],
         "allow_login_shell": False,
@@ -80,26 +128,9 @@ def launch(setting: Setting) -> Launch:
         },
     }
     if setting.by_search:
-        server = {
-            "url": setting.gateway.url,
-            "http_headers": {"Authorization": f"Bearer {setting.gateway.token}"},
-            "required": True,
-            "omit_tools_from": ["deferred"],  # Otherwise the tools hide behind a tool search.
-            "startup_timeout_sec": 60,
-        }
-        config["mcp_servers"] = {MCP_SERVER: server}
-    argv = [
-        setting.program,
-        "exec",
-        "--json",
-        "--skip-git-repo-check",
-        "--dangerously-bypass-approvals-and-sandbox",
-        "--ignore-rules",
-        "--strict-config",
-        *([f"--model={target.model}"] if target.model else []),
-        *target.args,
-    ]
-    return Launch(argv, home_files={".codex/config.toml": tomli_w.dumps(config)})
+        headers = {"Authorization": f"Bearer {setting.gateway.token}"}
+        config["mcp_servers"] = {MCP_SERVER: _server(setting) | {"http_headers": headers}}
+    return config
 
 
 ADAPTER = Adapter(
@@ -111,5 +142,7 @@ ADAPTER = Adapter(
     login_hint="Set OPENAI_API_KEY",
     base_url_variable="OPENAI_BASE_URL",
     transcript=".codex/sessions/*/*/*/rollout-*.jsonl",
+    own_folder=("CODEX_HOME", ".codex"),
+    own_transcript="sessions/*/*/*/rollout-*-{session}.jsonl",
     lists_tools=True,
 )

@@ -1,11 +1,13 @@
 """[model_api] and [budget]."""
 
+import re
+from datetime import datetime, time, timedelta, tzinfo
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from protocol.prices import Price
 from protocol.secrets import check_reference, resolve
-from protocol.strict import Table, Text
+from protocol.strict import Amount, Positive, Table, Text
 
 
 def check_url(url: str | None, key: str = "base_url") -> None:
@@ -42,3 +44,30 @@ class ModelApiConfig(KeyedTable, frozen=True, kw_only=True):
 
 class BudgetConfig(Table, frozen=True, kw_only=True):
     prices: dict[str, Price] = {}
+    daily_cost_usd: Amount | None = None
+    max_concurrent: Positive | None = None
+    day_starts: str = "00:00"
+
+    def __post_init__(self) -> None:
+        self._clock()
+
+    def start_of_day(self, now: float) -> float:
+        """When the budget's day that holds `now` began."""
+        clock, zone = self._clock()
+        today = datetime.fromtimestamp(now, zone).date()
+        starts = (datetime.combine(today - timedelta(days=back), clock, zone).timestamp() for back in range(3))
+        return next(start for start in starts if start <= now)
+
+    def _clock(self) -> tuple[time, tzinfo | None]:
+        found = re.fullmatch(r"(?:TZ=(\S+)\s+)?([01]?\d|2[0-3]):([0-5]\d)", self.day_starts.strip())
+        if not found:
+            raise ValueError('`day_starts` must be a time such as "06:00" or "TZ=Europe/Oslo 06:00"')
+        clock = time(int(found[2]), int(found[3]))
+        if not found[1]:
+            return clock, None
+        from zoneinfo import ZoneInfo
+
+        try:
+            return clock, ZoneInfo(found[1])
+        except (KeyError, ValueError, OSError):
+            raise ValueError(f"`day_starts`: no time zone is named {found[1]}") from None

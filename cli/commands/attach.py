@@ -1,0 +1,19 @@
+import argparse
+
+from cli import one_shot, options
+from cli.commands.runs import show_ending
+from cli.terminal import note
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Ctrl-C leaves the run going. The exit code is that of `harness run`."
+    parser.add_argument("id", metavar="ID", help="a run's id, its first characters, or `last`")
+    options.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    try:
+        return show_ending(one_shot.follow(arguments.id), as_json=arguments.json)
+    except KeyboardInterrupt:
+        note(f"The run goes on. `harness stop {arguments.id}` ends it.")
+        return 3

@@ -1,0 +1,114 @@
+import argparse
+import sys
+from pathlib import Path
+
+import msgspec
+
+from cli import one_shot, options
+from cli.agents import Choice, choose_targets
+from cli.commands.runs import show_ending
+from cli.terminal import note, show, show_json
+from protocol import places
+from protocol.config import Config, anchored, load_config
+from protocol.config.harnesses import Harness, seconds_of
+from protocol.errors import InputError
+from protocol.messages.everyday import DailyLimits
+from protocol.messages.runs import Caps
+from protocol.strict import decode, read_text, suggest
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "harness run (NAME [PROMPT] | --agent ADAPTER PROMPT) [options]"
+    parser.epilog = (
+        "Ctrl-C ends the run. Closing the terminal does not: `harness attach` and `harness stop` reach it.\n\n"
+        "exit codes: 0 finished; 1 failed; 2 bad usage or config; 3 stopped, capped or skipped"
+    )
+    add = parser.add_argument
+    # With nargs="?", argparse would refuse an option between the two.
+    add("words", action="append", metavar="NAME", help="a [harness.NAME] table").required = False
+    add(
+        "words", action="append", metavar="PROMPT", help="the task, in quotes, or - for standard input"
+    ).required = False
+    add("--agent", metavar="ADAPTER", help="run this agent with no table, such as claude-code or codex")
+    add("--model", metavar="M", help="the model to ask for")
+    add("--workdir", type=Path, metavar="DIR", help="where it works (default: the table's, or here)")
+    add("--auto-accept", action="store_true", help="turn its permission prompts off, with no sandbox")
+    add("--sandbox", action="store_true", help="prompts off, a fresh HOME, and only its directory to write in")
+    add("--max-turns", type=options.positive_int, metavar="N", help="stop it after this many model responses")
+    add("--max-cost-usd", type=options.positive_float, metavar="X", help="stop it above this cost")
+    add("--max-tokens", type=options.positive_int, metavar="N", help="stop it above this many tokens")
+    add("--timeout", metavar="TIME", help="stop it after this long, such as 90s or 20m (default: 1h)")
+    add("-d", "--detach", action="store_true", help="print the run's id and leave it running")
+    options.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    config = load_config(places.config_file())
+    table, choice, words = _chosen(config, arguments)
+    try:
+        seconds = seconds_of(arguments.timeout or str(table.timeout))
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    sandbox, auto_accept = arguments.sandbox or table.sandbox, arguments.auto_accept or table.auto_accept
+    run_id = one_shot.start(
+        config,
+        choice,
+        _prompt(table, choice.name, words),
+        arguments.workdir or (_beside_config(table.workdir) if table.workdir else Path()),
+        sandbox=sandbox,
+        auto_accept=auto_accept,
+        trigger="manual",
+        caps=Caps(
+            seconds=seconds,
+            turns=arguments.max_turns or table.max_turns,
+            cost_usd=arguments.max_cost_usd or table.max_cost_usd,
+            tokens=arguments.max_tokens or table.max_tokens,
+        ),
+        limits=DailyLimits(runs=table.max_runs_per_day, cost_usd=table.daily_cost_usd),
+    )
+    if arguments.detach and not one_shot.has_ended(run_id):
+        show_json({"schema": 1, "run_id": run_id, "outcome": "running"}) if arguments.json else show(run_id)
+        return 0
+    note(f"run {run_id}")
+    stored = one_shot.follow_or_stop(run_id)
+    if stored.run.tool_errors and not (sandbox or auto_accept):
+        note(
+            "Some tool calls failed. Nobody answers permission prompts here, so what the agent's settings do not "
+            "allow is refused; see --sandbox and --auto-accept."
+        )
+    return show_ending(stored, as_json=arguments.json)
+
+
+def _chosen(config: Config, arguments: argparse.Namespace) -> tuple[Harness, Choice, list[str]]:
+    """The table, the agent, and the words that are left for the prompt."""
+    if arguments.agent:
+        if len(arguments.words or ()) > 1:
+            raise InputError("--agent takes one PROMPT, in quotes, and no NAME")
+        (choice,) = choose_targets(config, (), arguments.agent, arguments.model)
+        return Harness(adapter=choice.target.adapter), choice, arguments.words or []
+    tables = {name: table for name, table in config.harness.items() if table.adapter}
+    name, *words = arguments.words or [""]
+    if name not in tables:
+        known = f"; {suggest(name, tables)}" if tables else ""
+        problem = f"{places.config_file()} has no [harness.{name}] to run{known}" if name else f"name a run{known}"
+        raise InputError(f'{problem}\nWith no table: harness run --agent claude-code "PROMPT"')
+    table = tables[name]
+    if arguments.model:
+        table = decode(Harness, msgspec.to_builtins(table) | {"model": arguments.model}, "--model")
+    return table, Choice(name, table.target(), from_shell=not table.env_file, table="harness"), words
+
+
+def _prompt(table: Harness, name: str, words: list[str]) -> str:
+    if words == ["-"]:
+        return sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
+    if words:
+        return words[0]
+    if table.prompt_file:
+        return read_text(_beside_config(table.prompt_file))
+    if table.prompt is None:
+        raise InputError(f"{name} has no prompt: give one after it, in quotes, or - for standard input")
+    return table.prompt
+
+
+def _beside_config(path: str) -> Path:
+    return Path(anchored(path, places.config_file().parent))

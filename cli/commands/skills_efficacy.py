@@ -1,0 +1,96 @@
+import argparse
+from collections.abc import Sequence
+
+from cli import daemon, options
+from cli.efficacy import MIN_EACH_SIDE, MIN_RUNS, OTHERS, RATES, Comparison, Exposure, SkillEfficacy, efficacy
+from cli.terminal import plural, show, show_json, table
+from protocol.messages.everyday import EFFICACY_DAYS, GetExposures
+
+CAVEAT = (
+    "This is correlation, not cause: runs that load a skill differ in their task. "
+    "`harness eval run` measures what a skill does."
+)
+_NEEDED = f"a comparison needs {MIN_RUNS} runs of one harness, trigger and model, with {MIN_EACH_SIDE} on each side"
+_IN_OVERVIEW = ("success", "turns", "cost_usd")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("skill", nargs="?", metavar="SKILL", help="an id or a slug (default: one line for each skill)")
+    options.add_state(parser)
+    options.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    strata = daemon.ask(GetExposures(arguments.skill), options.state_of(arguments))
+    skills, runs = efficacy(strata), sum(stratum.everyone.runs for stratum in strata)
+    if arguments.json:
+        status = "ok" if any(skill.status == "ok" for skill in skills) else "insufficient data"
+        show_json(
+            {
+                "schema": 1,
+                "note": CAVEAT,
+                "window_days": EFFICACY_DAYS,
+                "runs": runs,
+                "status": status,
+                "skills": skills,
+            }
+        )
+        return 0
+    show(f"{plural(runs, 'everyday run')} in the last {EFFICACY_DAYS} days. {CAVEAT}\n")
+    if not skills:
+        show(f"insufficient data: none loaded or was shown {arguments.skill or 'a skill'}.")
+        if not runs:
+            show("`harness run` records runs, and `harness connect` records those that you start by hand.")
+    elif arguments.skill:
+        show("\n\n".join(map(_in_full, skills)))
+    else:
+        show(table(("skill", "loaded", "shown", "absent", "against", *_IN_OVERVIEW), map(_overview, skills)))
+        show("\nEach figure is loaded less the others, with its 95% interval. Name a skill for its strata and counts.")
+    if any(skill.status != "ok" for skill in skills):
+        show(f"insufficient data: {_NEEDED}.")
+    return 0
+
+
+def _overview(skill: SkillEfficacy) -> Sequence[object]:
+    against = next((other for other in OTHERS if any(found.against == other for found in skill.comparisons)), None)
+    figures = {found.outcome: _difference(found) for found in skill.comparisons if found.against == against}
+    counts = (skill.loaded, skill.shown, skill.absent)
+    return (skill.skill, *counts, against or skill.status, *map(figures.get, _IN_OVERVIEW))
+
+
+def _in_full(skill: SkillEfficacy) -> str:
+    parts = [_section(skill.skill + (", all strata" if len(skill.strata) > 1 else ""), skill)]
+    for stratum in skill.strata:
+        name = f"{stratum.harness}, {stratum.trigger}, {stratum.model or 'unknown model'}"
+        same = stratum.comparisons == skill.comparisons and len(skill.strata) == 1
+        parts.append(f"All from {name}." if same else _section(name, stratum))
+    return "\n\n".join(parts)
+
+
+def _section(title: str, found: Exposure) -> str:
+    heading = f"{title}: {found.loaded:,} loaded, {found.shown:,} shown, {found.absent:,} absent"
+    if not found.comparisons:
+        return f"{heading}: {found.status}"
+    rows = [
+        (
+            row.outcome,
+            row.against,
+            f"{_figure(row.outcome, row.mean_loaded)} (n={row.n_loaded:,})",
+            f"{_figure(row.outcome, row.mean_other)} (n={row.n_other:,})",
+            _difference(row),
+        )
+        for row in found.comparisons
+    ]
+    return f"{heading}\n" + table(("outcome", "against", "loaded", "others", "difference [95%]"), rows, "  ")
+
+
+def _difference(found: Comparison) -> str:
+    middle, low, high = (_figure(found.outcome, value, "+") for value in (found.difference, *found.ci))
+    return f"{middle} [{low}, {high}]"
+
+
+def _figure(outcome: str, value: float, sign: str = "") -> str:
+    if outcome in RATES:
+        return f"{value:{sign}.1%}"
+    digits = {"tokens": 0, "cost_usd": 4, "wall_seconds": 1}.get(outcome, 2)
+    return f"{value:{sign},.{digits}f}"

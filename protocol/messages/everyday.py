@@ -1,0 +1,91 @@
+"""Requests about everyday use: runs in the user's own directory, and sessions that were started by hand."""
+
+from protocol.messages import Request, StoreRequest
+from protocol.messages.history import StoredRun
+from protocol.messages.runs import Agent, Caps, Isolation
+from protocol.records import Event, Record, Run
+
+EFFICACY_DAYS = 30
+
+
+class DailyLimits(Record, frozen=True, kw_only=True):
+    """Of one harness."""
+
+    runs: int | None = None
+    cost_usd: float | None = None
+
+
+class StartRun(Request[None], frozen=True, kw_only=True):
+    """Answered once the run is recorded. It goes on without its client."""
+
+    to = "runs"
+    run: Run
+    agent: Agent
+    prompt: str
+    caps: Caps
+    limits: DailyLimits
+    workdir: str
+    auto_accept: bool
+    isolation: Isolation | None  # With it, the run has a sandbox and a fresh HOME.
+    environment: dict[bytes, bytes] = {}  # Without it, the caller's own, less its credentials.
+
+
+class News(Record, frozen=True, kw_only=True):
+    run_id: str
+    events: tuple[Event, ...] = ()
+    waiting: bool = False  # For another run to end.
+    ended: StoredRun | None = None
+
+
+class FollowRun(Request[News], frozen=True):
+    """Answered once there is a tool call after the first `seen`, or the run has ended. At once if `seen` is None."""
+
+    to = "runs"
+    run_id: str
+    seen: int | None = None
+
+
+class StopRun(Request[Run], frozen=True):
+    """Answered once its processes have gone and its record is closed."""
+
+    to = "runs"
+    run_id: str
+
+
+class RecordSession(Request[None], frozen=True, kw_only=True):
+    """Make a session's one run, or bring it up to date, from its transcript."""
+
+    to = "runs"
+    adapter: str
+    session_id: str
+    transcript: str
+    workdir: str
+    secrets: dict[str, str] = {}  # The agent's own, only to be masked.
+
+
+class Sums(Record, frozen=True, kw_only=True):
+    """Of one outcome, over the runs for which it is known."""
+
+    n: int = 0
+    total: float = 0.0
+    squares: float = 0.0
+
+
+class Group(Record, frozen=True, kw_only=True):
+    runs: int = 0
+    outcomes: dict[str, Sums] = {}
+
+
+class Stratum(Record, frozen=True, kw_only=True):
+    harness: str | None
+    trigger: str
+    model: str | None
+    everyone: Group
+    loaded: dict[str, Group]  # By skill id.
+    shown: dict[str, Group]  # Returned by a search, and never loaded.
+
+
+class GetExposures(StoreRequest[list[Stratum]], frozen=True):
+    """Over the last `EFFICACY_DAYS`. `skill` is an id or a slug."""
+
+    skill: str | None = None
