@@ -12,7 +12,8 @@ MAX_TEXT = 1000
 
 _MARKS = {"pass": "✅", "fail": "❌"}
 # An underscore inside a word is no emphasis, and names read better in the source without backslashes.
-_SYNTAX = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])|^[-+#=](?!\d)|(?<=\d)[.)](?= )|#$")
+_SYNTAX = re.compile(r"[\\`*\[\]<>|~&$]|(?<![^\W_])_|_(?![^\W_])|^[-+#=](?!\d)|#$")
+_LIST_NUMBER = re.compile(r"^(\d+)(?=[.)](?: |$))")
 # Forges find mentions, references, links and emoji in the rendered text, where a backslash is no longer there.
 _LINKING = re.compile(r"@|[#!](?=\d)|:(?=[\w/+-])|\bwww(?=\.)|\bGH(?=-\d)", re.IGNORECASE)
 _WORD_JOINER = "&#8288;"
@@ -50,7 +51,8 @@ def table(content: Table) -> str:
 
 def escape(text: str) -> str:
     """One line that shows as it was written, and that links to nothing and notifies nobody."""
-    return _LINKING.sub(rf"\g<0>{_WORD_JOINER}", _SYNTAX.sub(r"\\\g<0>", one_line(text, MAX_TEXT)))
+    inert = _LIST_NUMBER.sub(r"\1\\", _SYNTAX.sub(r"\\\g<0>", one_line(text, MAX_TEXT)))
+    return _LINKING.sub(rf"\g<0>{_WORD_JOINER}", inert)
 
 
 def _verdict(verdict: str) -> str:

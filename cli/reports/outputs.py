@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import stat
 from pathlib import Path
 
 from cli.reports.junit import report_junit
@@ -51,12 +52,20 @@ def chosen_outputs(arguments: argparse.Namespace) -> dict[str, Path]:
 
 
 def _obstacle(path: Path) -> str | None:
-    nearest = next(place for place in (path, *path.absolute().parents) if os.path.exists(place))
-    if nearest == path:
-        if path.is_dir():
-            return "is a folder; name a file"
-    elif not nearest.is_dir():
-        return f"{nearest} is not a folder"
+    nearest = path.absolute()
+    while True:
+        try:
+            is_folder = stat.S_ISDIR(nearest.stat().st_mode)
+            break
+        except (FileNotFoundError, NotADirectoryError):
+            if nearest.is_symlink():
+                return f"{nearest} is a link to nothing"
+            nearest = nearest.parent
+        except OSError as error:
+            return error.strerror
+    exists = nearest == path.absolute()
+    if is_folder == exists:
+        return "is a folder; name a file" if exists else f"{nearest} is not a folder"
     return None if os.access(nearest, os.W_OK) else f"{nearest} is not writable"
 
 

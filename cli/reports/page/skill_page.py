@@ -76,7 +76,7 @@ def _rows(
         if trial.score is not None and trial.run_id not in counted:
             notes.append("Not counted: the verdict was reached before this round.")
         sides[trial.case, trial.trial][trial.arm] = side_of(trial, detail, room, notes)
-    prompts = {case.name: getattr(case, "prompt", "") for case in planned.cases}
+    prompts = {case.name: case.prompt for case in planned.cases}
     group = [] if alone else [one_line(f"{result.skill} on {result.target}", 500)]
     return [
         Row(

@@ -1,0 +1,126 @@
+"""The HTML report of real runs, in a real browser."""
+
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import chromium, opened
+from tests.support.stored_runs import made_up, planned, store
+
+MARKUP = "</script><img src=x onerror=\"document.title='run'\"><!-- \x1b[31mred\x1b]0;title\x07 \u202egnp"
+AS_SHOWN = "</script><img src=x onerror=\"document.title='run'\"><!-- \\x1b[31mred\\x1b]0;title\\x07 \\u202egnp"
+KEY = "agent-key-0123456789"
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+def shown_rows(tab):
+    return tab.locator("#rows > details:not([hidden]) .case").all_text_contents()
+
+
+def test_a_private_run_gives_a_page_that_is_filtered_and_opened_by_keyboard(world, browser):
+    world.case(name="easy", prompt="Say it.")
+    world.case(name="<i>hard", prompt="Mend <b>it</b>.")
+    world.agent(
+        f"""
+        if has_skill: load()
+        emit("tool_call", tool="bash", command={MARKUP!r}, is_error=True)
+        open("notes.txt", "w").write({MARKUP!r})
+        finish(("right " if has_skill or "Say" in prompt else "wrong ") + {MARKUP!r} + os.environ["MY_KEY"])
+        """,
+        env_file=world.env_file("agent.env", MY_KEY=KEY),
+        secrets_env=["MY_KEY"],
+    )
+    files = {form: world.root / "out" / form for form in ("junit", "markdown")} | {"html": world.root / "page.html"}
+    options = [word for form, path in files.items() for word in (f"--{form}", path)]
+    world.run("eval", "run", "--private", "--fixed", "--trials", 2, *options, code=1)
+    assert ElementTree.parse(files["junit"]).getroot().get("failures") == "1"
+    assert "| \\<i\\>hard | with | 2/2 |" in files["markdown"].read_text()
+    assert KEY not in files["html"].read_text()
+
+    with opened(browser, files["html"]) as tab:
+        expect(tab.locator("h1")).to_have_text("inconclusive guide on mine")
+        assert len(shown_rows(tab)) == 4
+        for key in ("/", "Shift+Tab", "Shift+Tab", "ArrowRight"):
+            tab.keyboard.press(key)
+        expect(tab.get_by_label("Failures")).to_be_checked()
+        assert shown_rows(tab) == ["<i>hard round 1", "<i>hard round 2"]
+        for key in ("Tab", "Tab", "Tab", "ArrowDown", "Enter"):
+            tab.keyboard.press(key)
+        row = tab.locator("#rows > [open]")
+        expect(row.locator(".side h3")).to_have_text(["with pass", "without fail"])
+        expect(row.locator(".case")).to_have_text("<i>hard round 2")
+        first, second = row.locator(".side").all()
+        assert first.bounding_box()["y"] == second.bounding_box()["y"]
+        expect(row.locator("h4:text('Prompt') + pre")).to_have_text("Mend <b>it</b>.")
+        expect(second.locator("h4:text('Final message') + pre")).to_have_text(f"wrong {AS_SHOWN}[REDACTED]")
+        expect(second.locator(".timeline code")).to_have_text(AS_SHOWN)
+        expect(second.locator(".diff .added")).to_have_text(f"+{AS_SHOWN}")
+        expect(second.locator(".marks")).to_contain_text("no match")
+        assert (tab.title(), tab.locator("img, i").count()) == ("INCONCLUSIVE: guide on mine", 0)
+
+        tab.get_by_role("link", name="easy").click()
+        assert shown_rows(tab) == ["easy round 1", "easy round 2"]
+        tab.get_by_label("Cases", exact=True).select_option("")
+        tab.get_by_role("searchbox").fill("WRONG notes.txt")
+        assert shown_rows(tab) == ["<i>hard round 1", "<i>hard round 2"]
+
+
+def test_a_run_that_ended_in_errors_shows_them_and_no_estimate(world, browser):
+    world.case()
+    world.agent("print('out of luck', file=sys.stderr); sys.exit(3)")
+    world.run("eval", "run", "--fixed", "--trials", 1, code=3)
+    file = Path(world.run("eval", "report", "last", code=0).stdout.strip())
+    assert file.parent == world.repo
+    with opened(browser, file) as tab:
+        expect(tab.locator("h1")).to_have_text("partial guide on mine")
+        expect(tab.locator(".tiles b").first).to_have_text("unknown")
+        tab.get_by_label("Errors").check()
+        tab.locator("#rows summary").click()
+        expect(tab.locator(".side").first).to_contain_text("Attempt 1")
+        expect(tab.locator("h4:text('Standard error') + pre").first).to_have_text("out of luck")
+
+
+def test_both_gates_and_the_history_are_plotted_to_scale(world, browser):
+    chances = {"guide": {"with": 1, "without": 0}, "edited": {"with": 0, "base": 1}, "other": {"with": 0, "without": 0}}
+    edited = planned("edited", gate="regression", arms=("with", "base"), base_version="b" * 40)
+    first = store(world.state, *made_up([planned(), planned("other"), planned(target="another")], chances))
+    report = store(world.state, *made_up([planned(), edited], chances))
+    store(world.state, *made_up([planned()], chances))  # Later, so not in its history.
+    file = Path(world.json("eval", "report", report.suite_run_id[:8], "--html", "page.html")["files"]["html"])
+
+    def centre(element):
+        box = element.bounding_box()
+        return pytest.approx(box["x"] + box["width"] / 2, abs=1.5)
+
+    with opened(browser, file, viewport={"width": 360, "height": 700}, color_scheme="dark") as tab:
+        expect(tab.locator(".verdict")).to_contain_text("edited on mine: the pass rate fell by 1.00")
+        expect(tab.locator("#result-2 .key")).to_have_text("max_regression -0.10")
+        for panel, tick in (("#result-1", "+1.00"), ("#result-2", "-1.00")):
+            plot = tab.locator(f"{panel} .forest").first
+            assert centre(plot.locator("circle")) == centre(plot.locator(f"text:text-is('{tick}')")).expected
+        history = tab.locator("#result-1 .forest").last.locator("tbody small")
+        assert [note.rpartition(", ")[2] for note in history.all_text_contents()] == [
+            "this run",
+            f"run {first.suite_run_id[:8]}",
+        ]
+        tab.locator("#rows summary").first.click()
+        expect(tab.locator(".side")).to_have_count(2)
+        assert tab.evaluate("document.documentElement.scrollWidth") == 360
+        assert tab.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(14, 17, 22)"
+
+
+def test_a_bad_file_name_is_refused_before_any_run(world):
+    world.case()
+    world.agent()
+    assert "is a folder" in world.run("eval", "run", "--junit", "skills", code=2).stderr
+    assert world.json("runs")["runs"] == []
+    assert "nothing is recorded" in world.run("eval", "report", "last", code=2).stderr
