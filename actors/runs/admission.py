@@ -36,12 +36,12 @@ def must_wait(job: Job, run_id: str) -> bool:
 
 
 @asynccontextmanager
-async def seated(job: Job, run_id: str) -> AsyncIterator[None]:
-    """Wait until fewer than `max_concurrent` earlier runs are left."""
+async def seated(job: Job, run_id: str, wanted: trio.CancelScope | None = None) -> AsyncIterator[None]:
+    """Wait until fewer than `max_concurrent` earlier runs are left, or until `wanted` is cancelled."""
     underway = job.underway
     underway.admitted.append(run_id)
     try:
-        while must_wait(job, run_id):
+        while must_wait(job, run_id) and not (wanted and wanted.cancel_called):
             with trio.move_on_after(RECHECK_SECONDS):
                 await underway.one_left.wait()
         yield

@@ -141,6 +141,8 @@ class OwnRun:
             span = (self.run.started_at, time.time())
             self.run = await checkout.with_checkout(self.run, self._workdir, [span], self._earlier)
         loaded, shown = set(access.loaded), set(access.shown)
-        self.run, detail = await run_sync(closed, self.run, self._ending, self.watch, self.redactor, (), loaded, shown)
+        self.run, detail = await run_sync(
+            closed, self.run, self._ending, self.watch, self.redactor, None, loaded, shown
+        )
         prompt = await run_sync(self.redactor.text, self._request.prompt, MAX_KEPT_TEXT_BYTES)
         await save(self._job, SaveRun(self.run, detail=msgspec.structs.replace(detail, prompt=prompt)))

@@ -11,6 +11,9 @@ from protocol.records import MAX_EVENTS, MAX_KEPT_TEXT_BYTES, MAX_SUMMARY_BYTES,
 from protocol.redaction import Redactor, head_and_tail
 from protocol.skills import SKILL_FILE, Skill
 
+INSTALLED = "local"  # Stands as the repo of a skill in the agent's own skills folder.
+
+_PLAIN_NAME = re.compile(r"\w[\w.:-]{0,99}")
 _SLUG_IN_PATH = re.compile(r"skills/([^/'\";&|]+?)(?=[/'\";&|]|\s+[&|;]|$)")
 
 
@@ -19,11 +22,14 @@ def closed(
     ending: Ending,
     watch: Watch,
     redactor: Redactor,
-    skills: Sequence[Skill],
+    skills: Sequence[Skill] | None,
     loaded: set[str],
     shown: set[str],
 ) -> tuple[Run, Detail]:
-    """`skills` are those that the run could reach. `loaded` and `shown` are what the gateway saw."""
+    """`loaded` and `shown` are what the gateway saw.
+
+    `skills` are those that a trial could reach. With None, the agent had whichever the user has installed for it.
+    """
     trace = watch.trace
     events = [_with_loads(event, skills) for event in list(trace.events.values())[:MAX_EVENTS]]
     # For the gateway's own tool, the gateway's word stands.
@@ -71,7 +77,7 @@ def redacted_event(event: Event, redactor: Redactor) -> Event:
     return msgspec.structs.replace(event, tool=tool, summary=summary)
 
 
-def _with_loads(event: Event, skills: Sequence[Skill]) -> Event:
+def _with_loads(event: Event, skills: Sequence[Skill] | None) -> Event:
     """Name the skills that a call loaded: by a skill tool, or by reading their SKILL.md."""
     names, tool = set(event.skills), event.tool.lower()
     in_skills_folder = SKILLS_FOLDER.search(event.summary) is not None
@@ -80,9 +86,11 @@ def _with_loads(event: Event, skills: Sequence[Skill]) -> Event:
     elif {"read", "exec"} & set(event.steps) and SKILL_FILE in event.summary and in_skills_folder:
         names.update(_SLUG_IN_PATH.findall(event.summary))
     failed = event.is_error and len(event.steps) < 2  # A compound command can fail after it has read the skill.
-    ids = (
-        tuple(s.id for s in skills if not failed and ("*" in names or names & {s.id, s.slug, s.name})) if names else ()
-    )
+    ids: tuple[str, ...] = ()
+    if names and not failed and skills is not None:
+        ids = tuple(s.id for s in skills if "*" in names or names & {s.id, s.slug, s.name})
+    elif not failed and tool != "get_skill":
+        ids = tuple(f"{INSTALLED}/{name}" for name in sorted(names) if _PLAIN_NAME.fullmatch(name))
     if tool in SKILL_TOOLS or (in_skills_folder and set(event.steps) <= {"read", "search", "other"}):
         # Reading a skill is not reading the task's files: it must not satisfy a grader in one arm only.
         return msgspec.structs.replace(event, skills=ids, about_skills=True, action="other", steps=("other",))
