@@ -1,6 +1,7 @@
 """The case format: `evals/<case>/case.toml` and the folders beside it."""
 
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -13,6 +14,8 @@ from protocol.trees import LITTER, File, Tree, read_tree, under
 
 CASE_FILE = "case.toml"
 STARTER_PROMPT = "TODO: describe the task."
+
+_MISNAMED = re.compile(r"cases?\.(toml.*|tml|ya?ml|txt)", re.IGNORECASE)
 
 Delivery = Literal["search", "project"]
 
@@ -41,6 +44,7 @@ class CaseFile(Table, frozen=True, kw_only=True):
 class Case(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     source: Path  # The file to name in messages.
+    version: str | None = None  # For a case with no folder of its own.
     settings: CaseFile
     scaffold: Tree = {}
     fixtures: Tree = {}
@@ -51,13 +55,13 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
 def load_cases(skill: Path, root: Path) -> list[Case]:
     """A skill's cases. They may use files anywhere in `root`, the skill's repository."""
     cases = []
-    evals = _named(skill, EVALS)
+    evals = named(skill, EVALS)
     for folder in sorted(evals.iterdir()) if evals and evals.is_dir() else []:
         if not folder.is_dir() or folder.name.startswith(("_", ".")) or folder.name in LITTER:
             continue
-        if source := _named(folder, CASE_FILE):
+        if source := named(folder, CASE_FILE):
             cases.append(load_case(source, root))
-        elif misnamed := next((path for path in folder.iterdir() if path.stem.lower().startswith("case")), None):
+        elif misnamed := next((path for path in folder.iterdir() if _MISNAMED.fullmatch(path.name)), None):
             raise InputError(f"{misnamed}: a case's file must be named {CASE_FILE}")
     return cases
 
@@ -80,7 +84,7 @@ def load_case(source: Path, root: Path) -> Case:
         return under(path.name, tree) if key == "fixtures" and path.name.lower() != key else tree
 
     def conventional(key: str) -> Tree:
-        found = _named(folder, key)
+        found = named(folder, key)
         return read(key, found.name) if found else {}
 
     fixtures = conventional("fixtures") if settings.fixtures is None else {}
@@ -100,5 +104,6 @@ def load_case(source: Path, root: Path) -> Case:
     )
 
 
-def _named(folder: Path, name: str) -> Path | None:
+def named(folder: Path, name: str) -> Path | None:
+    """The entry of this name, in whatever letter case it was saved."""
     return min((path for path in folder.iterdir() if path.name.lower() == name), default=None)

@@ -6,7 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
+
 from cli import git
+from cli.graders.calls import SkillLoaded
+from protocol.evals_json import load_json_cases
 from cli.graders import parse_grader
 from cli.graders.base import Grader
 from cli.terminal import note
@@ -26,6 +30,10 @@ class GradedCase:
     def is_scored(self) -> bool:
         """False if it only asks whether the skill is loaded. Such a case has no without-arm and no delta."""
         return any(grader.counts() for grader in self.graders)
+
+    @property
+    def should_trigger(self) -> bool | None:
+        return next((grader.expect for grader in self.graders if isinstance(grader, SkillLoaded)), None)
 
 
 class Repository:
@@ -88,7 +96,13 @@ class Subject:
 
     @cached_property
     def cases(self) -> list[GradedCase]:
-        return [self._with_graders(case) for case in load_cases(self.folder, self.repository.root)]
+        if not self.has_evals:
+            return []
+        root, cases = self.repository.root, dict[str, GradedCase]()
+        for case in (*load_cases(self.folder, root), *load_json_cases(self.folder, self.skill, root)):
+            name = case.name if case.name not in cases else f"{case.name}#{len(cases) + 1}"  # Ids are often repeated.
+            cases[name] = self._with_graders(msgspec.structs.replace(case, name=name))
+        return list(cases.values())
 
     @cached_property
     def others(self) -> tuple[Skill, ...]:
@@ -107,12 +121,13 @@ class Subject:
     def _with_graders(self, case: Case) -> GradedCase:
         tables = enumerate(case.settings.grader, 1)
         graders = tuple(parse_grader(table, case.source, f"grader[{number}]") for number, table in tables)
-        if not any(grader.counts() for grader in graders):
+        graded = GradedCase(case, case.version or self.repository.version(case.source.parent), graders)
+        if not graded.is_scored and graded.should_trigger is None:
             raise InputError(
                 f"{case.source}: every grader only tests whether the skill was loaded, which the without-arm "
                 "can never do; add one that checks the work"
             )
-        return GradedCase(case, self.repository.version(case.source.parent), graders)
+        return graded
 
 
 def find_subjects(paths: Sequence[Path]) -> list[Subject]:

@@ -36,6 +36,8 @@ class PlannedCase(Record, frozen=True, kw_only=True):
     prompt: str = ""  # Redacted and cut, for reports.
     inputs: str  # A digest of all that it gives the agent.
     rounds: int | None = None  # Under --fixed, its own number of trials.
+    scored: bool = True  # If not, it only tests triggering: it has no without-arm, and no part in the delta.
+    should_trigger: bool | None = None
 
 
 class Planned(Record, frozen=True, kw_only=True):
@@ -50,6 +52,7 @@ class Planned(Record, frozen=True, kw_only=True):
     target: str
     adapter: str
     model: str | None
+    expose: tuple[str, ...] = ()  # What its commands may read, for grading again with no target at hand.
     arms: tuple[str, ...] = (WITH, WITHOUT)
     cases: tuple[PlannedCase, ...]
     rule: Rule
@@ -59,7 +62,8 @@ class Planned(Record, frozen=True, kw_only=True):
     def slots(self, number: int) -> list[Slot]:
         """A round. The arms take turns to go first, so that neither always meets the warmer cache."""
         arms = self.arms if number % 2 else self.arms[::-1]
-        return [(case.name, arm, number) for case in self.cases if number <= (case.rounds or number) for arm in arms]
+        cases = (case for case in self.cases if number <= (case.rounds or number))
+        return [(case.name, arm, number) for case in cases for arm in (arms if case.scored else (WITH,))]
 
 
 class Unmeasured(Record, frozen=True, kw_only=True):

@@ -81,7 +81,7 @@ class Survey:
 
 def no_cases(folder: Path) -> str:
     shown = os.path.relpath(folder) if folder.is_relative_to(Path.cwd()) else str(folder)
-    return f"{shown} has no case in evals/<name>/case.toml. Write one with: harness init {shlex.quote(shown)}"
+    return f"{shown} has no case in evals/<name>/case.toml or evals/evals.json. Write one with: harness init {shlex.quote(shown)}"
 
 
 def survey(config: Config, options: Options, *, with_agents: bool = True) -> Survey:

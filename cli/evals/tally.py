@@ -10,6 +10,8 @@ from cli.gate.rule import Decision
 from cli.gate.samples import Arm, Observation, Pairs
 from protocol.records import Trial
 
+_ONLY_TRIGGERS = Decision("inconclusive", "its cases only test when it is loaded; add one that checks the work")
+
 
 def total_tokens(trial: Trial) -> int | None:
     return None if trial.tokens_in is None else trial.tokens_in + (trial.tokens_out or 0)
@@ -41,7 +43,7 @@ class Tally:
             self._fold([self.latest[slot] for slot in self.slots(self.rounds + 1)])
 
     def pairs(self, tested: str, other: str) -> Pairs:
-        return [(self._arms[case.name, tested], self._arms[case.name, other]) for case in self.planned.cases]
+        return [(self._arms[case.name, tested], self._arms[case.name, other]) for case in self.planned.cases if case.scored]
 
     def counted(self) -> list[Trial]:
         """The trials behind the verdict, or all scored ones while there is none."""
@@ -61,7 +63,9 @@ class Tally:
             self.unpriced = any(trial.cost_usd is None for trial in finished)
             if self.unpriced:
                 self.rule = msgspec.structs.replace(self.rule, max_trials=self.rule.trials)
-        if self.planned.gate == "promotion":
+        if not any(case.scored for case in self.planned.cases):
+            self.decision = _ONLY_TRIGGERS if not self.slots(self.rounds + 1) else None
+        elif self.planned.gate == "promotion":
             self.decision = promotion.decide(self.pairs(WITH, WITHOUT), self.rounds, self.rule)
         else:
             baselines = self.pairs(WITHOUT, BASE_WITHOUT) if BASE_WITHOUT in self.planned.arms else ()

@@ -25,6 +25,7 @@ from protocol.skills import EVALS
 from protocol.trees import Tree, digest
 
 MAX_SHOWN_PROMPT_BYTES = 4000
+TRIGGER_TRIALS = 3
 
 
 class ArmSpec(NamedTuple):
@@ -41,7 +42,7 @@ class Question:
 
     @property
     def cases(self) -> list[GradedCase]:
-        return (self.base or self.subject).cases
+        return [graded for graded in self.base.cases if graded.is_scored] if self.base else self.subject.cases
 
     def arms(self) -> dict[str, ArmSpec]:
         arms = {WITH: ArmSpec(self.subject, True), WITHOUT: ArmSpec(self.subject, False)}
@@ -119,6 +120,10 @@ class Builder:
         case = graded.case
         return digest((case.settings.prompt, case.scaffold, case.fixtures, case.settings.setup, self.caps(graded)))
 
+    def grading_identity(self, cases: Sequence[GradedCase]) -> dict[str, str]:
+        graders = {f"the graders of {graded.case.name}": self.scheme(graded).digest for graded in cases}
+        return {"the judge": self.judge.model if self.judge else "", **graders}
+
     def measurement(self, index: int, question: Question, agent: ChosenAgent, ready: Readiness) -> Measurement:
         subject, target, arms = question.subject, agent.agent.target, question.arms()
         version = ready.agent_version or agent.own_version()
@@ -130,11 +135,11 @@ class Builder:
             "the target's config": agent.config_hash,
             "the agent's version": version or "",
             "the sandbox": ready.sandbox,
-            "the judge": self.judge.model if self.judge else "",
             "the set of cases": digest([graded.case.name for graded in question.cases]),
+            **self.grading_identity(question.cases),
         }
         catalogs = {name: self._catalog(arm.subject) for name, arm in arms.items()}
-        tasks, cases = {}, []
+        tasks, cases, rule = {}, [], self._rule(question.cases)
         for graded in question.cases:
             case, inputs, scheme = graded.case, self.inputs(graded), self.scheme(graded)
             delivery = self.options.delivery or case.settings.delivery or subject.repository.delivery
@@ -174,14 +179,9 @@ class Builder:
                     withheld=() if has_skill else (source.skill.id,),
                 )
                 tasks[case.name, name] = Task(request, scheme)
-            rounds = self._trials(graded) if self.options.fixed else None
-            prompt = Redactor(agent.agent.secrets).text(case.settings.prompt, MAX_SHOWN_PROMPT_BYTES)
-            cases.append(
-                PlannedCase(name=case.name, version=graded.version, prompt=prompt, inputs=inputs, rounds=rounds)
-            )
-            identity[f"the case {case.name}"] = digest((inputs, scheme.digest))
+            cases.append(self._planned_case(graded, inputs, rule, Redactor(agent.agent.secrets)))
+            identity[f"the case {case.name}"] = inputs
             identity[f"the delivery of {case.name}"] = delivery
-        rule = self._rule(question.cases)
         planned = Planned(
             gate="regression" if question.base else "promotion",
             repo=subject.skill.repo,
@@ -192,6 +192,7 @@ class Builder:
             target=agent.name,
             adapter=target.adapter,
             model=target.model,
+            expose=agent.expose,
             arms=tuple(arms),
             cases=tuple(cases),
             rule=rule,
@@ -201,6 +202,18 @@ class Builder:
         )
         return Measurement(index, planned, tasks, ready.cost_known)
 
+    def _planned_case(self, graded: GradedCase, inputs: str, rule: Rule, redactor: Redactor) -> PlannedCase:
+        rounds = self._trials(graded) if self.options.fixed else None
+        return PlannedCase(
+            name=graded.case.name,
+            version=graded.version,
+            prompt=redactor.text(graded.case.settings.prompt, MAX_SHOWN_PROMPT_BYTES),
+            inputs=inputs,
+            rounds=rounds if rounds or graded.is_scored else min(TRIGGER_TRIALS, rule.first_look),
+            scored=graded.is_scored,
+            should_trigger=graded.should_trigger,
+        )
+
     def _catalog(self, subject: Subject) -> str:
         skills = tuple(sorted((subject.skill, *subject.others), key=lambda skill: skill.slug))
         return self.session.offer(Upload(digest(skills), skills=skills))
@@ -209,8 +222,8 @@ class Builder:
         return self.options.trials or graded.case.settings.trials or self.config.eval.trials
 
     def _rule(self, cases: Sequence[GradedCase]) -> Rule:
-        trials = max(map(self._trials, cases))
-        return rule_for(self.config.eval, len(cases), trials, self.options.max_trials, fixed=self.options.fixed)
+        trials, scored = max(map(self._trials, cases)), sum(graded.is_scored for graded in cases)
+        return rule_for(self.config.eval, max(1, scored), trials, self.options.max_trials, fixed=self.options.fixed)
 
 
 def commands_of(graded: GradedCase) -> list[tuple[str, ...]]:

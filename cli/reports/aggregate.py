@@ -8,7 +8,7 @@ import msgspec
 from cli.evals.plan import BASE, WITH, WITHOUT, Plan, Planned, PlannedCase
 from cli.evals.tally import Tally, total_tokens
 from cli.gate.rule import Decision, Verdict
-from cli.reports.model import ArmReport, CaseReport, Interval, Report, Result, Spread
+from cli.reports.model import ArmReport, CaseReport, Interval, Report, Result, Spread, Triggering
 from cli.statistics import Z95, Difference, difference, mean_interval, moments, wilson
 from cli.terminal import plural
 from protocol.messages.history import StoredSuiteRun
@@ -75,9 +75,10 @@ def _result(planned: Planned, trials: Sequence[Trial], cut_short: str | None) ->
     for trial in (*counted, *errors):
         groups[trial.case, trial.arm].append(trial)
     cases = [_case(case, planned, groups) for case in planned.cases]
-    names = [case.name for case in planned.cases]
+    names = [case.name for case in planned.cases if case.scored]
     lift, change = _difference(names, groups, WITHOUT), _difference(names, groups, BASE)
-    with_arm = [trial for trial in counted if trial.arm == WITH]
+    unwanted = {case.name for case in planned.cases if case.should_trigger is False}
+    with_arm = [trial for trial in counted if trial.arm == WITH and trial.case not in unwanted]
     loads = sum(bool(trial.skill_loaded) for trial in with_arm)
 
     undecided = Decision(
@@ -112,6 +113,7 @@ def _result(planned: Planned, trials: Sequence[Trial], cut_short: str | None) ->
         base_version=planned.base_version,
         change=_tidy(change.mean) if change else None,
         load_rate=loads / len(with_arm) if with_arm else None,
+        trigger=_triggering(planned, counted),
         rounds=tally.rounds,
         runs=sum(not trial.reused_from for trial in trials),
         reused=sum(bool(trial.reused_from) for trial in counted),
@@ -121,18 +123,34 @@ def _result(planned: Planned, trials: Sequence[Trial], cut_short: str | None) ->
     )
 
 
+def _triggering(planned: Planned, counted: Sequence[Trial]) -> Triggering | None:
+    wanted = {case.name: case.should_trigger for case in planned.cases if case.should_trigger is not None}
+    seen = Counter((wanted[t.case], bool(t.skill_loaded)) for t in counted if t.arm == WITH and t.case in wanted)
+    hits, false_alarms, misses = seen[True, True], seen[False, True], seen[True, False]
+    if not seen:
+        return None
+    return Triggering(
+        precision=hits / (hits + false_alarms) if hits + false_alarms else None,
+        recall=hits / (hits + misses) if hits + misses else None,
+        rightly_loaded=hits,
+        wrongly_loaded=false_alarms,
+        missed=misses,
+        rightly_left=seen[False, False],
+    )
+
+
 def _difference(cases: Sequence[str], groups: _Groups, other: str) -> Difference | None:
     def scores(case: str, arm: str) -> list[float]:
         return [trial.score for trial in groups.get((case, arm), ()) if trial.score is not None]
 
     strata = [(moments(scores(case, WITH)), moments(scores(case, other))) for case in cases]
-    return difference(strata) if all(first.n and second.n for first, second in strata) else None
+    return difference(strata) if strata and all(first.n and second.n for first, second in strata) else None
 
 
 def _case(case: PlannedCase, planned: Planned, groups: _Groups) -> CaseReport:
-    arms = {arm: _arm(groups.get((case.name, arm), ())) for arm in planned.arms}
+    arms = {arm: _arm(groups.get((case.name, arm), ())) for arm in (planned.arms if case.scored else (WITH,))}
     lift = _difference([case.name], groups, WITHOUT)
-    rates = {arm.pass_rate if arm.trials > 1 else None for arm in arms.values()}
+    rates = {arm.pass_rate if arm.trials > 1 and case.scored else None for arm in arms.values()}
     alike = len({arm.score_mean for arm in arms.values()}) == 1
     return CaseReport(
         case=case.name,
@@ -191,7 +209,7 @@ def _notes(
         notes.append(f"Trials whose input to the judge was cut: {by_arm(cut)}.")
     if malformed := Counter(t.arm for t in counted for grade in t.graders for _ in range(grade.malformed_votes)):
         notes.append(f"Malformed judge votes, counted as FAIL: {by_arm(malformed)}.")
-    if uncounted := [g for trial in counted if trial.arm == WITH for g in trial.graders if not g.counted]:
+    if uncounted := [g for trial in counted if trial.arm == WITH for g in trial.graders if not g.counted and g.type != "skill_loaded"]:
         passed = sum(bool(grade.passed) for grade in uncounted)
         notes.append(f"Checks of loading alone are not scored: {passed} of {len(uncounted)} passed with the skill.")
     if len(models := {trial.served_model for trial in counted if trial.served_model}) > 1:

@@ -48,6 +48,17 @@ class CaseReport(Record, frozen=True, kw_only=True):
         return {name: arm for name, arm in named.items() if arm}
 
 
+class Triggering(Record, frozen=True, kw_only=True):
+    """Whether the skill was loaded when it should have been, over the with-arm trials of the cases that say so."""
+
+    precision: float | None
+    recall: float | None
+    rightly_loaded: int
+    wrongly_loaded: int
+    missed: int
+    rightly_left: int
+
+
 class Result(Record, frozen=True, kw_only=True):
     """One skill on one target."""
 
@@ -68,6 +79,7 @@ class Result(Record, frozen=True, kw_only=True):
     base_version: str | None = None
     change: float | None = None  # Under the regression gate, the mean score less the base's.
     load_rate: float | None
+    trigger: Triggering | None = None
     rounds: int
     runs: int
     reused: int

@@ -31,6 +31,12 @@ def summary_lines(result: Result) -> list[str]:
     loaded, trials = (sum(getattr(case.with_skill, name) for case in result.cases) for name in ("loaded", "trials"))
     runs = plural(result.runs, "agent run") + (f", and {result.reused} reused" if result.reused else "")
     lines.append(f"{runs}. The skill was loaded in {loaded} of {plural(trials, 'trial')}." if trials else f"{runs}.")
+    if found := result.trigger:
+        hits = found.rightly_loaded
+        lines.append(
+            f"Triggering: precision {_figure(found.precision, '.0%')} ({hits} of {hits + found.wrongly_loaded} loads), "
+            f"recall {_figure(found.recall, '.0%')} ({hits} of {hits + found.missed} trials that called for it)."
+        )
     return [*lines, *result.notes]
 
 

@@ -124,8 +124,8 @@ class World:
         )
         return subprocess.CompletedProcess(arguments, process.returncode, out, err)
 
-    def json(self, *arguments, code=None):
-        done = self.run(*arguments, "--json", code=code)
+    def json(self, *arguments, code=None, **options):
+        done = self.run(*arguments, "--json", code=code, **options)
         assert done.stdout, done.stderr
         return json.loads(done.stdout)
 

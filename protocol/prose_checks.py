@@ -1,0 +1,52 @@
+"""Tells which checks, written in English, only ask whether a skill was read. The without-arm could never pass those."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+_VERB = (
+    r"(?:read|load|open|consult|invok|activat|trigger|us|select|choos|chos|pick|identif|view|referenc|fir|call|retriev"
+    r"|fetch|access|discover|locat|find|found|engag|recogni[sz]|rout|look|refer)(?:e|es|s|ed|en|ing|y|ies|ied)?"
+    r"(?: (?:to|at|up|through))?"
+)
+_ADVERBS = r"(?:(?:\w+ly|first|also|then|always) )*"
+_HELPERS = r"(?:(?:should|must|will|shall|does|do|did|is|was|are|has|have|be|been|gets?|not|never|\w+ly) )*"
+_SKILL = (
+    r"(?:(?:the|a|an|any|this|that|its) )?(?:(?:correct|right|relevant|appropriate|expected|full|entire|whole) )?"
+    r"(?P<other>[\w.-]+ )?skill(?: (?:skill|file|instructions|documentation|docs|definition|tool|contents?|body))*"
+)
+# What may follow without asking for any work.
+_TAIL = (
+    r"(?: (?:first|early|in full|at all|\w+ly|at the (?:start|outset|beginning)|(?:for|of|from|in) (?:the )?skill))*"
+    r"(?:,? (?:before|prior to|because|since|for (?:this|the|such|guidance|instructions|an?)|as (?:the|its|this|it)|via"
+    r"|when|rather than|instead of|to (?:understand|learn|determine|see|get guidance|find out|identify))\b(?P<rest>.*))?"
+)
+_SUBJECT = r"(?:(?:the )?(?:agent|assistant|model|claude|codex|it) )?"
+_FORMS = (
+    re.compile(rf"{_SUBJECT}(?P<helpers>{_HELPERS}){_ADVERBS}{_VERB}(?: (?:and|or) {_VERB})* {_SKILL}{_TAIL}"),
+    re.compile(rf"{_SKILL} (?P<helpers>{_HELPERS}){_VERB}(?: (?:and|or) {_VERB})*{_TAIL}"),
+)
+_SECOND_CLAUSE = re.compile(r";|\. |, (?:and|then|but)\b|\band then\b")
+MAX_CHARS = 400
+
+
+class LoadCheck(NamedTuple):
+    expect: bool | None  # None if it speaks of some other skill.
+
+
+def load_check(text: str, own_names: Iterable[str]) -> LoadCheck | None:
+    """`own_names` are the skill's names and its documents. None if the check asks for anything more."""
+    if len(text) > MAX_CHARS:
+        return None
+    words = re.sub(r"\([^()]*\)|[`*\"“”]", " ", text.lower().replace("\u2019", "'").replace("n't", " not"))
+    for name in sorted({"skill.md", *map(str.lower, own_names)}, key=len, reverse=True):
+        # A plain word, such as pdf, names the skill only where "skill" follows.
+        follows = r"(?=(?:'s?)?[ /]+skill)" if name.isalpha() else ""
+        words = re.sub(rf"(?<![\w-])(?:[\w.~$-]*/)*{re.escape(name)}(?![\w-]){follows}", "skill", words)
+    words = " ".join(re.sub(r"'s\b|'|/(?=skill)", " ", words).split()).rstrip(". ")
+    for form in _FORMS:
+        if (found := form.fullmatch(words)) and not _SECOND_CLAUSE.search(found["rest"] or ""):
+            if found["other"] not in (None, "skill "):
+                return LoadCheck(None)
+            return LoadCheck(not {"not", "never"} & set(found["helpers"].split()))
+    return None

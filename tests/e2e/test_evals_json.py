@@ -1,0 +1,107 @@
+"""Suites in evals/evals.json run as they stand."""
+
+import json
+
+import pytest
+
+from cli.evals.collection import find_subjects
+from protocol.errors import InputError
+from tests.support.world import of_arm
+
+CASE = {"id": 7, "prompt": "Fix the widget.", "assertions": ["It is right."], "own_key": 1}
+
+
+def cases_of(world, document, **files):
+    folder = world.skill(files={"evals/evals.json": json.dumps(document), **files})
+    return find_subjects([folder])[0].cases
+
+
+def test_prose_is_judged_and_triggering_is_reported_beside_the_delta(world, serve):
+    judge = serve(lambda seen: json.dumps({"verdict": "PASS" if "fixed 1,2" in seen.text else "FAIL"}))
+    world.judge(judge)
+    world.agent("finish('fixed ' + open('in.csv').read() if has_skill and 'widget' in prompt and load() else 'no')")
+    evals = [
+        {
+            "id": "fix",
+            "question": "Fix the widget in in.csv.",
+            "expected_skill": "guide",
+            "expected_behavior": ["The agent reads the guide SKILL.md first", "It fixes the widget"],
+            "files": ["evals/files/in.csv"],
+        },
+        {"id": "missed", "question": "Mend the gizmo.", "expected_skill": "guide"},
+        {"id": "unrelated", "question": "Tell a joke.", "expected_skill": None},
+    ]
+    world.skill(files={"evals/evals.json": json.dumps(evals), "evals/files/in.csv": "1,2"})
+
+    report = world.evaluate(code=0)
+
+    (result,) = report["results"]
+    assert (result["delta"], [case["delta"] for case in result["cases"]]) == (1, [1, None, None])
+    assert (result["trigger"]["precision"], result["trigger"]["recall"]) == (1, 5 / 8)
+    assert {trial["case"] for trial in of_arm(report, "without")} == {"fix"}
+    assert len(judge.seen) == 10 * 3
+    assert "recall 62%" in world.run("eval", "show", "last").stdout
+    files = [world.root / name for name in ("r.html", "r.md", "r.xml")]
+    world.run("eval", "report", "last", "--html", files[0], "--markdown", files[1], "--junit", files[2], code=0)
+    assert all("unrelated" in file.read_text() for file in files)
+
+
+def test_a_trigger_set_alone_is_measured_but_cannot_pass(world):
+    world.agent("finish(load())")
+    queries = [{"query": "Fix it.", "should_trigger": True}, {"query": "Sing.", "should_trigger": False}]
+    world.skill(files={"evals/trigger_eval.json": json.dumps(queries)})
+    (result,) = world.json("eval", "run", code=1)["results"]
+    assert (result["verdict"], result["delta"], result["runs"]) == ("inconclusive", None, 6)
+    assert (result["trigger"]["precision"], result["trigger"]["recall"]) == (0.5, 1)
+
+
+@pytest.mark.parametrize("document", [[CASE], {"skill_name": "guide", "evals": [CASE]}, {"cases": [CASE]}, CASE])
+def test_every_top_level_shape_gives_the_same_case(world, document):
+    (graded,) = cases_of(world, document)
+    assert (graded.case.name, graded.case.settings.prompt) == ("7", "Fix the widget.")
+    assert [(grader.type, grader.rubric) for grader in graded.graders] == [("judge", "It is right.")]
+
+
+def test_every_shape_of_check_becomes_a_grader(world):
+    assertions = [
+        {"id": "a", "text": "One."},
+        {"name": "b", "text": "Two."},
+        {"text": "x", "type": "contains_pattern", "pattern": "a+"},
+        {"text": "x", "type": "not_contains", "phrase": "a.b"},
+        {"text": "x", "type": "not_contains_pattern", "pattern": "a(?!b)"},
+    ]
+    first, second = cases_of(
+        world,
+        [
+            {"task": "T", "assertions": assertions, "expectations": ["Three."], "ground_truth": "Four."},
+            {"id": 1, "prompt": "T", "expected_output": "Five.", "should_trigger": False},
+        ],
+    )
+    assert [grader.type for grader in first.graders] == ["judge", "judge", "regex", "regex", "judge", "judge"]
+    assert all(text in first.graders[0].rubric for text in ("One.", "Four."))
+    assert (first.graders[3].pattern, first.graders[3].negate) == (r"(?i)a\.b", True)
+    assert ("Five." in second.graders[0].rubric, second.should_trigger) == (True, False)
+    assert first.case.name != second.case.name
+
+
+def test_a_file_keeps_the_path_that_the_prompt_gives(world):
+    case = CASE | {"prompt": "See evals/files/a.txt.", "files": ["evals/files/a.txt", "evals\\files\\sub"]}
+    (graded,) = cases_of(world, [case], **{"evals/files/a.txt": "a", "evals/files/sub/b.txt": "b"})
+    assert sorted(graded.case.scaffold) == ["evals/files/a.txt", "sub/b.txt"]
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"files": ["evals"]}, "must not see"),
+        ({"files": ["SKILL.md"]}, "must not see"),
+        ({"files": ["../../../config"]}, "outside"),
+        ({"files": ["gone.txt"]}, "does not exist"),
+        ({"assertions": []}, "checks nothing"),
+        ({"assertions": [3]}, "`assertions`"),
+        ({"prompt": None}, "`prompt`"),
+    ],
+)
+def test_a_bad_case_is_named(world, change, cause):
+    with pytest.raises(InputError, match=f"evals.json: case 2: .*{cause}"):
+        cases_of(world, [CASE, CASE | change])
