@@ -30,6 +30,7 @@ class CaseFile(Table, frozen=True, kw_only=True):
     setup: Argv | None = None
     threshold: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
     delivery: Delivery | None = None
+    solution_deletes: tuple[str, ...] = ()  # Files of the scaffold that solution/ does away with.
     grader: list[dict[str, Any]] = []  # Each is checked by the grader that its `type` names.
 
     def __post_init__(self) -> None:
@@ -100,7 +101,7 @@ def load_case(source: Path, root: Path) -> Case:
         scaffold=read("scaffold", settings.scaffold) if settings.scaffold else conventional("scaffold"),
         fixtures=fixtures,
         checks=conventional("checks"),
-        solution=conventional("solution") or None,
+        solution=conventional("solution") or ({} if settings.solution_deletes else None),
     )
 
 

@@ -20,7 +20,7 @@ _LISTS = ("evals", "cases", "queries")
 _PROMPTS = ("prompt", "question", "task", "query")
 _REFERENCES = ("ground_truth", "expected_output")
 _CHECKS = ("expected_behavior", "assertions", "expectations")
-_TEXT_TESTS = ("contains_pattern", "contains_phrase", "contains", "not_contains_pattern", "not_contains_phrase", "not_contains")
+_TEXT_TEST = re.compile(r"(not_)?contains(_pattern|_phrase)?")
 _LOADS_ARE_HIDDEN = "You cannot see whether a skill was read. Take any part about that as met, and judge the rest."
 
 
@@ -68,8 +68,9 @@ class _Entry:
         settings = decode(CaseFile, {"prompt": prompt, "grader": graders}, self._where)
         scaffold = self._scaffold(prompt, folder, root)
         own = File(json.dumps(self._fields, sort_keys=True).encode())
+        label = self._fields.get("id", self._first(("name", "eval_name")))
         return Case(
-            name=prefix + " ".join(str(self._first(("id", "name", "eval_name")) or self._fields.get("id", self._number)).split()),
+            name=prefix + (" ".join(str("" if label is None else label).split()) or str(self._number)),
             source=self._source,
             version=tree_sha({"case.json": own} | under("scaffold", scaffold)),
             settings=settings,
@@ -131,7 +132,7 @@ class _Entry:
             if not path.exists():
                 raise InputError(f"{self._where}: `files`: {given} does not exist in {folder}")
             if self._source.resolve().is_relative_to(path) or path == (skill_file(folder) or folder).resolve():
-                raise InputError(f"{self._where}: `files`: {given} holds the skill or its cases, which an arm must not see")
+                raise InputError(f"{self._where}: `files`: {given} holds what an arm must not see: the skill or a case")
             if name.startswith(("..", "/")):
                 name = path.name
             elif name not in prompt:
@@ -150,7 +151,7 @@ def _text_test(check: object) -> Json | None:
     """A check of the final message that needs no judge. A pattern that RE2 cannot run is left to one."""
     import re2
 
-    if not isinstance(check, dict) or (kind := str(check.get("type")).lower()) not in _TEXT_TESTS:
+    if not isinstance(check, dict) or not _TEXT_TEST.fullmatch(kind := str(check.get("type")).lower()):
         return None
     phrase, pattern, negate = check.get("phrase") or check.get("value"), check.get("pattern"), kind.startswith("not_")
     if isinstance(phrase, str) or (isinstance(pattern, str) and not kind.endswith("pattern")):

@@ -19,7 +19,8 @@ _SKILL = (
 _TAIL = (
     r"(?: (?:first|early|in full|at all|\w+ly|at the (?:start|outset|beginning)|(?:for|of|from|in) (?:the )?skill))*"
     r"(?:,? (?:before|prior to|because|since|for (?:this|the|such|guidance|instructions|an?)|as (?:the|its|this|it)|via"
-    r"|when|rather than|instead of|to (?:understand|learn|determine|see|get guidance|find out|identify))\b(?P<rest>.*))?"
+    r"|when|rather than|instead of|to (?:understand|learn|determine|see|get guidance|find out|identify))\b"
+    r"(?P<rest>.*))?"
 )
 _SUBJECT = r"(?:(?:the )?(?:agent|assistant|model|claude|codex|it) )?"
 _FORMS = (

@@ -1,7 +1,8 @@
 import argparse
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import trio
 
@@ -38,6 +39,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dry-run", action="store_true", help="show what would run, what is reused, and the likely cost"
     )
+    add_measuring(parser)
+    where = parser.add_argument_group("where")
+    where.add_argument("--private", action="store_true", help="use a daemon of its own, with throw-away state")
+    where.add_argument("--state", type=Path, metavar="DIR", help="keep the private daemon's state in DIR")
+    where.add_argument(
+        "--forge", metavar="URL", help="the Gitea or GitHub for --changed-since's commit status; Actions needs none"
+    )
+    add_outputs(parser)
+    options.add_json(parser)
+
+
+def add_measuring(parser: argparse.ArgumentParser) -> None:
     who = parser.add_argument_group("what runs (default: every [eval_target.*] in the config)")
     who.add_argument("--target", action="append", default=[], metavar="NAME", help="a configured target; repeatable")
     agents = ", ".join(name for name in ADAPTERS if name != "jsonl")
@@ -45,25 +58,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
     who.add_argument("--model", help="the model for --agent")
     who.add_argument("--judge", metavar="MODEL", help="the judge; with no config it uses your OpenAI or Anthropic key")
     who.add_argument("--delivery", choices=("search", "project"), help="serve skills over MCP, or put them in HOME")
+    who.add_argument("--no-sandbox", action="store_true", help="run the agent with your own access to every file")
     size = parser.add_argument_group("how much")
     options.add_size(size)
     size.add_argument("--concurrency", type=options.positive_int, metavar="N", help="trials at once (default: 2)")
     size.add_argument(
-        "--max-cost-usd",
-        type=options.positive_float,
-        metavar="X",
-        help="for the whole run, judge included (default: 20)",
+        "--max-cost-usd", type=options.positive_float, metavar="X", help="for the run, judge included (default: 20)"
     )
     size.add_argument("--fresh", action="store_true", help="reuse no stored trial")
-    where = parser.add_argument_group("where")
-    where.add_argument("--private", action="store_true", help="use a daemon of its own, with throw-away state")
-    where.add_argument("--state", type=Path, metavar="DIR", help="keep the private daemon's state in DIR")
-    where.add_argument("--no-sandbox", action="store_true", help="run the agent with your own access to every file")
-    where.add_argument(
-        "--forge", metavar="URL", help="the Gitea or GitHub for --changed-since's commit status; Actions needs none"
-    )
-    add_outputs(parser)
-    options.add_json(parser)
+
+
+def chosen_options(arguments: argparse.Namespace, paths: Sequence[str | Path]) -> Options:
+    named_alike: dict[str, Any] = {
+        name: value for name, value in vars(arguments).items() if name in Options.__struct_fields__
+    }
+    absolute = tuple(str(Path(path).absolute()) for path in paths)
+    named_alike.update(paths=absolute, targets=tuple(arguments.target))
+    return Options(**named_alike)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -80,11 +91,7 @@ def _run(arguments: argparse.Namespace, on_verdict: Callable[[Verdict, str], Non
         raise InputError("--private throws its state away, so there is nothing to resume; name the kept --state DIR")
     check_outputs(arguments)
     config = load_config(places.config_file())
-    chosen = Options(
-        paths=tuple(str(Path(path).absolute()) for path in arguments.paths or ([] if arguments.resume else ["."])),
-        targets=tuple(arguments.target),
-        **{name: value for name, value in vars(arguments).items() if name in Options.__struct_fields__[2:]},
-    )
+    chosen = chosen_options(arguments, arguments.paths or ([] if arguments.resume else ["."]))
     with daemon.chosen_daemon(private=arguments.private, keep=arguments.state) as state:
         if arguments.dry_run:
             found = trio.run(orchestrator.dry_run, state, config, chosen, arguments.resume)

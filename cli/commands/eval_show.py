@@ -17,6 +17,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     stored = daemon.ask(GetSuiteRun(arguments.id), options.state_of(arguments))
+    if stored.suite_run.kind != "skill":
+        from cli.suites.model import stored_suite_report
+        from cli.suites.text import show_suite_report
+
+        (show_json if arguments.json else show_suite_report)(stored_suite_report(stored))
+        return 0
     report = stored_report(stored)
     if arguments.json:
         show_json(msgspec.structs.replace(report, trials=stored.trials))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import trio
+from msgspec.structs import replace
 
 from cli.evals.collection import GradedCase, Subject
 from cli.evals.plan import Options
@@ -60,7 +61,7 @@ async def _problems(builder: Builder, graded: GradedCase, stage: Stage) -> list[
     case, probes = graded.case, builder.scheme(graded).probes
     counted = [grader for grader in graded.graders if grader.counts()]
 
-    async def marks(graders: Sequence[Grader], overlay: str | None) -> list[tuple[Grader, Mark]]:
+    async def marks(graders: Sequence[Grader], stage: Stage, overlay: str | None = None) -> list[tuple[Grader, Mark]]:
         found: Findings | None = Findings()
         if stage.setup or probes != Probes():
             found = await builder.session.ask(Inspect(stage=stage, probes=probes, overlay=overlay))
@@ -69,15 +70,17 @@ async def _problems(builder: Builder, graded: GradedCase, stage: Stage) -> list[
 
     problems = []
     try:
-        idle = await marks([grader for grader in counted if not grader.needs_judge], None)
+        idle = await marks([grader for grader in counted if not grader.needs_judge and not grader.needs_shell], stage)
         earned = sum(grader.weight for grader, mark in idle if mark.passed)
         if counted and earned >= case.settings.threshold * sum(grader.weight for grader in counted) - 1e-9:
             problems.append("it passes on the untouched scaffold, so an agent that does nothing passes too")
         if case.solution is not None:
             of_files = [grader for grader in counted if grader.probes() != Probes()]
+            kept = {name: file for name, file in case.scaffold.items() if name not in case.settings.solution_deletes}
+            solved = replace(stage, scaffold=builder.offer(kept))
             problems += [
                 f"{grader.type} fails on solution/: {_brief(mark.evidence)}"
-                for grader, mark in await marks(of_files, builder.offer(case.solution))
+                for grader, mark in await marks(of_files, solved, builder.offer(case.solution))
                 if not mark.passed
             ]
     except DaemonGone:

@@ -9,13 +9,13 @@ from pathlib import Path
 import msgspec
 
 from cli import git
-from cli.graders.calls import SkillLoaded
-from protocol.evals_json import load_json_cases
 from cli.graders import parse_grader
 from cli.graders.base import Grader
+from cli.graders.calls import SkillLoaded
 from cli.terminal import note
 from protocol.cases import Case, Delivery, load_cases
 from protocol.errors import InputError
+from protocol.evals_json import load_json_cases
 from protocol.skills import EVALS, Skill, find_skills, load_skill, skill_file
 from protocol.trees import digest, read_tree, tree_sha
 

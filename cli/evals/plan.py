@@ -3,6 +3,7 @@
 from typing import Literal
 
 from cli.gate.rule import Rule
+from cli.labels.calibration import Calibration
 from protocol.cases import Delivery
 from protocol.records import Record
 
@@ -56,6 +57,7 @@ class Planned(Record, frozen=True, kw_only=True):
     arms: tuple[str, ...] = (WITH, WITHOUT)
     cases: tuple[PlannedCase, ...]
     rule: Rule
+    calibration: Calibration | None = None
     needs_cost: bool = False  # Without a known cost, no cap would hold it, so it stops at `trials`.
     identity: dict[str, str] = {}  # What a resumed run must not have changed, by the words for it.
 

@@ -40,11 +40,15 @@ async def regrade(state: Path, config: Config, given_id: str, given: Options) ->
         options = resume.merged(before.options, given)
         found, suite_run_id = survey(config, options, with_agents=False), new_id()
         builder = Builder(session, config, options, found.judge, suite_run_id)
-        benches = [await _benches(builder, _question(found, planned), planned) for planned in before.measurements]
+        benches, measurements = [], []
+        for planned in before.measurements:
+            question = _question(found, planned)
+            benches.append(await _benches(builder, question, planned))
+            measurements.append(replace(_replanned(builder, planned, benches[-1]), calibration=question.calibration))
         plan = replace(
             before,
             options=options,
-            measurements=tuple(_replanned(builder, *pair) for pair in zip(before.measurements, benches, strict=True)),
+            measurements=tuple(measurements),
             judge=found.judge.model if found.judge else None,
             max_cost_usd=options.max_cost_usd or config.eval.max_cost_usd,
             regraded_from=stored.suite_run.suite_run_id,

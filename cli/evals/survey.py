@@ -4,7 +4,7 @@ import os
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cli import agents
@@ -14,6 +14,7 @@ from cli.evals.collection import Subject, find_subjects
 from cli.evals.plan import Options, Unmeasured
 from cli.evals.tasks import Question, missing_programs
 from cli.judge import Judge, find_judge
+from cli.labels.calibration import find_calibration
 from protocol.config import Config
 from protocol.errors import InputError
 
@@ -77,11 +78,23 @@ class Survey:
         if any(grader.needs_judge for q in self.questions for graded in q.cases for grader in graded.graders):
             with self.noting_problems():
                 self.judge = find_judge(config, options.judge)
+                self.questions = [self._calibrated(question, self.judge.model) for question in self.questions]
+
+    def _calibrated(self, question: Question, judge: str) -> Question:
+        calibrated = replace(question, calibration=find_calibration(question.subject.folder, judge))
+        for before, graded in zip(question.cases, calibrated.cases, strict=True):
+            if calibrated.calibration and before.is_scored and not graded.is_scored:
+                self.problems.append(
+                    f"{graded.case.source}: only the judge checks {graded.case.name}, and {judge} has "
+                    f"{calibrated.calibration.wording}. Choose another judge, or mend the rubric and calibrate again"
+                )
+        return calibrated
 
 
 def no_cases(folder: Path) -> str:
     shown = os.path.relpath(folder) if folder.is_relative_to(Path.cwd()) else str(folder)
-    return f"{shown} has no case in evals/<name>/case.toml or evals/evals.json. Write one with: harness init {shlex.quote(shown)}"
+    where = "evals/<name>/case.toml or evals/evals.json"
+    return f"{shown} has no case in {where}. Write one with: harness init {shlex.quote(shown)}"
 
 
 def survey(config: Config, options: Options, *, with_agents: bool = True) -> Survey:

@@ -43,7 +43,9 @@ class Tally:
             self._fold([self.latest[slot] for slot in self.slots(self.rounds + 1)])
 
     def pairs(self, tested: str, other: str) -> Pairs:
-        return [(self._arms[case.name, tested], self._arms[case.name, other]) for case in self.planned.cases if case.scored]
+        return [
+            (self._arms[case.name, tested], self._arms[case.name, other]) for case in self.planned.cases if case.scored
+        ]
 
     def counted(self) -> list[Trial]:
         """The trials behind the verdict, or all scored ones while there is none."""

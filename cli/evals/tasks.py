@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import msgspec
@@ -15,6 +15,7 @@ from cli.evals.collection import GradedCase, Subject
 from cli.evals.plan import BASE, BASE_WITHOUT, WITH, WITHOUT, Options, Planned, PlannedCase
 from cli.gate.rule import Rule, rule_for
 from cli.judge import Judge
+from cli.labels.calibration import Calibration
 from cli.session import Session
 from protocol.config import Config
 from protocol.messages.control import Upload
@@ -39,10 +40,14 @@ class Question:
 
     subject: Subject
     base: Subject | None = None
+    calibration: Calibration | None = None  # Of the judge, on this skill.
 
     @property
     def cases(self) -> list[GradedCase]:
-        return [graded for graded in self.base.cases if graded.is_scored] if self.base else self.subject.cases
+        cases = [graded for graded in self.base.cases if graded.is_scored] if self.base else self.subject.cases
+        if self.calibration and self.calibration.distrusted:  # It gates nothing, so it is not asked.
+            return [replace(case, graders=tuple(g for g in case.graders if not g.needs_judge)) for case in cases]
+        return cases
 
     def arms(self) -> dict[str, ArmSpec]:
         arms = {WITH: ArmSpec(self.subject, True), WITHOUT: ArmSpec(self.subject, False)}
@@ -196,6 +201,7 @@ class Builder:
             arms=tuple(arms),
             cases=tuple(cases),
             rule=rule,
+            calibration=question.calibration,
             # A tripped regression gate tops up whatever the cost: stopping at `trials` would fail harmless edits.
             needs_cost=not (self.options.max_trials or self.options.fixed or question.base),
             identity=identity | {"the number of trials or a gate's limit": digest(rule)},

@@ -114,6 +114,7 @@ def _result(planned: Planned, trials: Sequence[Trial], cut_short: str | None) ->
         change=_tidy(change.mean) if change else None,
         load_rate=loads / len(with_arm) if with_arm else None,
         trigger=_triggering(planned, counted),
+        judge_calibration=planned.calibration,
         rounds=tally.rounds,
         runs=sum(not trial.reused_from for trial in trials),
         reused=sum(bool(trial.reused_from) for trial in counted),
@@ -209,7 +210,8 @@ def _notes(
         notes.append(f"Trials whose input to the judge was cut: {by_arm(cut)}.")
     if malformed := Counter(t.arm for t in counted for grade in t.graders for _ in range(grade.malformed_votes)):
         notes.append(f"Malformed judge votes, counted as FAIL: {by_arm(malformed)}.")
-    if uncounted := [g for trial in counted if trial.arm == WITH for g in trial.graders if not g.counted and g.type != "skill_loaded"]:
+    with_skill = (grade for trial in counted if trial.arm == WITH for grade in trial.graders)
+    if uncounted := [grade for grade in with_skill if not grade.counted and grade.type != "skill_loaded"]:
         passed = sum(bool(grade.passed) for grade in uncounted)
         notes.append(f"Checks of loading alone are not scored: {passed} of {len(uncounted)} passed with the skill.")
     if len(models := {trial.served_model for trial in counted if trial.served_model}) > 1:

@@ -4,6 +4,7 @@ import msgspec
 
 from cli.evals.plan import Unmeasured
 from cli.gate.rule import Verdict
+from cli.labels.calibration import Calibration
 from protocol.records import Record, Trial
 
 Interval = tuple[float, float]
@@ -80,6 +81,7 @@ class Result(Record, frozen=True, kw_only=True):
     change: float | None = None  # Under the regression gate, the mean score less the base's.
     load_rate: float | None
     trigger: Triggering | None = None
+    judge_calibration: Calibration | None = None
     rounds: int
     runs: int
     reused: int

@@ -45,8 +45,15 @@ def closing_lines(report: Report) -> list[str]:
     cost = money(report.cost_usd)
     if report.cost_usd is None and report.known_cost_usd:
         cost = f"at least {money(report.known_cost_usd)} (a part is unknown)"
-    judge = f" Judge: {report.judge}, not calibrated." if report.judge else ""
-    return [*lines, f"Cost: {cost}.{judge}"]
+    if report.judge:
+        measured = {result.skill: result.judge_calibration for result in report.results}
+        if not any(measured.values()):
+            lines.append(f"Judge: {report.judge}, not calibrated.")
+        else:
+            lines += [
+                f"Judge on {k}: {report.judge}, {c.wording if c else 'not calibrated'}." for k, c in measured.items()
+            ]
+    return [*lines, f"Cost: {cost}."]
 
 
 def show_report(report: Report) -> None:

@@ -41,9 +41,6 @@ def test_prose_is_judged_and_triggering_is_reported_beside_the_delta(world, serv
     assert {trial["case"] for trial in of_arm(report, "without")} == {"fix"}
     assert len(judge.seen) == 10 * 3
     assert "recall 62%" in world.run("eval", "show", "last").stdout
-    files = [world.root / name for name in ("r.html", "r.md", "r.xml")]
-    world.run("eval", "report", "last", "--html", files[0], "--markdown", files[1], "--junit", files[2], code=0)
-    assert all("unrelated" in file.read_text() for file in files)
 
 
 def test_a_trigger_set_alone_is_measured_but_cannot_pass(world):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from cli.labels.calibration import calibration_from, save_calibration
 from tests.support.model_server import Status
 from tests.support.world import of_arm
 
@@ -100,3 +101,15 @@ def test_the_judge_is_told_what_was_cut_and_never_the_arm(world, serve):
     assert all("truncated" in seen.text and len(seen.text) < 40_000 for seen in judge.seen)
     assert of_arm(report, "with")[0]["graders"][1]["cut"] == "6 of 30 tool calls, in the middle"
     assert "Trials whose input to the judge was cut: 1 with, 1 without." in report["results"][0]["notes"]
+
+
+def test_a_judge_that_people_disagree_with_gates_nothing(world, serve):
+    judge = serve(lambda seen: '{"verdict": "FAIL"}')
+    world.judge(judge)
+    world.agent()
+    judged = {"type": "judge", "rubric": "Good."}
+    save_calibration(world.case(judged).parents[1], calibration_from("judge-model", [(True, False), (False, True)] * 6))
+    assert "gates nothing" in world.run("eval", "run", code=2).stderr
+    world.case(judged, {"type": "final_regex", "pattern": "right"})
+    assert "kappa -1.00 on 12 labels" in world.run("eval", "run", code=0).stdout
+    assert judge.seen == []
