@@ -1,25 +1,28 @@
 """Follows an agent's output as it runs, and stops it at its caps. The same on every adapter."""
 
 import glob
-import os
-import stat
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import trio
 from trio.to_thread import run_sync
 
+from actors.runs.lines import Lines
 from actors.runs.process import LaunchError, Process, Tail
+from actors.runs.transcripts import Database, read_from
 from protocol.adapters import adapter_named
-from protocol.adapters.trace import Turn
+from protocol.adapters.trace import Failure, Turn
 from protocol.errors import ErrorClass
 from protocol.messages.runs import Agent, Caps
 from protocol.prices import Cost, price
 from protocol.records import MAX_EVENTS, CostSource, RunOutcome
 
-MAX_LINE_BYTES = 32 * 2**20
+if TYPE_CHECKING:
+    from actors.runs.relay import Relay
+
 MAX_OUTPUT_BYTES = 2**30
 TRANSCRIPT_POLL_SECONDS = 0.1
 CHECK_PAUSE_SECONDS = 0.01
@@ -31,23 +34,6 @@ class Ending(NamedTuple):
     outcome: RunOutcome
     reason: str | None = None
     error_class: ErrorClass | None = None
-
-
-class Lines:
-    """Splits a stream into lines. One over the limit is cut short, and so will not parse."""
-
-    def __init__(self, on_line: Callable[[bytes], None]) -> None:
-        self.bytes_seen = 0
-        self._on_line = on_line
-        self._partial = bytearray()
-
-    def add(self, chunk: bytes) -> None:
-        self.bytes_seen += len(chunk)
-        *ended, rest = chunk.split(b"\n")
-        for line in ended:
-            self._on_line(bytes(self._partial) + line)
-            self._partial.clear()
-        self._partial += rest[: MAX_LINE_BYTES - len(self._partial)]
 
 
 class Watch:
@@ -62,9 +48,24 @@ class Watch:
         self._agent = agent
         self._caps = caps
         self._stdout = Lines(self.trace.feed)
+        self._stderr_lines = Lines(lambda line: self.trace.read_stderr(line[:4096].decode(errors="replace")))
+        self._database = Database(*self.adapter.database) if self.adapter.database else None
+        self._relay: Relay | None = None
         self._transcripts: dict[Path, Lines] = {}
         self._turn_costs: dict[Turn, Cost | None] = {}
         self._news = trio.Event()
+
+    @asynccontextmanager
+    async def relayed(self) -> AsyncIterator[Agent]:
+        """Gives the agent as it is to be launched: pointed at a relay to its model API, if it needs one."""
+        if not self._agent.target.is_relayed():
+            yield self._agent
+            return
+        from actors.runs.relay import Relay
+
+        self._relay = Relay(self._agent, self.trace, lambda: self._news.set())
+        async with self._relay.opened() as agent:
+            yield agent
 
     async def run(self, process: Process, prompt: str, home: Path) -> Ending:
         """`home` is where the agent writes its transcript. If this is cancelled, the trace and cost are still whole."""
@@ -76,7 +77,7 @@ class Watch:
                 nursery.start_soon(self._enforce, running, home)
                 with running:
                     try:
-                        await process.run(prompt.encode(), self._on_stdout, self.stderr.add)
+                        await process.run(prompt.encode(), self._on_stdout, self._on_stderr)
                     except LaunchError as error:
                         self._stopped_for = Ending("failed", f"{error}. {self.stderr.text().strip()}", "setup")
                 nursery.cancel_scope.cancel()
@@ -85,50 +86,55 @@ class Watch:
             self.exit_code = process.exit_code
             self._stdout.add(b"\n")
             with trio.CancelScope(shield=True):
-                await self._catch_up(home)
+                await self._catch_up(home, last=True)
+            self.trace.exited(self.exit_code if not running.cancelled_caught else None)
         return self._ending(timed_out=running.cancelled_caught and not self._stopped_for)
 
     def _on_stdout(self, chunk: bytes) -> None:
         self._stdout.add(chunk)
         self._news.set()
 
+    def _on_stderr(self, chunk: bytes) -> None:
+        self.stderr.add(chunk)
+        self._stderr_lines.add(chunk)
+
+    def _on_entry(self, line: bytes) -> None:
+        self.trace.feed(line, transcript=True)
+
     async def _enforce(self, running: trio.CancelScope, home: Path) -> None:
+        polls = self.transcript or self._database
         while not self._stopped_for:
-            with trio.move_on_after(TRANSCRIPT_POLL_SECONDS if self.transcript else self._caps.seconds):
+            with trio.move_on_after(TRANSCRIPT_POLL_SECONDS if polls else self._caps.seconds):
                 await self._news.wait()
             await trio.sleep(CHECK_PAUSE_SECONDS)  # Output comes in bursts: check once for each.
             self._news = trio.Event()
             await self._catch_up(home)
-            self._stopped_for = self._over_a_cap() or self._hopeless()
+            self._stopped_for = self._pin_broken() or self._over_a_cap() or self._hopeless()
         running.cancel()
 
-    async def _catch_up(self, home: Path) -> None:
+    async def _catch_up(self, home: Path, *, last: bool = False) -> None:
         if self.transcript and (self.trace.session_id or "{session}" not in self.transcript):
             pattern = self.transcript.replace("{session}", glob.escape(self.trace.session_id or ""))
             for path, chunk in await run_sync(self._read_transcripts, home, pattern):
-                self._transcripts.setdefault(path, Lines(lambda line: self.trace.feed(line, transcript=True))).add(
-                    chunk
-                )
+                self._transcripts.setdefault(path, Lines(self._on_entry)).add(chunk)
+        if self._database:
+            with trio.CancelScope(shield=True):  # An entry is given only once.
+                for entry in await run_sync(partial(self._database.new_entries, home, last=last)):
+                    self._on_entry(entry)
         self.cost = await self.price()
 
     def _read_transcripts(self, home: Path, pattern: str) -> list[tuple[Path, bytes]]:
-        chunks = []
         with suppress(OSError):
-            for path in home.glob(pattern):
-                if path.resolve().is_relative_to(home) and stat.S_ISREG(path.lstat().st_mode):
-                    with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as transcript:
-                        transcript.seek(self._transcripts[path].bytes_seen if path in self._transcripts else 0)
-                        chunks.append((path, transcript.read(MAX_LINE_BYTES) or b""))
-        return chunks
+            seen = {path: lines.bytes_seen for path, lines in self._transcripts.items()}
+            return [(path, read_from(path, home, seen.get(path, 0))) for path in home.glob(pattern)]
+        return []
 
     async def price(self) -> Cost | None:
         """What the agent recorded, else a price for each response. Unknown if any response has none."""
         trace = self.trace
         if trace.total_cost_usd is not None:
             return Cost(trace.total_cost_usd, "recorded")
-        turns = [turn for turn in trace.turns.values() if turn.usage or turn.cost_usd is not None]
-        if trace.total_usage and trace.total_usage != trace.usage_of_turns():
-            turns = [Turn(trace.served_model(), trace.total_usage)]
+        turns = trace.spending()
         for turn in turns:
             if turn.cost_usd is not None:
                 self._turn_costs[turn] = Cost(turn.cost_usd, "recorded")
@@ -140,6 +146,27 @@ class Watch:
             return None
         weakest = min(costs, key=lambda cost: _WEAKEST_FIRST.index(cost.source))
         return weakest._replace(usd=round(sum(cost.usd for cost in costs), 10))
+
+    def _pin_broken(self, *, finished: bool = False) -> Ending | None:
+        pin, relay = self._agent.target.model_pin, self._relay
+        if pin is None:
+            return None
+        if self._agent.target.is_relayed():
+            responses = self.trace.responses
+            mismatch, missing = (relay.mismatch, relay.missing) if relay else (None, None)
+        else:
+            responses = self.trace.turns
+            mismatch = next(filter(None, (pin.mismatch(t.model, t.provider) for t in responses.values())), None)
+            missing = next(filter(None, (pin.missing(t.model, t.provider) for t in responses.values())), None)
+        if finished and not responses:
+            missing = f"the model is pinned to {pin.model}, but no response was seen that could be checked"
+        error_class: ErrorClass = "setup" if pin.on_mismatch == "hold" else "other"  # "setup" stops the suite.
+        if mismatch:
+            return Ending("model_mismatch", mismatch, error_class)
+        return Ending("model_unattested", missing, error_class) if missing else None
+
+    def _api_failure(self) -> Failure | None:
+        return (self._relay and self._relay.failure) or self.trace.failure or self.trace.retrying
 
     def _over_a_cap(self) -> Ending | None:
         trace, caps, usage = self.trace, self._caps, self.trace.usage()
@@ -155,14 +182,26 @@ class Watch:
 
     def _hopeless(self) -> Ending | None:
         """Reasons to stop that are not the agent's failure."""
-        retrying, left = self.trace.retrying, self._caps.suite_usd
-        if retrying and retrying.error_class == "auth":  # Agents retry a bad key for minutes.
-            return Ending("failed", retrying.message, "auth")
+        failure, left = self.trace.retrying and self._api_failure(), self._caps.suite_usd
+        if failure and (failure.error_class == "auth" or self.trace.gave_up):  # Agents retry a bad key for minutes.
+            return Ending("failed", failure.message, failure.error_class)
         if left is not None and self.cost and self.cost.usd > left and self.trace.final is None:
             return Ending("cancelled", "the suite reached its cost cap")
         return None
 
     def _ending(self, *, timed_out: bool) -> Ending:
+        """A run is scored only if its model was the pinned one, and all that it printed was understood."""
+        ending = self._outcome(timed_out=timed_out)
+        would_be_scored = ending.outcome not in ("failed", "cancelled")
+        if broken := self._pin_broken(finished=would_be_scored):
+            return broken
+        problem = self.trace.misunderstanding() or (self._database and self._database.problem)
+        if problem and would_be_scored:
+            name = self._agent.target.adapter
+            return Ending("failed", f"the output of this version of {name} is not understood: {problem}", "other")
+        return ending
+
+    def _outcome(self, *, timed_out: bool) -> Ending:
         trace = self.trace
         # Judged on the whole trace, so that the outcome does not hang on whether the stop came in time.
         if capped := self._over_a_cap():
@@ -173,7 +212,7 @@ class Watch:
             return Ending("success")
         if self._stopped_for:
             return self._stopped_for
-        if failure := trace.failure or trace.retrying:
+        if failure := self._api_failure():
             return Ending("failed", failure.message, failure.error_class)
         if timed_out and trace.reports_turns and not trace.turns and not trace.events:
             return Ending("failed", f"the model never answered in {self._caps.seconds:g} s", "timeout")
@@ -181,7 +220,9 @@ class Watch:
             return Ending("timed_out", f"not finished within {self._caps.seconds:g} s")
         never_started = self.exit_code in (126, 127) and not self._stdout.bytes_seen
         reason = f"the agent exited with {self.exit_code} and no result"
-        if trace.unparsed_lines:
+        if self._database and self._database.problem:
+            reason += f" ({self._database.problem})"
+        elif trace.unparsed_lines:
             reason += f" ({trace.unparsed_lines} lines of its output were not understood)"
         return Ending(
             "failed", f"{reason}. {self.stderr.text().strip()}".strip(), "setup" if never_started else "other"

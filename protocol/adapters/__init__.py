@@ -9,6 +9,10 @@ if TYPE_CHECKING:
 ADAPTERS = {
     "claude-code": "claude_code",
     "codex": "codex",
+    "crush": "crush",
+    "gemini": "gemini",
+    "opencode": "opencode",
+    "pi": "pi",
     "jsonl": "jsonl",
     "chat": "chat",
 }

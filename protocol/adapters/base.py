@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from protocol.adapters.trace import Trace
 
@@ -64,8 +64,14 @@ class Adapter:
     # As `transcript`, under `own_folder`, which holds other runs too: `{session}` is `Trace.session_id`.
     own_transcript: str | None = None
     project_files: tuple[str, ...] = ()  # Workspace files that it would take as config, with no switch to stop that.
+    database: tuple[str, str] | None = None  # A SQLite transcript under HOME, and a query that gives JSON entries.
     needs_model: bool = False
+    many_providers: bool = False  # Its model is `provider/model`, or one on `base_url`, which is then relayed.
+    api: Literal["chat", "messages"] | None = None  # What it speaks to `base_url`, if the relay can read that.
+    asks_permission: bool = True  # False if it has no prompts to keep on.
     recipe_version: int = 1  # Raise it when `launch` changes what the agent does, so that older trials are not reused.
     needs_paths: tuple[str, ...] = ()  # Of Harness's own installation.
     lists_tools: bool = False  # It always asks the gateway for its tools, so silence there means a dead gateway.
     reports_cost: bool | None = False  # None if only a run will tell.
+    reports_tokens: bool = True
+    reports_served_model: bool = True

@@ -10,6 +10,7 @@ from protocol.records import Action, Usage
 
 class JsonlTrace(Trace):
     reports_turns = False
+    strict = False
 
     def read(self, event: Json) -> None:
         match event["type"]:
@@ -24,8 +25,8 @@ class JsonlTrace(Trace):
                     is_error=bool(event.get("is_error")),
                 )
             case "turn":
-                model = text(event["model"]) if event.get("model") else None
-                self.turns[len(self.turns)] = Turn(model, _usage(event), dollars(event.get("cost_usd")))
+                model, provider = (text(event[name]) if event.get(name) else None for name in ("model", "provider"))
+                self.turns[len(self.turns)] = Turn(model, _usage(event), dollars(event.get("cost_usd")), provider)
             case "result" if event.get("is_error"):
                 self.failure = api_failure(str(event.get("text") or "the agent reported an error"))
                 if event.get("error_class") in get_args(ErrorClass):

@@ -15,7 +15,7 @@ from protocol.records import Action, Event, Usage
 Json = dict[str, Any]
 
 # What a line of the wrong shape raises in a reader.
-_MISSHAPEN = (KeyError, TypeError, AttributeError, IndexError, ValueError, OverflowError, RecursionError)
+MISSHAPEN = (KeyError, TypeError, AttributeError, IndexError, ValueError, OverflowError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class Turn:
     model: str | None = None
     usage: Usage | None = None
     cost_usd: float | None = None
+    provider: str | None = None
+    aside: bool = False  # It has a cost but is no part of the task, like a title for the session.
 
 
 @dataclass(frozen=True)
@@ -38,19 +40,25 @@ class Trace:
 
     # Whether a run with no turn shows that the model never answered.
     reports_turns: ClassVar[bool] = True
+    # Whether an event of a known type and an unknown shape spoils the run.
+    strict: ClassVar[bool] = True
 
     def __init__(self) -> None:
         self.turns: dict[object, Turn] = {}
+        self.responses: dict[object, Turn] = {}  # As a relay saw them, which beats what the agent says.
         self.events: dict[object, Event] = {}  # Raw: not yet redacted or cut.
         self.final: str | None = None  # Set only when the agent has finished its task.
         self.failure: Failure | None = None
         self.retrying: Failure | None = None  # The model API is failing, and the agent is still trying.
+        self.gave_up = False  # It has been trying for long enough, and has no setting that would stop it.
         self.hit_turn_cap = False
+        self.expects_calls = False  # Something other than a call's own event says that tools were called.
         self.total_usage: Usage | None = None  # The agent's own totals, which beat the sum of the turns.
         self.total_cost_usd: float | None = None
         self.requested_model: str | None = None
         self.session_id: str | None = None  # The agent's own name for this run.
         self.unparsed_lines = 0
+        self._misread: str | None = None
         self._started = time.monotonic()
 
     def read(self, event: Json) -> None:
@@ -59,15 +67,29 @@ class Trace:
     def read_transcript(self, entry: Json) -> None:
         raise NotImplementedError
 
+    def read_stderr(self, line: str) -> None:
+        """For an agent that tells of its retries nowhere else."""
+
+    def exited(self, code: int | None) -> None:
+        """For an agent whose output has no closing event. Called once all else has been read."""
+
     def feed(self, line: bytes, *, transcript: bool = False) -> None:
         if b"{" not in line:  # The quick way through a flood.
             self.unparsed_lines += bool(line.strip())
             return
+        event = None
         try:
             event = json.loads(line.decode("utf-8-sig", errors="replace"))
             (self.read_transcript if transcript else self.read)(event)
-        except _MISSHAPEN:
+        except MISSHAPEN as error:
             self.unparsed_lines += 1
+            if self.strict and isinstance(event, dict) and "type" in event:
+                self._misread = self._misread or f"a {event['type']!a:.40} event gave {error!a:.100}"
+
+    def misunderstanding(self) -> str | None:
+        """Why this trace cannot be taken for all that the agent did."""
+        lost_calls = self.expects_calls and not self.events and self.final is not None
+        return self._misread or ("tools were called, but no call could be read" if lost_calls else None)
 
     def call(
         self,
@@ -81,32 +103,47 @@ class Trace:
         is_error: bool = False,
     ) -> None:
         """Note a tool call: a shell `command`, or a tool with its `subject`, such as a path or a query."""
-        tool = re.sub(r"^mcp__.+?__", "", text(tool))
-        summary = text(command or subject or "")
-        steps = (action,) if action else classify_tool(tool, text(command) if command else None)
+        tool = re.sub(r"^mcp__.+?__|^(mcp_)?(skills|harness)_(?=search_skills$|get_skill$)", "", text(tool))
+        # The arguments are the model's, so a wrong type is its mistake and not a change of format.
+        command, skill = (text(value) if isinstance(value, str) else None for value in (command, skill))
+        summary = command or text(subject or "")
+        steps = (action,) if action else classify_tool(tool, command)
         at = self.events[key].at if key in self.events else round(time.monotonic() - self._started, 3)
-        skills = (text(skill),) if skill else ()
+        is_error = is_error or (key in self.events and self.events[key].is_error)
+        skills = (skill,) if skill else ()
         self.events[key] = Event(
             at=at, tool=tool, action=main_action(steps), steps=steps, summary=summary, is_error=is_error, skills=skills
         )
 
     def call_failed(self, key: object) -> None:
-        self.events[key] = msgspec.structs.replace(self.events[key], is_error=True)
+        self.expects_calls = True
+        if key in self.events:
+            self.events[key] = msgspec.structs.replace(self.events[key], is_error=True)
 
     def usage(self) -> Usage | None:
-        return self.total_usage or self.usage_of_turns()
+        return _total([turn for turn in self.spending() if not turn.aside])
 
-    def usage_of_turns(self) -> Usage | None:
-        known = [turn.usage for turn in self.turns.values() if turn.usage]
-        return sum(known, Usage()) if known else None
+    def spending(self) -> list[Turn]:
+        """The responses to price, from the best source there is."""
+        if metered := [turn for turn in self.responses.values() if turn.usage]:
+            return metered
+        turns = [turn for turn in self.turns.values() if turn.usage or turn.cost_usd is not None]
+        if self.total_usage and self.total_usage != _total(turns):
+            return [Turn(self.served_model(), self.total_usage)]
+        return turns
 
     def served_model(self) -> str | None:
         """The model that wrote the most."""
         output: dict[str, int] = {}
-        for turn in self.turns.values():
+        for turn in (self.responses or self.turns).values():
             if turn.model:
                 output[turn.model] = output.get(turn.model, 0) + (turn.usage.output if turn.usage else 0)
         return max(output, key=output.__getitem__, default=None)
+
+
+def _total(turns: list[Turn]) -> Usage | None:
+    known = [turn.usage for turn in turns if turn.usage]
+    return sum(known, Usage()) if known else None
 
 
 def text(value: object) -> str:
@@ -123,6 +160,11 @@ def count(value: Any) -> int:
     return number
 
 
+def reported(usage: Usage) -> Usage | None:
+    """Agents give zeros where the endpoint told them nothing."""
+    return usage if usage != Usage() else None
+
+
 def dollars(value: Any) -> float | None:
     if value is not None and not 0 <= float(value) < 10**9:
         raise ValueError("not an amount")
@@ -134,7 +176,7 @@ _ERROR_CLASSES: tuple[tuple[ErrorClass, str], ...] = (
     ("setup", r"\b404\b|model.{0,60}(not.found|does not exist)|credit balance|insufficient_quota"),
     ("quota", r"\b429\b|rate.?limit|too many requests|usage limit"),
     ("timeout", r"timed? ?out"),
-    ("transport", r"\b5\d\d\b|connect|overloaded|network|error sending request|high demand"),
+    ("transport", r"\b5\d\d\b|connect|overloaded|network|error sending request|fetch failed|high demand"),
 )
 
 
@@ -149,5 +191,9 @@ def subject_of(arguments: object) -> str | None:
     """The argument that says most about a call."""
     if not isinstance(arguments, dict):
         return None
-    names = ("file_path", "filePath", "notebook_path", "pattern", "path", "query", "id", "skill", "name", "url")
+    names = "file_path filePath notebook_path pattern path dir_path query id skill name url".split()
     return next((arguments[name] for name in names if isinstance(arguments.get(name), str)), None)
+
+
+def command_of(tool: str, arguments: object) -> str | None:
+    return arguments.get("command") if tool in ("bash", "run_shell_command") and isinstance(arguments, dict) else None

@@ -1,9 +1,11 @@
 """harness.toml. Loading it reads no secret: each program resolves only those that it is meant to hold."""
 
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
+from protocol.adapters import adapter_named
 from protocol.config.cluster import ClusterConfig
 from protocol.config.daemon import ServerConfig, TelemetryConfig, TraceConfig, UtilityConfig
 from protocol.config.distill import DistillConfig
@@ -15,6 +17,8 @@ from protocol.config.targets import Target
 from protocol.errors import InputError
 from protocol.secrets import referenced_name
 from protocol.strict import Table, decode, read_toml
+
+T = TypeVar("T", bound=Target)
 
 
 class Config(Table, frozen=True, kw_only=True):
@@ -46,7 +50,11 @@ def load_config(path: Path) -> Config:
     _anchor_env_files(data, path.parent)
     config = decode(Config, data, path)
     _keep_own_keys_from_agents(config, path)
-    return config
+    return msgspec.structs.replace(
+        config,
+        eval_target={n: _routed(t, config, f"{path}: `eval_target.{n}`") for n, t in config.eval_target.items()},
+        harness={n: _routed(h, config, f"{path}: `harness.{n}`") for n, h in config.harness.items()},
+    )
 
 
 def anchored(path: str, folder: Path) -> str:
@@ -74,14 +82,38 @@ def _anchor_env_files(data: object, folder: Path) -> None:
         table["env_file"] = anchored(table["env_file"], folder)
 
 
+def _routed(target: T, config: Config, where: str) -> T:
+    """A pinned target with its model filled in and, on the litellm route, its gateway."""
+    pin, api = target.model_pin, config.model_api
+    if pin is None or not target.adapter:
+        return target
+    if target.model:
+        raise InputError(f"{where}: set `model` or `model_pin`, not both")
+    if target.base_url and pin.gateway_url:
+        raise InputError(f"{where}: set `base_url` or `model_pin.gateway_url`, not both")
+    target = msgspec.structs.replace(target, model=pin.model)
+    if pin.route != "litellm" or not target.is_relayed():
+        return target
+    url = (pin.gateway_url or target.base_url or (api.base_url if api else "")).rstrip("/")
+    if not url:
+        raise InputError(f"{where}: the litellm route needs `model_pin.gateway_url`, or [model_api] for its `base_url`")
+    if api and api.api_key and url == api.base_url.rstrip("/") and not target.env_file:
+        # The relay holds this key, and uses it for the pinned model alone. The agent never has it.
+        target = msgspec.structs.replace(target, env_file=api.env_file, secrets_env=(referenced_name(api.api_key),))
+    speaks_messages = adapter_named(target.adapter).api == "messages"
+    return msgspec.structs.replace(target, base_url=url.removesuffix("/v1") if speaks_messages else url)
+
+
 def _keep_own_keys_from_agents(config: Config, path: Path) -> None:
+    targets: dict[str, Target] = {f"eval_target.{name}": target for name, target in config.eval_target.items()}
+    targets |= {f"harness.{name}": harness for name, harness in config.harness.items() if harness.adapter}
     for table in _tables_with_env_file(msgspec.to_builtins(config)):
         own = [referenced_name(v) for k, v in table.items() if v and (k == "api_key" or k.endswith("_token"))]
-        for name, target in config.eval_target.items():
+        for name, target in targets.items():
             if target.env_file and Path(target.env_file).resolve() == Path(table["env_file"]).resolve():
                 given = target.secret_names()
                 if shared := [key for key in own if key in given or "*" in given]:
                     raise InputError(
-                        f"{path}: `eval_target.{name}.secrets_env` would give the agent {shared[0]}, "
+                        f"{path}: `{name}.secrets_env` would give the agent {shared[0]}, "
                         "which is Harness's own key; give the agent another name or another env_file"
                     )

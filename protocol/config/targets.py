@@ -5,16 +5,20 @@ from pathlib import Path
 
 from protocol import secrets
 from protocol.adapters import ADAPTERS, adapter_named
+from protocol.adapters.providers import PROVIDER_KEYS
 from protocol.config.models import check_url
+from protocol.config.pins import ModelPin
 from protocol.redaction import Redactor
 from protocol.strict import Amount, Argv, Positive, Table, Text, suggest
 
+_ROUTES_OF_API = {"chat": ("litellm", "openrouter"), "messages": ("anthropic", "litellm"), None: ()}
 _SET_BY_HARNESS = re.compile(r"HOME|TMPDIR|PWD|PATH|HARNESS_.*")
 
 
 class Target(Table, frozen=True, kw_only=True):
     adapter: str
     model: Text | None = None
+    model_pin: ModelPin | None = None
     command: Argv | None = None
     executable: Text | None = None
     base_url: str | None = None
@@ -36,6 +40,13 @@ class Target(Table, frozen=True, kw_only=True):
         if self.secrets_env and not self.env_file:
             raise ValueError("`secrets_env` needs the `env_file` that defines those names")
         check_url(self.base_url)
+        if self.model_pin and self.adapter != "jsonl":  # That one names the model in its own trace.
+            routes = _ROUTES_OF_API[adapter_named(self.adapter).api]
+            if self.model_pin.route not in routes:
+                takes = f"only the route {' or '.join(routes)}" if routes else "no pin; set `model`"
+                raise ValueError(f"`model_pin`: the {self.adapter} adapter takes {takes}")
+        elif self.adapter == "opencode" and self.model and "/" not in self.model and not self.base_url:
+            raise ValueError(f"opencode needs the model's provider too, as in anthropic/{self.model}, or a `base_url`")
         for name in (*self.env, *(self.secrets_env or ())):
             if _SET_BY_HARNESS.fullmatch(name):
                 raise ValueError(f"{name} is reserved: Harness sets it for each trial")
@@ -50,6 +61,21 @@ class Target(Table, frozen=True, kw_only=True):
     def program(self) -> str:
         named = self.command[0] if self.command else None
         return self.executable or named or adapter_named(self.adapter).program or ""
+
+    def is_relayed(self) -> bool:
+        """Whether its requests to the model go through Harness."""
+        adapter = adapter_named(self.adapter)
+        return bool(adapter.api if self.model_pin else adapter.many_providers and self.base_url)
+
+    def credentials(self) -> tuple[str, ...]:
+        """Any one of these logs it in. No provider's key is among them that would go to another provider."""
+        adapter = adapter_named(self.adapter)
+        if self.model_pin and self.model_pin.route == "openrouter" and adapter.api:
+            return PROVIDER_KEYS["openrouter"]
+        if not adapter.many_providers:
+            return adapter.credentials
+        provider = "openai" if self.base_url else (self.model or "").partition("/")[0]
+        return PROVIDER_KEYS.get(provider, adapter.credentials)
 
     def secret_names(self) -> tuple[str, ...]:
         return adapter_named(self.adapter).default_secrets if self.secrets_env is None else self.secrets_env

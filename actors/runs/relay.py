@@ -1,0 +1,228 @@
+"""Stands between one run's agent and its model API, on loopback.
+
+Several agents do not say which model answered, what it used or why it failed. The responses do. Under a pin the relay
+also holds the key and names the model, so that the agent has no way around it.
+"""
+
+import json
+import secrets
+import socket
+import ssl
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing, asynccontextmanager
+from functools import cache
+from typing import Any
+
+import httpx
+import msgspec
+import trio
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from trio.to_thread import run_sync
+
+from actors.http import serve_http
+from actors.runs.lines import MAX_LINE_BYTES, Lines
+from protocol.adapters import adapter_named
+from protocol.adapters.providers import ANY_KEY
+from protocol.adapters.trace import Failure, Json, Trace, Turn, api_failure
+from protocol.adapters.wire import read_response
+from protocol.config.pins import ROUTE_URLS
+from protocol.messages.runs import Agent
+from protocol.model_api import classify_status
+
+KEY_VARIABLE = "HARNESS_MODEL_KEY"
+
+_ANSWERING_PATHS = ("/chat/completions", "/v1/messages")
+_PATHS = (*_ANSWERING_PATHS, "/v1/messages/count_tokens")
+_NOT_FORWARDED = frozenset(
+    b"host connection keep-alive transfer-encoding content-length content-encoding accept-encoding date server".split()
+)
+
+
+class Relay:
+    def __init__(self, agent: Agent, trace: Trace, on_news: Callable[[], None]) -> None:
+        self.failure: Failure | None = None  # Of the latest request.
+        self.mismatch: str | None = None
+        self.missing: str | None = None
+        self._agent, self._trace, self._on_news = agent, trace, on_news
+        self._pin = agent.target.model_pin
+        self._endpoint = (agent.target.base_url or ROUTE_URLS[self._pin.route if self._pin else ""]).rstrip("/")
+        self._prefix = f"/{secrets.token_hex(12)}"
+        self._stand_in = secrets.token_hex(16)  # What a pinned agent has for a key.
+        self._key = ""
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[Agent]:
+        """Gives the agent as it is to be launched."""
+        env = self._agent.target.env
+        self._client = httpx.AsyncClient(
+            verify=await run_sync(_trust, env.get("SSL_CERT_FILE") or env.get("NODE_EXTRA_CA_CERTS")),
+            proxy=env.get("HTTPS_PROXY") if self._endpoint.startswith("https:") else None,
+            timeout=httpx.Timeout(None, connect=10),
+        )
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}{self._prefix}"
+            target = msgspec.structs.replace(self._agent.target, base_url=url)
+            async with self._client, trio.open_nursery() as nursery:
+                nursery.start_soon(serve_http, self._on_request, listener)
+                yield msgspec.structs.replace(self._agent, target=target, secrets=self._secrets_for_agent())
+                nursery.cancel_scope.cancel()
+
+    def _secrets_for_agent(self) -> dict[str, str]:
+        given, adapter = self._agent.secrets, adapter_named(self._agent.target.adapter)
+        if not self._pin:
+            return given
+        fixed_names = () if adapter.api == "chat" else adapter.credentials
+        name = next((name for name in given if name in fixed_names), None)
+        if not name and self._pin.route == "anthropic":
+            return given  # It has the user's own login.
+        name = name or next(iter(given), "")
+        self._key = given.get(name, "")
+        others = {n: value for n, value in given.items() if n not in (name, *ANY_KEY, *adapter.credentials)}
+        variable = name if name in fixed_names else next(iter(fixed_names), KEY_VARIABLE)
+        return {variable: self._stand_in, **others}
+
+    async def _on_request(self, scope: Any, receive: Any, send: Any) -> None:
+        path = scope["path"].removeprefix(self._prefix)
+        if path == scope["path"] or path not in _PATHS or scope["method"] != "POST":
+            return await _refusal(404, "the relay passes on only requests to the model")(scope, receive, send)
+        if self.mismatch or self.missing:
+            return await _refusal(400, "the model's pin was broken")(scope, receive, send)
+        try:
+            content = await _read_all(Request(scope, receive).stream())
+            body = json.loads(content)
+            aside = _is_aside(body) and self._agent.target.adapter != "chat"
+        except (ValueError, TypeError, KeyError, AttributeError, RecursionError, ClientDisconnect):
+            return await _refusal(400, "the request is not the API's, or is over 32 MiB")(scope, receive, send)
+        if self._pin:
+            body = {name: value for name, value in body.items() if name not in ("models", "fallbacks")}
+            content = json.dumps(body | self._pin.request_fields()).encode()
+        url = self._endpoint + path + (f"?{scope['query_string'].decode('latin-1')}" if scope["query_string"] else "")
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(_cancel_on_disconnect, receive, nursery.cancel_scope)
+            refusal = await self._forward(url, self._headers(scope["headers"]), content, path, aside, send)
+            nursery.cancel_scope.cancel()
+            if refusal:
+                with trio.CancelScope(shield=True):
+                    await refusal(scope, receive, send)
+        self._on_news()
+        return None
+
+    def _headers(self, given: list[tuple[bytes, bytes]]) -> list[tuple[bytes, bytes]]:
+        stand_in = self._stand_in.encode()
+        return [
+            (name, value.replace(stand_in, self._key.encode()))
+            for name, value in given
+            if name not in _NOT_FORWARDED and (self._key or stand_in not in value)
+        ]
+
+    async def _forward(
+        self, url: str, headers: list[tuple[bytes, bytes]], content: bytes, path: str, aside: bool, send: Any
+    ) -> Response | None:
+        """Pass the response on, or give the refusal to send in its place."""
+        matters, started = path in _ANSWERING_PATHS and not aside, False
+        try:
+            async with self._client.stream("POST", url, headers=headers, content=content) as response:
+                kept = [(name.lower(), value) for name, value in response.headers.raw]
+                kept = [(name, value) for name, value in kept if name not in _NOT_FORWARDED]
+                self.failure = None if matters else self.failure
+                started = True
+                await send({"type": "http.response.start", "status": response.status_code, "headers": kept})
+                if not response.is_success:
+                    said = (await _read_all(response.aiter_bytes())).decode(errors="replace")
+                    said = said.replace(self._key, self._stand_in) if self._key else said
+                    self.failure = self._failure(response.status_code, said) if matters else self.failure
+                    await _send_body(send, said.encode())
+                elif path in _ANSWERING_PATHS:
+                    await self._pass_on_answer(response, aside, send)
+                else:
+                    await _send_body(send, await _read_all(response.aiter_bytes()))
+        except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+            message = f"cannot connect to {self._endpoint}: {error or type(error).__name__}"
+            message = message.replace(self._key, self._stand_in) if self._key else message
+            self.failure = Failure(message, "transport") if matters else self.failure
+            # A response that has begun is left unfinished, so that the agent sees it break too.
+            return None if started else _refusal(502, message)
+        await send({"type": "http.response.body"})
+        return None
+
+    async def _pass_on_answer(self, response: httpx.Response, aside: bool, send: Any) -> None:
+        """Nothing goes on from the first line that breaks the pin: the agent never acts on the wrong model's word."""
+        key, checked, pin = object(), list[bytes](), self._pin
+        turn = Turn(aside=aside)
+
+        def check(data: bytes) -> None:
+            nonlocal turn
+            turn = read_response(turn, data)
+            if turn.model or turn.usage:
+                self._trace.responses[key] = turn
+            if pin:
+                self.mismatch = self.mismatch or pin.mismatch(turn.model, turn.provider)
+            checked.append(data + b"\n")
+
+        # LiteLLM answers in the name of the model that was asked for, so its header has the last word.
+        if pin and response.headers.get("x-litellm-attempted-fallbacks", "0") != "0":
+            other = response.headers.get("x-litellm-model-group", "another model")[:200]
+            self.mismatch = f"the model is pinned to {pin.model}, but the gateway fell back to {other}"
+        if "text/event-stream" in response.headers.get("content-type", ""):
+            lines = Lines(check)
+            async with aclosing(response.aiter_bytes()) as chunks:  # type: ignore[type-var]
+                async for chunk in chunks:
+                    lines.add(chunk)
+                    if self.mismatch:
+                        return
+                    await _send_body(send, b"".join(checked))
+                    checked.clear()
+            lines.add(b"\n")
+        else:
+            check(await _read_all(response.aiter_bytes()))
+        self._trace.responses[key] = turn
+        if pin:
+            self.missing = self.missing or pin.missing(turn.model, turn.provider)
+        if not (self.mismatch or self.missing):
+            await _send_body(send, b"".join(checked))
+
+    def _failure(self, status: int, said: str) -> Failure:
+        by_status = classify_status(status)
+        message = f"{self._endpoint} answered {status}: {said.strip()[:2000]}"
+        # An empty account is a 429 or a 400 too, and will not mend.
+        return Failure(message, "setup" if api_failure(said).error_class == "setup" and status < 500 else by_status)
+
+
+@cache
+def _trust(more: str | None) -> ssl.SSLContext:
+    context = httpx.create_ssl_context()
+    context.load_default_certs()
+    if more:
+        context.load_verify_locations(more)
+    return context
+
+
+def _is_aside(body: Json) -> bool:
+    """A request with no tools and no history, such as the one for a session's title, is no part of the task."""
+    return not body.get("tools") and all(message["role"] != "assistant" for message in body["messages"])
+
+
+def _refusal(status: int, message: str) -> Response:
+    return JSONResponse({"error": {"type": "api_error", "message": message}}, status)
+
+
+async def _read_all(chunks: Any) -> bytes:
+    data = bytearray()
+    async with aclosing(chunks):
+        async for chunk in chunks:
+            data += chunk
+            if len(data) > MAX_LINE_BYTES:
+                raise ValueError("the body is over 32 MiB")
+    return bytes(data)
+
+
+async def _send_body(send: Any, data: bytes) -> None:
+    await send({"type": "http.response.body", "body": data, "more_body": True})
+
+
+async def _cancel_on_disconnect(receive: Any, scope: trio.CancelScope) -> None:
+    """The model is not left writing, at a cost, for an agent that has stopped listening."""
+    while (await receive())["type"] != "http.disconnect":
+        pass
+    scope.cancel()

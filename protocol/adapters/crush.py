@@ -1,0 +1,125 @@
+"""Crush, read from its database: it prints nothing that a program can read."""
+
+import json
+import re
+from contextlib import suppress
+from typing import Any
+
+from protocol.adapters import providers
+from protocol.adapters.base import MCP_SERVER, Adapter, Launch, Setting
+from protocol.adapters.jsonl import gateway_variables
+from protocol.adapters.trace import Json, Trace, Turn, api_failure, command_of, dollars, subject_of, text
+
+_DATA = "crush-data"
+_QUERY = """
+SELECT json_object('type', role, 'id', m.id, 'parts', json(parts), 'subagent', parent_session_id IS NOT NULL)
+FROM (SELECT rowid AS position, * FROM messages ORDER BY rowid) AS m LEFT JOIN sessions AS s ON s.id = session_id
+UNION ALL SELECT json_object('type', 'cost', 'usd', sum(cost)) FROM sessions WHERE parent_session_id IS NULL
+"""
+# A failed command is reported as a success that ends in these words.
+_FAILED_COMMAND = re.compile(r"\n(Exit code \d+|Command was aborted before completion)\s*(<cwd>.*</cwd>\s*)?\Z")
+_INSTRUCTIONS = [f"{name}.md" for word in ("agents", "claude", "gemini", "crush") for name in (word, word.upper())]
+
+
+class CrushTrace(Trace):
+    def __init__(self) -> None:
+        super().__init__()
+        self._last_message: str | None = None
+
+    def feed(self, line: bytes, *, transcript: bool = False) -> None:
+        if transcript:  # Standard output is the model's own text, which could pass for anything.
+            super().feed(line, transcript=True)
+
+    def read_transcript(self, entry: Json) -> None:
+        match entry["type"]:
+            case "assistant":
+                self._read_response(entry)
+            case "tool":
+                for result in _parts(entry, "tool_result"):
+                    self.expects_calls = True
+                    if result["is_error"] or _failed(result["name"], result["content"]):
+                        self.call_failed(result["tool_call_id"])
+            case "cost":  # Zero for a model that it has no price for.
+                self.total_cost_usd = dollars(entry["usd"]) or None
+
+    def _read_response(self, message: Json) -> None:
+        for call in _parts(message, "tool_call"):
+            arguments = None
+            with suppress(ValueError):  # Still streaming, or the model's mistake.
+                arguments = json.loads(call["input"])
+            command = command_of(call["name"], arguments)
+            self.call(call["id"], call["name"], command=command, subject=subject_of(arguments))
+        finish = next(iter(_parts(message, "finish")), None)
+        if finish and finish["reason"] == "error":
+            if not message["subagent"]:
+                self.failure = api_failure(f"{finish.get('message')}: {finish.get('details')}")
+        elif len(message["parts"]) > bool(finish) or (finish and finish["reason"] != "canceled"):
+            self.turns[message["id"]] = Turn()  # The row is made before the request, so an empty one is no response.
+            if finish and finish["reason"] != "canceled" and not message["subagent"]:
+                self._last_message = "".join(text(part["text"]) for part in _parts(message, "text"))
+
+    def exited(self, code: int | None) -> None:
+        if code == 0 and not self.failure:
+            self.final = self._last_message
+
+
+def _parts(message: Json, kind: str) -> list[Json]:
+    return [part["data"] for part in message["parts"] if part["type"] == kind]
+
+
+def _failed(tool: str, content: str) -> bool:
+    if tool.startswith(f"mcp_{MCP_SERVER}_"):  # Crush drops an MCP result's error flag.
+        return content.startswith("Error: ")
+    return tool in ("bash", "job_output") and _FAILED_COMMAND.search(content[-5000:]) is not None
+
+
+def launch(setting: Setting) -> Launch:
+    providers.require_auto_accept(setting)
+    target, key = setting.target, providers.key_name(setting)
+    argv = [setting.program, "run", "--quiet", f"--data-dir={setting.home / _DATA}"]
+    env = {} if setting.own_home else {"CRUSH_DISABLE_METRICS": "1", "CRUSH_DISABLE_PROVIDER_AUTO_UPDATE": "1"}
+    config: dict[str, Any] = {"options": {} if setting.own_home else {"auto_lsp": False}}
+    if target.base_url:
+        model = {"id": target.model, "name": target.model, "context_window": 200_000, "default_max_tokens": 16_384}
+        provider = {"type": "openai-compat", "base_url": target.base_url, "api_key": f"${key}" if key else "none"}
+        config["providers"] = {providers.ENDPOINT: provider | {"models": [model]}}
+        config["models"] = {
+            size: {"provider": providers.ENDPOINT, "model": target.model} for size in ("large", "small")
+        }
+        config["options"]["disable_default_providers"] = True
+    elif target.model:
+        argv.append(f"--model={target.model}")
+    if setting.by_search:
+        headers = {"Authorization": f"Bearer {setting.gateway.token}"}
+        config["mcp"] = {MCP_SERVER: {"type": "http", "url": setting.gateway.url, "headers": headers, "timeout": 60}}
+    if setting.own_home and not target.base_url:
+        # Crush reads two config files, and the user's login may be in either, so the gateway cannot be added.
+        return Launch([*argv, *target.args], gateway_variables(setting))
+    env["CRUSH_GLOBAL_DATA"] = str(setting.home / _DATA)  # The file here is laid over the user's own config.
+    return Launch([*argv, *target.args], env, {f"{_DATA}/crush.json": json.dumps(config)})
+
+
+ADAPTER = Adapter(
+    launch=launch,
+    trace=CrushTrace,
+    skills_dir=".config/crush/skills",
+    program="crush",
+    install_hint="npm install -g @charmland/crush",
+    credentials=providers.ANY_KEY,
+    login_hint=providers.LOGIN_HINT,
+    base_url_variable="OPENAI_BASE_URL",
+    database=(f"{_DATA}/crush.db", _QUERY),
+    project_files=(
+        *_INSTRUCTIONS,
+        *"Agents.md Crush.md CLAUDE.local.md CRUSH.local.md Crush.local.md crush.local.md crush.json".split(),
+        *(".cursorrules", ".cursor/rules", ".github/copilot-instructions.md"),
+    ),
+    needs_model=True,
+    many_providers=True,
+    api="chat",
+    asks_permission=False,
+    lists_tools=True,
+    reports_cost=True,
+    reports_tokens=False,  # It keeps the last request's alone, and counts the cached ones twice.
+    reports_served_model=False,
+)

@@ -1,0 +1,133 @@
+"""Gemini CLI, read from its stream-json output. Its turns and its commands' exit codes are only in its transcript."""
+
+import json
+import re
+from typing import Any
+
+from protocol.adapters.base import MCP_SERVER, Adapter, Launch, Setting
+from protocol.adapters.jsonl import gateway_variables
+from protocol.adapters.trace import Json, Trace, Turn, api_failure, command_of, count, reported, subject_of, text
+from protocol.records import Usage
+
+_KEY = "GEMINI_API_KEY"
+_OTHER_LOGINS = ("GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI")
+# A failed command is reported as a success. Its result then ends in lines such as these.
+_FAILED_COMMAND = re.compile(
+    r"\n(Exit Code: -?[1-9]\d*|Signal: \w+)(\n(Signal|Background PIDs|Process Group PGID): .*)*(\n</\w+>)?\s*\Z"
+)
+
+
+class GeminiTrace(Trace):
+    def __init__(self) -> None:
+        super().__init__()
+        self._message: list[str] = []  # What the model has said since its last tool call.
+
+    def read(self, event: Json) -> None:
+        match event["type"]:
+            case "init":
+                self.requested_model = text(event["model"])
+                self.session_id = text(event["session_id"])[:8]  # As in its transcript's name.
+            case "message" if event["role"] == "assistant":
+                self.retrying = None
+                self._message.append(text(event["content"]))
+            case "tool_use":
+                self.retrying, self._message = None, []
+                self._call(event["tool_id"], event["tool_name"], event["parameters"])
+            case "tool_result" if event["status"] != "success":
+                self.call_failed(event["tool_id"])
+            case "error" if event["severity"] == "error":
+                self.retrying = api_failure(event["message"])
+            case "result":
+                self._read_result(event)
+
+    def _read_result(self, result: Json) -> None:
+        if stats := result.get("stats"):
+            tokens_in = count(stats["input_tokens"])
+            # Only the total has the thinking in it.
+            output = max(count(stats["output_tokens"]), count(stats["total_tokens"]) - tokens_in)
+            self.total_usage = _usage(tokens_in, count(stats["cached"]), output)
+            self.expects_calls = count(stats["tool_calls"]) > 0
+        if result["status"] == "success":
+            self.final = "".join(self._message)
+        elif result.get("error"):
+            self.failure = api_failure(result["error"]["message"])
+
+    def read_transcript(self, entry: Json) -> None:
+        """A message is written again at each change. Subagents' calls are only here."""
+        if entry.get("type") != "gemini" or not entry.get("model"):
+            return
+        usage = None
+        if tokens := entry.get("tokens"):
+            output = count(tokens["output"]) + count(tokens.get("thoughts"))
+            usage = _usage(count(tokens["input"]), count(tokens["cached"]), output)
+        self.turns[entry["id"]] = Turn(text(entry["model"]), usage)
+        for call in entry.get("toolCalls") or []:
+            outputs = [part.get("functionResponse", {}).get("response", {}) for part in call.get("result") or []]
+            bad_exit = call["name"] == "run_shell_command" and any(map(_command_failed, outputs))
+            self._call(call["id"], call["name"], call["args"], failed=call["status"] == "error" or bad_exit)
+
+    def read_stderr(self, line: str) -> None:
+        if re.match(r"Attempt \d+ failed", line):
+            self.retrying = api_failure(line)
+
+    def exited(self, code: int | None) -> None:
+        # The message of an API failure need not have the status. The exit code is that, modulo 256.
+        status = next((status for status in (400, 401, 403, 404, 429, 500, 503) if status % 256 == code), None)
+        if self.failure and status:
+            self.failure = api_failure(f"the model API answered {status}: {self.failure.message}")
+
+    def _call(self, key: str, tool: str, arguments: Json, *, failed: bool = False) -> None:
+        self.call(key, tool, command=command_of(tool, arguments), subject=subject_of(arguments), is_error=failed)
+
+
+def _usage(tokens_in: int, cached: int, output: int) -> Usage | None:
+    return reported(Usage(input=max(0, tokens_in - cached), cache_read=cached, output=output))
+
+
+def _command_failed(response: Json) -> bool:
+    return _FAILED_COMMAND.search(str(response.get("output"))[-2000:]) is not None
+
+
+def launch(setting: Setting) -> Launch:
+    target = setting.target
+    argv = [setting.program, "--output-format=stream-json", *([f"--model={target.model}"] if target.model else [])]
+    argv += ["--approval-mode=yolo"] if setting.auto_accept else []
+    env = {"GOOGLE_GEMINI_BASE_URL": target.base_url} if target.base_url else {}
+    if target.base_url and _KEY not in setting.secret_names:
+        env[_KEY] = "none"  # It will not start without one.
+    if setting.own_home:  # It takes MCP servers only from the user's own settings, which can name these variables.
+        return Launch([*argv, *target.args], env | gateway_variables(setting))
+    settings: dict[str, Any] = {
+        "privacy": {"usageStatisticsEnabled": False},
+        "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False, "maxAttempts": 3},
+        "advanced": {"ignoreLocalEnv": True},
+        "skills": {"disabled": ["skill-creator", "antigravity-support"]},
+        "context": {"memoryBoundaryMarkers": []},
+    }
+    if target.env.keys().isdisjoint(_OTHER_LOGINS):
+        settings["security"] = {"auth": {"selectedType": "gemini-api-key"}}
+    if setting.by_search:
+        headers = {"Authorization": f"Bearer {setting.gateway.token}"}
+        settings["mcpServers"] = {MCP_SERVER: {"httpUrl": setting.gateway.url, "headers": headers}}
+    # Its file tools refuse any path outside these, and a loaded skill's files are beside the fixtures.
+    readable = (setting.fixtures, setting.fixtures.with_name("skills"))
+    argv += [f"--allowed-mcp-server-names={MCP_SERVER}", *(f"--include-directories={path}" for path in readable)]
+    env |= {"GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_CLI_NO_RELAUNCH": "true"}
+    return Launch([*argv, *target.args], env, {".gemini/settings.json": json.dumps(settings)})
+
+
+ADAPTER = Adapter(
+    launch=launch,
+    trace=GeminiTrace,
+    skills_dir=".gemini/skills",
+    program="gemini",
+    install_hint="npm install -g @google/gemini-cli",
+    credentials=(_KEY,),
+    login_hint=f"Set {_KEY}",
+    base_url_variable="GOOGLE_GEMINI_BASE_URL",
+    transcript=".gemini/tmp/*/chats/**/*.jsonl",
+    own_folder=("GEMINI_CLI_HOME", ""),
+    own_transcript=".gemini/tmp/*/chats/session-*-{session}.jsonl",
+    project_files=(".gemini", "GEMINI.md"),
+    lists_tools=True,
+)

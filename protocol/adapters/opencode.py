@@ -1,0 +1,129 @@
+"""OpenCode, read from `opencode run --format json`. Its retries are only in its log, its subagents in its database."""
+
+import json
+import re
+from typing import Any
+
+from protocol.adapters import providers
+from protocol.adapters.base import MCP_SERVER, Adapter, Launch, Setting
+from protocol.adapters.trace import (
+    Json,
+    Trace,
+    Turn,
+    api_failure,
+    command_of,
+    count,
+    dollars,
+    reported,
+    subject_of,
+    text,
+)
+from protocol.records import Usage
+
+MAX_ATTEMPTS = 4  # About 15 s of its back-off. Left alone, it goes on for over a minute.
+
+_SUBAGENT_PARTS = """
+SELECT json_set(part.data, '$.id', part.id) FROM part JOIN session ON session.id = part.session_id
+WHERE session.parent_id IS NOT NULL AND part.data ->> 'type' IN ('tool', 'step-finish') ORDER BY part.id
+"""
+_STREAM_ERROR = re.compile(r'message="stream error" .* small=false .* error\.error="?(.*?)"?$')
+_SWITCHED_OFF = "PROJECT_CONFIG CLAUDE_CODE EXTERNAL_SKILLS AUTOUPDATE MODELS_FETCH LSP_DOWNLOAD".split()
+
+
+class OpenCodeTrace(Trace):
+    def __init__(self) -> None:
+        super().__init__()
+        self._texts: list[str] = []
+        self._failed_attempts = 0
+
+    def read(self, event: Json) -> None:
+        match event["type"]:
+            case "step_start":
+                self._texts, self.final = [], None
+                self.retrying = None
+            case "text":
+                self._texts.append(text(event["part"]["text"]))
+            case "tool_use":
+                self._read_call(event["part"])
+            case "step_finish":
+                self._read_step(event["part"])
+                self.failure = None
+                if event["part"]["reason"] == "tool-calls":
+                    self.expects_calls = True
+                else:
+                    self.final = "\n".join(self._texts)
+            case "error":
+                data = event["error"].get("data") or {}
+                status = f" ({data['statusCode']})" if data.get("statusCode") else ""
+                self.failure = api_failure(f"{data.get('message') or event['error']['name']}{status}")
+
+    def read_transcript(self, entry: Json) -> None:
+        (self._read_call if entry["type"] == "tool" else self._read_step)(entry)
+
+    def read_stderr(self, line: str) -> None:
+        if logged := _STREAM_ERROR.search(line):
+            self.retrying = api_failure(logged[1])
+            self._failed_attempts += 1
+            self.gave_up = self._failed_attempts >= MAX_ATTEMPTS
+
+    def _read_call(self, part: Json) -> None:
+        tool, state = part["tool"], part["state"]
+        arguments = state["input"]
+        # A failed command is "completed", with no exit code if it timed out. So is a call to an unknown tool.
+        failed_command = tool == "bash" and state["status"] == "completed" and state["metadata"]["exit"] != 0
+        failed = state["status"] == "error" or tool == "invalid" or failed_command
+        self.call(part["id"], tool, command=command_of(tool, arguments), subject=subject_of(arguments), is_error=failed)
+
+    def _read_step(self, part: Json) -> None:
+        tokens, self.retrying, self._failed_attempts = part["tokens"], None, 0
+        usage = Usage(
+            input=count(tokens["input"]),
+            cache_read=count(tokens["cache"]["read"]),
+            cache_write=count(tokens["cache"]["write"]),
+            output=count(tokens["output"]) + count(tokens.get("reasoning")),
+        )
+        # The cost is zero for a model that it has no price for.
+        self.turns[part["id"]] = Turn(usage=reported(usage), cost_usd=dollars(part.get("cost")) or None)
+
+
+def launch(setting: Setting) -> Launch:
+    target, key = setting.target, providers.key_name(setting)
+    argv = [setting.program, "run", "--format=json", "--print-logs", "--log-level=ERROR"]
+    argv += ["--auto"] if setting.auto_accept else []
+    config: dict[str, Any] = {}
+    env = {}
+    if not setting.own_home:
+        argv += ["--pure", "--title=trial"]  # Without a title it pays the model for one.
+        config = {"autoupdate": False, "share": "disabled", "permission": {"skill": {"customize-opencode": "deny"}}}
+        env = {f"OPENCODE_DISABLE_{feature}": "1" for feature in _SWITCHED_OFF}
+    if target.base_url:
+        options = {"baseURL": target.base_url, **({"apiKey": f"{{env:{key}}}"} if key else {})}
+        provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {target.model: {}}}
+        config |= {"provider": {providers.ENDPOINT: provider}, "enabled_providers": [providers.ENDPOINT]}
+    if target.model:
+        argv.append(f"--model={providers.ENDPOINT}/{target.model}" if target.base_url else f"--model={target.model}")
+    if setting.by_search:
+        headers = {"Authorization": f"Bearer {setting.gateway.token}"}
+        server = {"type": "remote", "url": setting.gateway.url, "headers": headers, "oauth": False, "timeout": 60_000}
+        config["mcp"] = {MCP_SERVER: server}
+    env["OPENCODE_CONFIG"] = str(setting.home / "opencode.json")  # Laid over the user's own config.
+    return Launch([*argv, *target.args], env, {"opencode.json": json.dumps(config)})
+
+
+ADAPTER = Adapter(
+    launch=launch,
+    trace=OpenCodeTrace,
+    skills_dir=".config/opencode/skills",
+    program="opencode",
+    install_hint="npm install -g opencode-ai",
+    credentials=(*providers.ANY_KEY, "OPENCODE_AUTH_CONTENT"),
+    login_hint=providers.LOGIN_HINT,
+    base_url_variable="OPENAI_BASE_URL",
+    database=(".local/share/opencode/opencode.db", _SUBAGENT_PARTS),
+    needs_model=True,
+    many_providers=True,
+    api="chat",
+    lists_tools=True,
+    reports_cost=True,
+    reports_served_model=False,
+)

@@ -1,0 +1,110 @@
+"""Pi, read from its JSON mode. It has no MCP client, so an extension gives it the gateway's tools."""
+
+import json
+from importlib.resources import files
+
+from protocol.adapters import providers
+from protocol.adapters.base import Adapter, Launch, Setting
+from protocol.adapters.jsonl import gateway_variables
+from protocol.adapters.trace import (
+    Json,
+    Trace,
+    Turn,
+    api_failure,
+    command_of,
+    count,
+    dollars,
+    reported,
+    subject_of,
+    text,
+)
+from protocol.records import Usage
+
+_SKILLS = ".pi/agent/skills"
+_ISOLATION = "--offline --no-session --no-context-files --no-extensions --no-prompt-templates --no-themes --no-skills"
+
+
+class PiTrace(Trace):
+    def feed(self, line: bytes, *, transcript: bool = False) -> None:
+        if not line.startswith(b'{"type":"message_update"'):  # One for each token, with the whole message so far.
+            super().feed(line)
+
+    def read(self, event: Json) -> None:
+        match event["type"]:
+            case "tool_execution_start":
+                tool, arguments = event["toolName"], event["args"]
+                self.call(event["toolCallId"], tool, command=command_of(tool, arguments), subject=subject_of(arguments))
+            case "tool_execution_end" if event["isError"]:
+                self.call_failed(event["toolCallId"])
+            case "message_end" if event["message"]["role"] == "assistant":  # Four other events repeat the message.
+                self._read_response(event["message"])
+
+    def _read_response(self, message: Json) -> None:
+        self.final = None
+        if message["stopReason"] == "error":  # Pi may try again, and exits with 0 if it does not.
+            self.retrying = api_failure(message["errorMessage"])
+        elif message["stopReason"] != "aborted":
+            self.retrying, self.requested_model = None, text(message["model"])
+            tokens = message["usage"]
+            usage = Usage(
+                input=count(tokens["input"]),
+                cache_read=count(tokens["cacheRead"]),
+                cache_write=count(tokens["cacheWrite"]),
+                output=count(tokens["output"]),
+            )
+            served = text(message["responseModel"]) if message.get("responseModel") else None
+            # The cost is zero for a model that it has no price for.
+            self.turns[len(self.turns)] = Turn(served, reported(usage), dollars(tokens["cost"]["total"]) or None)
+            if message["stopReason"] == "toolUse" or any(part["type"] == "toolCall" for part in message["content"]):
+                self.expects_calls = True
+            else:
+                self.final = "".join(text(part["text"]) for part in message["content"] if part["type"] == "text")
+
+
+def launch(setting: Setting) -> Launch:
+    providers.require_auto_accept(setting)
+    target = setting.target
+    argv = [setting.program, "-p", "--mode", "json"]
+    env, extensions = {}, {}
+    if not setting.own_home:
+        argv += [*_ISOLATION.split(), *([] if setting.by_search else ["--skill", str(setting.home / _SKILLS)])]
+        env["PI_TELEMETRY"] = "0"
+    if target.base_url:
+        # An extension, because a models.json would have to replace the user's own.
+        free = dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0)
+        model = {"id": target.model, "name": target.model, "reasoning": False, "input": ["text"], "cost": free}
+        provider = {
+            "baseUrl": target.base_url,
+            "api": "openai-completions",
+            "apiKey": providers.key_name(setting) or "none",
+            "models": [model | {"contextWindow": 200_000, "maxTokens": 16_384}],
+        }
+        arguments = json.dumps([providers.ENDPOINT, provider])
+        extensions["endpoint.js"] = f"export default (pi) => pi.registerProvider(...{arguments});"
+        argv += ["--provider", providers.ENDPOINT]
+    if setting.by_search:
+        extensions["gateway.js"] = files("protocol.adapters").joinpath("pi_gateway.js").read_text()
+        env |= gateway_variables(setting)
+    for name in extensions:
+        argv += ["--extension", str(setting.home / name)]
+    return Launch([*argv, *(["--model", target.model] if target.model else []), *target.args], env, extensions)
+
+
+ADAPTER = Adapter(
+    launch=launch,
+    trace=PiTrace,
+    skills_dir=_SKILLS,
+    program="pi",
+    install_hint="npm install -g @mariozechner/pi-coding-agent",
+    credentials=providers.ANY_KEY,
+    login_hint=providers.LOGIN_HINT,
+    base_url_variable="OPENAI_BASE_URL",
+    project_files=(".pi",),  # Its settings and system prompt are read from there whatever the flags.
+    needs_model=True,
+    many_providers=True,
+    api="chat",
+    asks_permission=False,
+    lists_tools=True,
+    reports_cost=True,
+    reports_served_model=False,  # Only on some APIs, and only where it differs from the one asked for.
+)

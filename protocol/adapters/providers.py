@@ -1,0 +1,28 @@
+"""What the agents that work with many providers share."""
+
+from protocol.adapters.base import Setting
+from protocol.errors import InputError
+
+ENDPOINT = "endpoint"  # The provider that a target's `base_url` is configured as.
+
+PROVIDER_KEYS = {
+    "openai": ("OPENAI_API_KEY",),
+    "anthropic": ("ANTHROPIC_API_KEY", "ANTHROPIC_OAUTH_TOKEN"),
+    "openrouter": ("OPENROUTER_API_KEY",),
+    "google": ("GEMINI_API_KEY", "GOOGLE_GENERATIVE_AI_API_KEY"),
+    "gemini": ("GEMINI_API_KEY",),
+}
+ANY_KEY = tuple(dict.fromkeys(name for names in PROVIDER_KEYS.values() for name in names))
+LOGIN_HINT = "Set the key of the model's provider, such as ANTHROPIC_API_KEY for anthropic/MODEL,"
+
+
+def key_name(setting: Setting) -> str | None:
+    return next(iter(setting.secret_names), None)
+
+
+def require_auto_accept(setting: Setting) -> None:
+    if not setting.auto_accept:
+        raise InputError(
+            f"{setting.target.adapter} has no permission prompts when it runs unattended, so it would run any command. "
+            "To allow that, pass --auto-accept or set `auto_accept = true`"
+        )

@@ -1,0 +1,29 @@
+"""Reads what a model API's response says of itself: Chat Completions or Messages, streamed or whole."""
+
+import json
+from contextlib import suppress
+from dataclasses import replace
+
+from protocol.adapters.trace import MISSHAPEN, Json, Turn, count, dollars, reported, text
+from protocol.records import Usage
+
+
+def read_response(turn: Turn, data: bytes) -> Turn:
+    """`turn`, with what `data` adds to it: a whole JSON body, or one line of an event stream."""
+    with suppress(*MISSHAPEN):
+        body = json.loads(data.removeprefix(b"data:"))
+        body = body["message"] if body.get("type") == "message_start" else body
+        for field in ("model", "provider"):
+            if body.get(field) and isinstance(body[field], str):
+                turn = replace(turn, **{field: text(body[field])})  # type: ignore[arg-type]
+        # Only Chat Completions' usage is read: the agent that speaks Messages reports its own in full.
+        turn = replace(turn, usage=_usage(body["usage"]) or turn.usage)
+        turn = replace(turn, cost_usd=dollars(body["usage"]["cost"]) or None)
+    return turn
+
+
+def _usage(usage: Json) -> Usage | None:
+    details = usage.get("prompt_tokens_details") or {}
+    read, written = count(details.get("cached_tokens")), count(details.get("cache_write_tokens"))
+    fresh = max(0, count(usage["prompt_tokens"]) - read - written)
+    return reported(Usage(input=fresh, cache_read=read, cache_write=written, output=count(usage["completion_tokens"])))
