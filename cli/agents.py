@@ -1,8 +1,6 @@
 """From a target, in the config or on the command line, to an agent that the daemon can start."""
 
-import hashlib
 import os
-import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,15 +9,16 @@ import msgspec
 
 from protocol import places
 from protocol.adapters import adapter_named
+from protocol.cluster import cluster_of
 from protocol.config import Config, anchored, env_files
 from protocol.config.targets import Target
 from protocol.errors import InputError
+from protocol.machine import files_version, isolated_here, lacks_credentials, located, own_files, with_program
+from protocol.machine import find_program as find_program
 from protocol.messages.runs import Agent, Isolation
 from protocol.records import new_id
 from protocol.strict import decode, suggest
 from protocol.trees import digest
-
-_LOCALE = ("LANG", "LC_ALL", "LC_CTYPE")
 
 
 @dataclass(frozen=True)
@@ -40,10 +39,7 @@ class ChosenAgent:
     config_hash: str
 
     def own_version(self) -> str | None:
-        """A jsonl agent has no version to ask for, so the contents of its files stand in."""
-        if not self.agent.target.command:
-            return None
-        return "sha256:" + digest([hashlib.sha256(Path(path).read_bytes()).digest() for path in self.programs])[:12]
+        return files_version(self.agent.target)
 
 
 def choose_targets(config: Config, names: Sequence[str], adapter: str | None, model: str | None) -> list[Choice]:
@@ -71,60 +67,33 @@ def choose_targets(config: Config, names: Sequence[str], adapter: str | None, mo
 
 
 def resolve_agent(choice: Choice, config: Config) -> ChosenAgent:
-    """Find the agent's program and read its secrets, or say what is missing."""
-    target, adapter = choice.target, adapter_named(choice.target.adapter)
-    folder = places.config_file().parent
+    """Find the agent's program and read its secrets, or say what is missing. On a cluster, each worker does that."""
+    adapter, folder = adapter_named(choice.target.adapter), places.config_file().parent
+    target = _anchored_target(choice.target, folder)
+    expose = tuple(anchored(path, folder) for path in (*config.eval.expose, *target.expose))
     problems = []
-    if choice.from_shell:
-        secrets = {name: value for name in adapter.credentials if (value := os.environ.get(name, "").strip())}
-    else:
-        secrets = target.read_secrets()
-    if adapter.credentials and not secrets and not target.base_url and not choice.own_home:
-        where = (
-            "in your shell"
-            if choice.from_shell
-            else f"in the env_file of [{choice.table}.{choice.name}], and name it in secrets_env"
-        )
-        problems.append(
-            f"{choice.name} has no credentials: a trial gets a fresh HOME, which hides your login. "
-            f"{adapter.login_hint} {where}"
-        )
     if adapter.needs_model and not target.model:
         problems.append(f"{choice.name} needs a model: " + ("pass --model" if choice.from_shell else "set `model`"))
-    programs: list[str] = []
-    if name := target.program():
-        program = find_program(anchored(name, folder) if "/" in name else name)
-        if program is None:
-            hint = (
-                f"Install it with `{adapter.install_hint}`, or set" if adapter.install_hint else "Check `command` and"
-            )
-            problems.append(
-                f"{choice.name}: the program {name} is not found, or not executable. {hint} `executable` in the config"
-            )
-        else:
-            # The agent starts in the workspace, so a script named beside the config needs its full path.
-            arguments = [_file_argument(word, folder) for word in (target.command or ())[1:]]
-            programs = [program, *(word for word in arguments if os.path.isabs(word) and os.path.isfile(word))]
-            target = msgspec.structs.replace(
-                target, executable=program, command=target.command and (program, *arguments)
-            )
+    if config.cluster:
+        agent = Agent(target=target, prices=config.budget.prices, any_credential=choice.from_shell)
+        programs, secret_names = own_files(target), target.secret_names() if target.env_file else ()
+    else:
+        secrets = _secrets(choice)
+        if lacks_credentials(target, secrets) and not choice.own_home:
+            problems.insert(0, _how_to_log_in(choice))
+        try:
+            target = located(target)
+        except InputError as error:
+            problems.append(f"{choice.name}: {error}")
+        problems += [f"{places.config_file()}: `expose`: {p} does not exist" for p in expose if not os.path.exists(p)]
+        agent = Agent(target=target, secrets=secrets, prices=config.budget.prices)
+        programs, secret_names = (*own_files(target), *adapter.needs_paths), tuple(secrets)
     if problems:
         raise InputError("\n".join(problems))
-    expose = tuple(anchored(path, folder) for path in (*config.eval.expose, *target.expose))
-    for path in expose:
-        if not os.path.exists(path):
-            raise InputError(f"{places.config_file()}: `expose`: {path} does not exist")
     # Where the key is kept says nothing about the run, and differs between CI jobs.
     recipe = msgspec.structs.asdict(choice.target) | {"env_file": None}
-    config_hash = digest((recipe, sorted(secrets), expose, adapter.recipe_version))
-    agent = Agent(target=target, secrets=secrets, prices=config.budget.prices)
-    return ChosenAgent(choice.name, agent, (*programs, *adapter.needs_paths), expose, config_hash)
-
-
-def find_program(name: str) -> str | None:
-    """On the PATH that a trial gets, which has no relative entries."""
-    path = os.pathsep.join(filter(os.path.isabs, os.environ.get("PATH", os.defpath).split(os.pathsep)))
-    return shutil.which(name, path=path)
+    config_hash = digest((recipe, sorted(secret_names), expose, adapter.recipe_version))
+    return ChosenAgent(choice.name, agent, programs, expose, config_hash)
 
 
 def isolation(
@@ -136,16 +105,42 @@ def isolation(
     sealed: Iterable[Path] = (),
 ) -> Isolation:
     folder = places.config_file().parent
-    own = (places.config_file(), places.state_dir(), *env_files(config))
-    return Isolation(
-        path=os.environ.get("PATH", os.defpath),
-        locale=tuple((name, os.environ[name]) for name in _LOCALE if os.environ.get(name)),
+    wanted = Isolation(
         programs=(*(agent.programs if agent else ()), *programs),
         expose=agent.expose if agent else tuple(anchored(path, folder) for path in config.eval.expose),
-        hidden=tuple(map(str, (Path.home(), *hidden))),
-        sealed=tuple(sorted(map(str, {*own, *sealed}))),
+        hidden=tuple(map(str, hidden)),
+        sealed=(*env_files(config), *map(str, sealed)),
         nonce=new_id(),
+        cluster=cluster_of(config),
     )
+    return isolated_here(wanted)
+
+
+def _secrets(choice: Choice) -> dict[str, str]:
+    if not choice.from_shell:
+        return choice.target.read_secrets()
+    names = adapter_named(choice.target.adapter).credentials
+    return {name: value for name in names if (value := os.environ.get(name, "").strip())}
+
+
+def _how_to_log_in(choice: Choice) -> str:
+    where = (
+        "in your shell"
+        if choice.from_shell
+        else f"in the env_file of [{choice.table}.{choice.name}], and name it in secrets_env"
+    )
+    return (
+        f"{choice.name} has no credentials: a trial gets a fresh HOME, which hides your login. "
+        f"{adapter_named(choice.target.adapter).login_hint} {where}"
+    )
+
+
+def _anchored_target(target: Target, folder: Path) -> Target:
+    """The agent starts in the workspace, so a program or a script named beside the config needs its full path."""
+    if not (name := target.program()):
+        return target
+    arguments = [_file_argument(word, folder) for word in (target.command or ())[1:]]
+    return with_program(target, anchored(name, folder) if "/" in name else name, arguments)
 
 
 def _file_argument(word: str, folder: Path) -> str:

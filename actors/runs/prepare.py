@@ -6,6 +6,7 @@ from trio.to_thread import run_sync
 
 from actors.runs.jobs import Job, perform
 from actors.runs.process import LaunchError
+from actors.runs.remote import on_cluster
 from actors.runs.stage import Site, open_sandbox, run_command
 from protocol.adapters import adapter_named
 from protocol.errors import InputError
@@ -24,6 +25,8 @@ _FIX = (
 
 @perform.register
 async def _prepare(request: Prepare, job: Job) -> Readiness:
+    if cluster := request.isolation.cluster:
+        return await (await on_cluster(cluster, job)).prepare(request)
     return await prepare(request, job.site)
 
 

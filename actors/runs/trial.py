@@ -1,5 +1,6 @@
 """One trial, from its empty folder to its findings. It knows nothing of the store, so it can run on any machine."""
 
+import logging
 import os
 from collections.abc import Awaitable, Callable, Mapping
 
@@ -19,11 +20,15 @@ from actors.runs.watch import Ending, Watch
 from protocol.adapters.base import Launch, Setting
 from protocol.errors import describe, first_cause
 from protocol.messages.control import Upload
-from protocol.messages.runs import Findings, RunTrial
-from protocol.records import MAX_KEPT_TEXT_BYTES, NOT_SHOWN, Changes, Detail, Run
+from protocol.messages.runs import Findings, RunTrial, TrialResult
+from protocol.records import MAX_KEPT_TEXT_BYTES, NOT_SHOWN, Changes, Detail, Run, with_run
 from protocol.redaction import Redactor
 from protocol.skills import Skill
 from protocol.trees import File, Tree, under, write_tree
+
+log = logging.getLogger(__name__)
+
+INTERRUPTED = "the run was interrupted"
 
 Keep = Callable[[Run, Detail, Changes | None], Awaitable[None]]
 
@@ -39,6 +44,7 @@ class TrialRun:
         self.run = run
         self.detail = Detail()
         self.findings: Findings | None = None
+        self.why_cancelled = INTERRUPTED
         self.watch = Watch(request.agent, request.caps)
         self.redactor = Redactor({**request.agent.secrets, "HARNESS_MCP_TOKEN": access.gateway.token})
         self._request = request
@@ -47,13 +53,30 @@ class TrialRun:
         self._site = site
         self._skills = views(request, uploads)[0].visible()
 
-    async def carry_out(self, keep: Keep) -> None:
+    async def carry_out(self, keep: Keep, wanted: trio.CancelScope) -> TrialResult:
         """`keep` is called exactly once, as soon as the agent has gone, whatever else happens."""
+        self._kept = self._stored = False
+        try:
+            with wanted:
+                await self._run_and_probe(keep)
+        except Exception as error:
+            if not self._stored:
+                raise
+            # The agent's work is safe in the store, and can be graded from there.
+            log.error("run %s could not be probed: %s", self.run.run_id, self.redactor.text(describe(error)))
+        return TrialResult(
+            run=self.run,
+            trial=with_run(self._request.trial, self.run),
+            detail=self.detail,
+            raw_final=None if self.detail.final_intact else self.watch.trace.final,
+            findings=self.findings,
+        )
+
+    async def _run_and_probe(self, keep: Keep) -> None:
         stage = self._request.stage
         scaffold = without_project_config(self._uploads[stage.scaffold].tree, self.watch.adapter.project_files)
         files = {"workspace": scaffold, "fixtures": self._uploads[stage.fixtures].tree}
-        self._kept = False
-        ending = Ending("cancelled", "the run was interrupted")
+        ending = None
         try:
             async with open_sandbox(self._site, stage.isolation, self.run.sandbox, files) as sandbox:
                 start = await set_up(sandbox, stage, scaffold)
@@ -69,7 +92,7 @@ class TrialRun:
             )
         finally:
             if not self._kept:
-                await self._close(ending, keep, None)
+                await self._close(ending or Ending("cancelled", self.why_cancelled), keep, None)
 
     async def _run_agent(self, sandbox: Sandbox) -> Ending:
         request, access = self._request, self._access
@@ -122,6 +145,7 @@ class TrialRun:
             changes = await run_sync(record)
             self._kept = True
             await keep(self.run, self.detail, changes)
+            self._stored = True
 
 
 def kept_diff(before: Tree, changes: Changes, redactor: Redactor) -> str:

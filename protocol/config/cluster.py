@@ -1,6 +1,10 @@
 """[cluster]."""
 
+from urllib.parse import urlsplit
+
 from protocol.strict import Table, Text
+
+DEFAULT_PORT = 8786
 
 
 class ClusterConfig(Table, frozen=True, kw_only=True):
@@ -8,3 +12,32 @@ class ClusterConfig(Table, frozen=True, kw_only=True):
     ca_file: Text
     cert_file: Text
     key_file: Text
+    env_file: str | None = None  # On a worker, it takes the place of every target's.
+
+    def __post_init__(self) -> None:
+        if not self.scheduler.startswith("tls://"):
+            raise ValueError(
+                "`scheduler` must start with tls://, on loopback too: "
+                "a trial shares the network, and whoever reaches a worker can run code on it"
+            )
+        try:
+            host_and_port(self.scheduler.removeprefix("tls://"))
+        except ValueError:
+            raise ValueError(f"`scheduler` must look like tls://HOST:{DEFAULT_PORT}") from None
+
+    @property
+    def address(self) -> str:
+        """The scheduler's, with its port."""
+        host, port = host_and_port(self.scheduler.removeprefix("tls://"))
+        return tls_address(host, port or DEFAULT_PORT)
+
+
+def host_and_port(text: str) -> tuple[str, int | None]:
+    parts = urlsplit(f"//{text.strip()}")
+    if not parts.hostname or parts.username or parts.path.strip("/"):
+        raise ValueError(text)
+    return parts.hostname, parts.port
+
+
+def tls_address(host: str, port: int) -> str:
+    return f"tls://[{host}]:{port}" if ":" in host else f"tls://{host}:{port}"

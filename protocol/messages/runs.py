@@ -3,6 +3,7 @@
 from typing import Literal
 
 from protocol.cases import Delivery
+from protocol.config.cluster import ClusterConfig
 from protocol.config.targets import Target
 from protocol.messages import Request
 from protocol.prices import Price
@@ -12,18 +13,20 @@ from protocol.records import Backend, Detail, Record, Run, Trial
 class Isolation(Record, frozen=True, kw_only=True):
     """What the caller knows of its machine. The daemon turns it into a sandbox policy."""
 
-    path: str
+    path: str = ""
     locale: tuple[tuple[str, str], ...] = ()
     programs: tuple[str, ...] = ()  # Readable, with the installations that they belong to.
     expose: tuple[str, ...] = ()
     hidden: tuple[str, ...] = ()  # Unreadable, but for toolchains inside them.
     sealed: tuple[str, ...] = ()  # Unreadable without exception.
     nonce: str = ""  # A policy is worked out once for each.
+    cluster: ClusterConfig | None = None  # Its workers do the work, each with its own PATH and locale.
 
 
 class Agent(Record, frozen=True, kw_only=True):
-    target: Target  # Its program is an absolute path by now.
-    secrets: dict[str, str] = {}
+    target: Target  # Its program is an absolute path by now, unless a worker is to find it.
+    secrets: dict[str, str] = {}  # Empty on the way to a worker, which reads its own.
+    any_credential: bool = False  # A worker gives it whichever of its adapter's credentials it has.
     prices: dict[str, Price] = {}
 
     def __repr__(self) -> str:
@@ -79,6 +82,8 @@ class Readiness(Record, frozen=True, kw_only=True):
     sandbox: Backend
     agent_version: str | None = None
     cost_known: bool | None = None  # None if only a run will tell.
+    slots: int | None = None  # How many trials the cluster's ready workers run at once.
+    left_out: tuple[str, ...] = ()  # For each other worker, why.
 
 
 class Prepare(Request[Readiness], frozen=True):

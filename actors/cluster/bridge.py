@@ -1,0 +1,104 @@
+"""The daemon's calls into Dask. Dask runs on asyncio, so each opens a loop of trio-asyncio for as long as it lasts."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import distributed
+import trio
+import trio_asyncio
+from trio.to_thread import run_sync
+
+from actors.cluster.enlist import OPERATION, enlist, scheduler_keys
+from actors.cluster.line import Line, LineLost
+from actors.cluster.tls import security
+from protocol import VERSION
+from protocol.config.cluster import ClusterConfig
+from protocol.errors import DaemonError, describe
+from protocol.messages.cluster import Worker
+
+CONNECT_SECONDS = 5
+ENLIST_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Census:
+    workers: dict[str, Worker]  # By address.
+    private: set[str]  # Of the nodes that were new. They may share a machine with any worker.
+    serving_http: tuple[str, ...]
+
+
+async def take_census(cluster: ClusterConfig, known: Mapping[str, Worker]) -> Census:
+    """Ask the scheduler for its workers, and enlist those that are not `known`."""
+    keys = await run_sync(security, cluster, "client")
+    async with trio_asyncio.open_loop():
+        try:
+            with trio.fail_after(3 * ENLIST_SECONDS):
+                census: Census = await _call(_census, cluster.address, keys, known)
+                return census
+        except (OSError, trio.TooSlowError) as error:
+            problem = _why_not_connected(error)
+    raise DaemonError(f"the cluster's scheduler at {cluster.address} cannot be reached: {problem}")
+
+
+@asynccontextmanager
+async def open_line(cluster: ClusterConfig, worker: Worker) -> AsyncIterator[Line]:
+    arguments = await run_sync(lambda: security(cluster, "client").get_connection_args("client"))
+    async with trio_asyncio.open_loop():
+        try:
+            with trio.fail_after(ENLIST_SECONDS):
+                comm = await _call(_connect, worker.address, arguments)
+        except (OSError, trio.TooSlowError) as error:
+            raise LineLost(f"this machine cannot reach it at {worker.address}: {_why_not_connected(error)}") from None
+        try:
+            yield Line(comm, _call)
+        finally:
+            comm.abort()
+
+
+async def _call(function: Any, *arguments: object) -> Any:
+    return await trio_asyncio.aio_as_trio(function)(*arguments)
+
+
+async def _connect(address: str, arguments: dict[str, Any]) -> Any:
+    comm = await distributed.connect(address, CONNECT_SECONDS, **arguments)
+    await comm.write({"op": OPERATION, "version": VERSION})
+    return comm
+
+
+async def _census(address: str, keys: Any, known: Mapping[str, Worker]) -> Census:
+    options = {"asynchronous": True, "set_as_default": False, "timeout": CONNECT_SECONDS}
+    async with distributed.Client(address, security=keys, **options) as client:
+        cluster = await client.scheduler.identity()
+        listed = {at: facts for at, facts in cluster["workers"].items() if facts["status"] in ("running", "paused")}
+        new = await asyncio.gather(*(_enlist(client, at, facts) for at, facts in listed.items() if at not in known))
+        private = {path for _, paths in new for path in paths}
+        if new:
+            with suppress(ImportError):  # A scheduler without Harness has no worker beside it to hide its keys from.
+                private.update(await client.run_on_scheduler(scheduler_keys))
+    workers = {at: known[at] for at in listed if at in known} | {worker.address: worker for worker, _ in new}
+    nodes = {address: cluster, **listed}
+    return Census(workers, private, tuple(at for at, facts in nodes.items() if facts["services"]))
+
+
+async def _enlist(client: Any, address: str, facts: dict[str, Any]) -> tuple[Worker, list[str]]:
+    private: list[str] = []
+    try:
+        answers = await asyncio.wait_for(client.run(enlist, VERSION, workers=[address]), ENLIST_SECONDS)
+        version, private = answers[address]
+        refusal = None if version == VERSION else f"it has Harness {version}, and this is {VERSION}"
+    except ImportError as error:
+        refusal = f"Harness {VERSION} is not installed on it ({error})"
+    except TimeoutError:
+        refusal = f"it did not answer in {ENLIST_SECONDS} s"
+    except Exception as error:
+        refusal = describe(error)
+    return Worker(name=str(facts["name"]), address=address, slots=facts["nthreads"], refusal=refusal), private
+
+
+def _why_not_connected(error: BaseException) -> str:
+    while error.__cause__:
+        error = error.__cause__
+    return str(error) or "it did not answer"

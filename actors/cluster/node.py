@@ -1,0 +1,95 @@
+"""The process behind `harness cluster scheduler` and `harness cluster worker`: Dask's own, with no HTTP port."""
+
+import asyncio
+import json
+import logging
+import os
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Any
+
+import dask
+import distributed
+from distributed.utils import get_ip
+
+from actors.cluster.enlist import enlist
+from actors.cluster.tls import security
+from actors.main import _allow_many_files
+from protocol import VERSION, places
+from protocol.cluster import cluster_of
+from protocol.config import load_config
+from protocol.config.cluster import DEFAULT_PORT, ClusterConfig, host_and_port, tls_address
+from protocol.errors import HarnessError
+
+log = logging.getLogger("harness")
+
+_DASK = {
+    # These wake a hundred times a second, to watch tasks that a Harness cluster does not have.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.scheduler.worker-ttl": "60s",
+}
+
+
+class _NoHttp:
+    def start_http_server(self, *_: object, **__: object) -> None:
+        """Dask opens this port even with its dashboard off. It asks for no certificate, and trials could reach it."""
+
+
+class Scheduler(_NoHttp, distributed.Scheduler):  # type: ignore[misc]
+    pass
+
+
+class Worker(_NoHttp, distributed.Worker):  # type: ignore[misc]
+    pass
+
+
+async def run_scheduler(cluster: ClusterConfig, listen: str | None) -> None:
+    host, port = host_and_port(listen or cluster.address.removeprefix("tls://"))
+    address = tls_address(host, DEFAULT_PORT if port is None else port)
+    async with Scheduler(host=address, security=security(cluster, "scheduler"), dashboard=False) as scheduler:
+        log.warning("the scheduler listens at %s", scheduler.listen_address)
+        await scheduler.finished()
+
+
+async def run_worker(cluster: ClusterConfig, listen: str | None, slots: int, name: str | None) -> None:
+    """Dask's worker ends with its scheduler. Another then waits for the scheduler to come back."""
+    host, port = host_and_port(listen) if listen else (get_ip(*host_and_port(cluster.address[len("tls://") :])), 0)
+    while True:
+        log.warning("waiting for the scheduler at %s", cluster.address)
+        options = {"nthreads": slots, "name": name, "memory_limit": 0, "security": security(cluster, "worker")}
+        async with Worker(cluster.address, host=tls_address(host, port or 0), **options) as worker:
+            enlist(VERSION, worker)
+            log.warning("joined as %s, at %s, with room for %d at once", worker.name, worker.address, slots)
+            await worker.finished()
+
+
+async def _until_signalled(run: Callable[[], Awaitable[None]]) -> None:
+    task = asyncio.ensure_future(run())
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    with suppress(asyncio.CancelledError):
+        await task
+
+
+def main(role: str, options: dict[str, Any]) -> int:
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(name)s: %(message)s")
+    logging.getLogger("distributed").setLevel(logging.WARNING)
+    os.umask(0o077)
+    _allow_many_files()
+    dask.config.set(_DASK)
+    run: Callable[..., Awaitable[None]] = run_scheduler if role == "scheduler" else run_worker
+    try:
+        cluster = cluster_of(load_config(places.config_file()))
+        asyncio.run(_until_signalled(lambda: run(cluster, **options)))
+    except (HarnessError, OSError, RuntimeError) as error:  # Dask wraps what stops a start in a RuntimeError.
+        print(f"harness: the {role} cannot run: {error.__cause__ or error}", file=sys.stderr)
+        return error.exit_code if isinstance(error, HarnessError) else 3
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1], json.loads(sys.argv[2])))

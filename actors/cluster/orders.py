@@ -1,0 +1,181 @@
+"""The worker's side of a job. It runs the daemon's own trial code, and lets none of its secrets leave."""
+
+import logging
+from collections import OrderedDict
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+import trio
+from msgspec.structs import replace
+from trio.to_thread import run_sync
+
+from actors.cluster import messages
+from actors.cluster.line import Line, LineLost
+from actors.cluster.outfit import outfit
+from actors.cluster.relay import Relay
+from actors.runs.access import Access
+from actors.runs.inspect import inspect
+from actors.runs.prepare import prepare
+from actors.runs.stage import Site
+from actors.runs.trial import TrialRun
+from protocol.errors import DaemonError, InputError, describe, first_cause
+from protocol.machine import files_version
+from protocol.messages.control import Upload
+from protocol.messages.runs import Agent, Findings, Inspect, Prepare, Readiness, RunTrial, Stage, TrialResult
+from protocol.records import Changes, Detail, Run
+from protocol.redaction import Redactor
+
+log = logging.getLogger(__name__)
+
+MAX_HELD_BYTES = 256 * 2**20
+
+
+class _Rehearsal:
+    """Tries a sandbox and an agent once for all the trials of a measurement."""
+
+    def __init__(self) -> None:
+        self.lock = trio.Lock()
+        self.ready: Readiness | None = None
+
+
+class Workshop:
+    """What a worker's jobs share."""
+
+    def __init__(self, site: Site, slots: int, relay: Relay) -> None:
+        self.site = site
+        self.slots = trio.Semaphore(slots)  # Each daemon counts its own jobs, but there can be several daemons.
+        self.relay = relay
+        self._held: OrderedDict[str, tuple[Upload, int]] = OrderedDict()  # Keys are digests, so none goes stale.
+        self._rehearsal = lru_cache(256)(lambda request: _Rehearsal())
+
+    async def readiness(self, request: Prepare) -> Readiness:
+        target = request.agent.target if request.agent else None
+        rehearsal = self._rehearsal((request.isolation, request.backend, msgspec.msgpack.encode(target)))
+        async with rehearsal.lock:
+            if rehearsal.ready is None:
+                ready = await prepare(request, self.site)
+                version = ready.agent_version or (await run_sync(files_version, target) if target else None)
+                rehearsal.ready = replace(ready, agent_version=version)
+        return rehearsal.ready
+
+    async def uploads(self, keys: Iterable[str], line: Line) -> dict[str, Upload]:
+        uploads = {}
+        for key in keys:
+            uploads[key] = upload = self._held[key][0] if key in self._held else await line.ask(messages.Fetch(key))
+            if key not in self._held:
+                trees = (upload.tree, *(skill.files for skill in upload.skills))
+                self._held[key] = upload, sum(len(file.data) + 1024 for tree in trees for file in tree.values()) + 1024
+            self._held.move_to_end(key)
+        while sum(size for _, size in self._held.values()) > MAX_HELD_BYTES:
+            self._held.popitem(last=False)
+        return uploads
+
+
+class Conversation:
+    """One order, from the opening of its line to the end."""
+
+    def __init__(self, workshop: Workshop, line: Line) -> None:
+        self._workshop = workshop
+        self._line = line
+        self._redactor = Redactor()
+        self._access: Access | None = None
+        self._trial: TrialRun | None = None
+        self._preparing, self._running = trio.CancelScope(), trio.CancelScope()
+
+    async def hold(self) -> None:
+        """When the line goes, so do the order's processes."""
+        async with self._line.answering(self._answer):
+            await self._line.lost.wait()
+
+    def stop(self) -> None:
+        """The worker is going. The daemon still hears what the trial did and cost."""
+        if self._trial:
+            self._trial.why_cancelled = f"the worker {self._trial.run.worker} was stopped during the run"
+        self._withdraw()
+
+    def _withdraw(self) -> None:
+        self._preparing.cancel()
+        self._running.cancel()
+
+    async def _answer(self, request: Any) -> object:
+        try:
+            match request:
+                case messages.Withdraw():
+                    self._withdraw()
+                    return None
+                case messages.Shelve() if self._access and self._access.provide_files:
+                    return await self._access.provide_files(request.skill)
+                case messages.PrepareOrder():
+                    return await self._prepare(request.request)
+                case messages.InspectOrder():
+                    return await self._inspect(request.request, request.changes)
+                case messages.TrialOrder():
+                    return await self._run_trial(request.request)
+            raise DaemonError(f"{type(request).__name__} came out of turn")
+        except Exception as error:
+            kind = InputError if isinstance(first_cause(error), InputError) else DaemonError
+            raise kind(self._redactor.text(describe(error))) from None
+
+    async def _prepare(self, request: Prepare) -> Readiness:
+        with self._preparing:
+            return await self._workshop.readiness(await run_sync(outfit, request))
+        raise _stopping()
+
+    async def _inspect(self, request: Inspect, changes: Changes) -> Findings:
+        with self._preparing:
+            stage, _, _ = await self._fit(request, None)
+            async with self._workshop.slots:
+                uploads = await self._workshop.uploads(request.uploads(), self._line)
+                return await inspect(replace(request, stage=stage), uploads, changes, self._workshop.site)
+        raise _stopping()
+
+    async def _run_trial(self, request: RunTrial) -> TrialResult:
+        with self._preparing:
+            stage, agent, ready = await self._fit(request, request.agent)
+            if (wanted := request.trial.agent_version) not in (None, ready.agent_version):
+                raise InputError(f"its agent has version {ready.agent_version}, and the suite runs on {wanted}")
+            uploads = await self._workshop.uploads(request.uploads(), self._line)
+            await self._workshop.slots.acquire()
+        if self._preparing.cancelled_caught:
+            raise _stopping()
+        try:
+            run = await self._line.ask(messages.Begin())
+            with self._workshop.relay.granted(run.run_id, self._line, self._redactor) as self._access:
+                request = replace(request, stage=stage, agent=agent)
+                self._trial = TrialRun(request, uploads, run, self._access, self._workshop.site)
+                result = await self._trial.carry_out(self._keep, self._running)
+        finally:
+            self._workshop.slots.release()
+        return await run_sync(_masked, result, self._redactor)
+
+    async def _fit(self, request: RunTrial | Inspect, agent: Agent | None) -> tuple[Stage, Agent | None, Readiness]:
+        stage = request.stage
+        commands = (*filter(None, [stage.setup]), *request.probes.commands)
+        own = await run_sync(outfit, Prepare(stage.isolation, stage.backend, agent), commands)
+        self._redactor = Redactor(own.agent.secrets if own.agent else {})
+        return replace(stage, isolation=own.isolation), own.agent, await self._workshop.readiness(own)
+
+    async def _keep(self, run: Run, detail: Detail, changes: Changes | None) -> None:
+        with suppress(LineLost):  # The daemon records that itself.
+            await self._line.ask(messages.Keep(run, detail, changes))
+
+
+def _stopping() -> InputError:
+    return InputError("it is stopping")
+
+
+def _masked(result: TrialResult, redactor: Redactor) -> TrialResult:
+    """Graders get what the agent left as it is, but for this worker's own secrets."""
+
+    def text(raw: str) -> str:
+        return redactor.known(raw.encode(errors="replace")).decode(errors="replace")
+
+    findings = result.findings and replace(
+        result.findings,
+        contents={name: redactor.known(data) for name, data in result.findings.contents.items()},
+        commands=tuple(replace(command, output=text(command.output)) for command in result.findings.commands),
+    )
+    return replace(result, raw_final=result.raw_final and text(result.raw_final), findings=findings)

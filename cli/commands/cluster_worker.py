@@ -1,0 +1,21 @@
+import argparse
+
+from cli import cluster, options
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Agents are found on this command's PATH. Their secrets come from `env_file` under [cluster]."
+    parser.add_argument(
+        "--slots", type=options.positive_int, default=2, metavar="N", help="trials at once (default: 2)"
+    )
+    parser.add_argument("--name", help="what records call this worker (default: its address)")
+    parser.add_argument(
+        "--listen",
+        type=cluster.address,
+        metavar="HOST[:PORT]",
+        help="where the scheduler and daemons reach it (default: a free port, on the way to the scheduler)",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    cluster.become("worker", listen=arguments.listen, slots=arguments.slots, name=arguments.name)

@@ -1,0 +1,78 @@
+"""What an agent gets from the machine that runs it: the user's own, or a worker of the cluster."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from protocol import places
+from protocol.adapters import adapter_named
+from protocol.cluster import TLS_FILES, cluster_of, keys_beside
+from protocol.config import env_files, load_config
+from protocol.config.targets import Target
+from protocol.errors import InputError
+from protocol.messages.runs import Isolation
+from protocol.trees import digest
+
+_LOCALE = ("LANG", "LC_ALL", "LC_CTYPE")
+
+
+def find_program(name: str) -> str | None:
+    """On the PATH that a trial gets, which has no relative entries."""
+    path = os.pathsep.join(filter(os.path.isabs, os.environ.get("PATH", os.defpath).split(os.pathsep)))
+    return shutil.which(name, path=path)
+
+
+def with_program(target: Target, program: str, arguments: Sequence[str]) -> Target:
+    return msgspec.structs.replace(target, executable=program, command=target.command and (program, *arguments))
+
+
+def located(target: Target) -> Target:
+    """The target, with its program's absolute path."""
+    if not (name := target.program()):
+        return target
+    if program := find_program(name):
+        return with_program(target, program, (target.command or ())[1:])
+    install = adapter_named(target.adapter).install_hint
+    hint = f"Install it with `{install}`, or set" if install else "Check `command` and"
+    raise InputError(f"the program {name} is not found, or not executable. {hint} `executable` in the config")
+
+
+def own_files(target: Target) -> tuple[str, ...]:
+    """The agent's program, and the files among its arguments."""
+    words = (target.program(), *(target.command or ())[1:])
+    return tuple(word for word in words if os.path.isabs(word) and os.path.isfile(word))
+
+
+def files_version(target: Target) -> str | None:
+    """A jsonl agent has no version to ask for, so the contents of its files stand in."""
+    if not target.command:
+        return None
+    return "sha256:" + digest([hashlib.sha256(Path(path).read_bytes()).digest() for path in own_files(target)])[:12]
+
+
+def lacks_credentials(target: Target, secrets: dict[str, str]) -> bool:
+    return bool(adapter_named(target.adapter).credentials) and not secrets and not target.base_url
+
+
+def private_files() -> set[str]:
+    """Harness's own files here, which no trial may read. The config file says which, whatever a run uses of it."""
+    config = load_config(places.config_file())
+    files = {str(places.config_file()), str(places.state_dir()), *env_files(config)}
+    if cluster := cluster_of(config):
+        files |= {cluster.key_file, *keys_beside(getattr(cluster, key) for key in TLS_FILES)}
+    return files
+
+
+def isolated_here(isolation: Isolation) -> Isolation:
+    """Adds this machine's PATH and locale, and hides its user's home and Harness's files."""
+    return msgspec.structs.replace(
+        isolation,
+        path=os.environ.get("PATH", os.defpath),
+        locale=tuple((name, os.environ[name]) for name in _LOCALE if os.environ.get(name)),
+        hidden=(str(Path.home()), *isolation.hidden),
+        sealed=tuple(sorted({*isolation.sealed, *private_files()})),
+    )
