@@ -60,7 +60,7 @@ def choose_targets(config: Config, names: Sequence[str], adapter: str | None, mo
         choices.append(Choice(adapter, target, from_shell=True))
     if not choices:
         raise InputError(
-            "no agent is chosen. Pass --agent claude-code or --agent codex, "
+            "no agent is chosen. Pass --agent with one of claude-code, codex, crush, gemini, opencode or pi, "
             "or add an [eval_target.NAME] to the config (`harness init`)"
         )
     return choices
@@ -72,7 +72,8 @@ def resolve_agent(choice: Choice, config: Config) -> ChosenAgent:
     target = _anchored_target(choice.target, folder)
     expose = tuple(anchored(path, folder) for path in (*config.eval.expose, *target.expose))
     problems = []
-    if adapter.needs_model and not target.model:
+    has_default = choice.own_home and adapter.many_providers and not target.base_url  # The user's own model will do.
+    if adapter.needs_model and not target.model and not has_default:
         problems.append(f"{choice.name} needs a model: " + ("pass --model" if choice.from_shell else "set `model`"))
     if config.cluster:
         agent = Agent(target=target, prices=config.budget.prices, any_credential=choice.from_shell)
@@ -119,8 +120,7 @@ def isolation(
 def _secrets(choice: Choice) -> dict[str, str]:
     if not choice.from_shell:
         return choice.target.read_secrets()
-    names = adapter_named(choice.target.adapter).credentials
-    return {name: value for name in names if (value := os.environ.get(name, "").strip())}
+    return {name: value for name in choice.target.credentials() if (value := os.environ.get(name, "").strip())}
 
 
 def _how_to_log_in(choice: Choice) -> str:

@@ -20,7 +20,7 @@ from actors.runs.watch import Ending, Watch
 from protocol.adapters.base import Launch, Setting
 from protocol.errors import describe, first_cause
 from protocol.messages.control import Upload
-from protocol.messages.runs import Findings, RunTrial, TrialResult
+from protocol.messages.runs import Agent, Findings, RunTrial, TrialResult
 from protocol.records import MAX_KEPT_TEXT_BYTES, NOT_SHOWN, Changes, Detail, Run, with_run
 from protocol.redaction import Redactor
 from protocol.skills import Skill
@@ -97,16 +97,17 @@ class TrialRun:
     async def _run_agent(self, sandbox: Sandbox) -> Ending:
         request, access = self._request, self._access
         by_search = request.delivery == "search"
-        launch = self._launch(sandbox, by_search)
-        home: Tree = {name: File(text.encode()) for name, text in launch.home_files.items()}
-        for skill in [] if by_search else self._skills:
-            home |= under(f"{self.watch.adapter.skills_dir}/{skill.slug}", skill.files)
-        if home:  # The setup step may have left links here.
-            write = workspace.lay_over if request.stage.setup else lambda folder, tree: write_tree(tree, folder)
-            await run_sync(write, sandbox.host.home, home)
-        access.provide_files = SkillShelf(sandbox).provide
-        env = {**launch.env, **request.agent.target.env, **request.agent.secrets, "HARNESS_RUN_ID": self.run.run_id}
-        ending = await self.watch.run(sandbox.process(launch.argv, env), request.prompt, sandbox.host.home)
+        async with self.watch.relayed() as agent:
+            launch = self._launch(sandbox, agent, by_search)
+            home: Tree = {name: File(text.encode()) for name, text in launch.home_files.items()}
+            for skill in [] if by_search else self._skills:
+                home |= under(f"{self.watch.adapter.skills_dir}/{skill.slug}", skill.files)
+            if home:  # The setup step may have left links here.
+                write = workspace.lay_over if request.stage.setup else lambda folder, tree: write_tree(tree, folder)
+                await run_sync(write, sandbox.host.home, home)
+            access.provide_files = SkillShelf(sandbox).provide
+            env = {**launch.env, **agent.target.env, **agent.secrets, "HARNESS_RUN_ID": self.run.run_id}
+            ending = await self.watch.run(sandbox.process(launch.argv, env), request.prompt, sandbox.host.home)
         if ending.outcome in ("failed", "cancelled"):
             return ending
         if by_search and self.watch.adapter.lists_tools and not access.reached:
@@ -115,8 +116,8 @@ class TrialRun:
             return Ending("failed", f"the skill gateway failed during the run: {access.fault}", "transport")
         return ending
 
-    def _launch(self, sandbox: Sandbox, by_search: bool) -> Launch:
-        agent, inside = self._request.agent, sandbox.inside
+    def _launch(self, sandbox: Sandbox, agent: Agent, by_search: bool) -> Launch:
+        inside = sandbox.inside
         setting = Setting(
             target=agent.target,
             program=agent.target.program(),

@@ -2,9 +2,11 @@
 
 import time
 
+import msgspec
 import trio
 
 from actors.runs.access import granted
+from actors.runs.admission import seated, used_up
 from actors.runs.jobs import Job, perform
 from actors.runs.remote import on_cluster
 from actors.runs.trial import TrialRun, views
@@ -43,8 +45,13 @@ async def _run_trial(request: RunTrial, job: Job) -> TrialResult:
     async def keep(run: Run, detail: Detail, changes: Changes | None) -> None:
         await save(job, SaveRun(run, with_run(trial, run), detail, changes))
 
-    with granted(job, trial.run_id, views(request, uploads)[1]) as access:
-        if cluster := request.stage.isolation.cluster:
-            return await (await on_cluster(cluster, job)).run_trial(request, access, begin, keep)
-        run = await begin(None)
-        return await TrialRun(request, uploads, run, access, job.site).carry_out(keep, job.envelope.wanted)
+    async with seated(job, trial.run_id, job.envelope.wanted):
+        if reason := await used_up(job):  # "setup" stops the suite, and lets the trials under way finish.
+            run = msgspec.structs.replace(await begin(None), outcome="skipped", reason=reason, error_class="setup")
+            await keep(run, Detail(), None)
+            return TrialResult(run=run, trial=with_run(trial, run), detail=None)
+        with granted(job, trial.run_id, views(request, uploads)[1]) as access:
+            if cluster := request.stage.isolation.cluster:
+                return await (await on_cluster(cluster, job)).run_trial(request, access, begin, keep)
+            run = await begin(None)
+            return await TrialRun(request, uploads, run, access, job.site).carry_out(keep, job.envelope.wanted)
