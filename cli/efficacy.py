@@ -1,5 +1,6 @@
 """Compares everyday runs that loaded a skill with those that did not, only ever within a stratum."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
@@ -15,6 +16,8 @@ RATES = ("success", "reverted")
 OTHERS = ("absent", "shown")
 
 Status = Literal["ok", "insufficient data"]
+
+_t95 = functools.cache(t95)
 
 
 class Comparison(Record, frozen=True, kw_only=True):
@@ -50,8 +53,14 @@ class SkillEfficacy(Exposure, frozen=True, kw_only=True):
 
 
 class _Pair(NamedTuple):
-    loaded: Sums
-    other: Sums
+    """One comparison in one stratum."""
+
+    n_loaded: int
+    n_other: int
+    mean_loaded: float
+    mean_other: float
+    variance: float  # Of the difference.
+    unsureness: float  # Of that variance: the denominator in Satterthwaite's degrees of freedom.
 
 
 _Pairs = dict[tuple[str, str], _Pair]  # By what it is against, and the outcome.
@@ -104,7 +113,7 @@ def _pairs(everyone: Group, loaded: Group, shown: Group) -> _Pairs:
         )
         for against, other in (("absent", rest), ("shown", seen)):
             if whole.n >= MIN_RUNS and min(used.n, other.n) >= MIN_EACH_SIDE:
-                pairs[against, outcome] = _Pair(used, other)
+                pairs[against, outcome] = _pair(used, other, is_rate=outcome in RATES)
     return pairs
 
 
@@ -122,28 +131,36 @@ def _compare(outcome: str, against: str, pairs: Sequence[_Pair]) -> Comparison:
 
     The interval is Welch's, with Satterthwaite's degrees of freedom.
     """
-    sizes = [pair.loaded.n * pair.other.n / (pair.loaded.n + pair.other.n) for pair in pairs]
-    whole = sum(sizes)
-    means, variance, unsureness = [0.0, 0.0], 0.0, 0.0
-    for size, pair in zip(sizes, pairs, strict=True):
-        for side, sums in enumerate(pair):
-            means[side] += size / whole * sums.total / sums.n
-            part = (size / whole) ** 2 * _variance(sums, is_rate=outcome in RATES) / sums.n
-            variance += part
-            unsureness += part**2 / (sums.n - 1)
-    difference = means[0] - means[1]
-    reach = t95(max(1, round(variance**2 / unsureness))) * math.sqrt(variance) if unsureness else 0.0
+    n_loaded = n_other = 0
+    whole = mean_loaded = mean_other = variance = unsureness = 0.0
+    for pair in pairs:
+        weight = pair.n_loaded * pair.n_other / (pair.n_loaded + pair.n_other)
+        whole += weight
+        n_loaded += pair.n_loaded
+        n_other += pair.n_other
+        mean_loaded += weight * pair.mean_loaded
+        mean_other += weight * pair.mean_other
+        variance += weight**2 * pair.variance
+        unsureness += weight**4 * pair.unsureness
+    difference = round((mean_loaded - mean_other) / whole, 9)  # The sums' rounding errors are no difference.
+    reach = _t95(max(1, round(variance**2 / unsureness))) * math.sqrt(variance) / whole if unsureness else 0.0
     limit = 1.0 if outcome in RATES else math.inf
     return Comparison(
         outcome=outcome,
         against=against,
-        n_loaded=sum(pair.loaded.n for pair in pairs),
-        n_other=sum(pair.other.n for pair in pairs),
-        mean_loaded=round(means[0], 8),
-        mean_other=round(means[1], 8),
-        difference=round(difference, 8),
-        ci=(round(max(-limit, difference - reach), 8), round(min(limit, difference + reach), 8)),
+        n_loaded=n_loaded,
+        n_other=n_other,
+        mean_loaded=mean_loaded / whole,
+        mean_other=mean_other / whole,
+        difference=difference,
+        ci=(max(-limit, difference - reach), min(limit, difference + reach)),
     )
+
+
+def _pair(loaded: Sums, other: Sums, *, is_rate: bool) -> _Pair:
+    first, second = _variance(loaded, is_rate=is_rate) / loaded.n, _variance(other, is_rate=is_rate) / other.n
+    unsureness = first**2 / (loaded.n - 1) + second**2 / (other.n - 1)
+    return _Pair(loaded.n, other.n, loaded.total / loaded.n, other.total / other.n, first + second, unsureness)
 
 
 def _variance(sums: Sums, *, is_rate: bool) -> float:

@@ -1,4 +1,4 @@
--- What `skills efficacy` sums. It repeats parts of the everyday runs of the last 30 days, in the order of the sums.
+-- What `skills efficacy` reads. It repeats parts of the everyday runs of the last 30 days.
 
 CREATE TABLE strata (
     id INTEGER PRIMARY KEY,
@@ -7,16 +7,28 @@ CREATE TABLE strata (
 
 -- A run has one row with no skill and the exposure 'everyone', and one for each skill that it 'loaded' or was 'shown'.
 CREATE TABLE exposures (
+    run_id TEXT NOT NULL,
     skill TEXT NOT NULL,
     exposure TEXT NOT NULL,
     stratum INTEGER NOT NULL,
-    run INTEGER NOT NULL, -- runs.id
     started_at REAL NOT NULL,
     success REAL,
     turns REAL,
     tokens REAL,
     cost_usd REAL,
     wall_seconds REAL,
-    PRIMARY KEY (skill, exposure, stratum, run)
+    PRIMARY KEY (run_id, skill)
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX exposures_by_run ON exposures (run, started_at);
+CREATE INDEX exposures_by_age ON exposures (started_at) WHERE skill = '';
+
+-- The sums over `exposures`, kept up as its rows come and go. The outcome 'runs' only counts.
+CREATE TABLE exposure_sums (
+    skill TEXT NOT NULL,
+    exposure TEXT NOT NULL,
+    stratum INTEGER NOT NULL,
+    outcome TEXT NOT NULL,
+    n INTEGER NOT NULL,
+    total REAL NOT NULL,
+    squares REAL NOT NULL,
+    PRIMARY KEY (skill, exposure, stratum, outcome)
+) STRICT, WITHOUT ROWID;
