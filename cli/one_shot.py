@@ -11,6 +11,7 @@ import msgspec
 from cli import daemon
 from cli.agents import Choice, isolation, resolve_agent
 from cli.terminal import note, one_line
+from protocol.adapters import adapter_named
 from protocol.config import Config
 from protocol.errors import InputError
 from protocol.messages.everyday import DailyLimits, FollowRun, StartRun, StopRun
@@ -67,6 +68,8 @@ def start(
         raise InputError(f"{workdir}: no such folder to run in")
     if not prompt.strip():
         raise InputError("the prompt is empty")
+    if not (sandbox or auto_accept or adapter_named(choice.target.adapter).asks_permission):
+        raise InputError(f"{choice.target.adapter} never asks for permission, so it needs --sandbox or --auto-accept")
     config = msgspec.structs.replace(config, cluster=None)  # The folder is on this machine.
     chosen = resolve_agent(replace(choice, own_home=not sandbox), config)
     policy = isolation(config, chosen)

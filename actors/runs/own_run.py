@@ -24,9 +24,9 @@ from actors.runs.trial_actor import save
 from actors.runs.watch import Ending, Watch
 from actors.store.runs import SaveRun
 from protocol.adapters.base import Setting
-from protocol.errors import describe, first_cause
+from protocol.errors import InputError, describe, first_cause
 from protocol.messages.everyday import DailyLimits, StartRun
-from protocol.messages.runs import Isolation
+from protocol.messages.runs import Agent, Isolation
 from protocol.records import MAX_KEPT_TEXT_BYTES
 from protocol.redaction import Redactor
 from protocol.trees import File, write_tree
@@ -62,7 +62,7 @@ class OwnRun:
                     async with seated(job, run.run_id):
                         self._ending = await self._run_within_budget(access)
             except Exception as error:
-                setup = isinstance(first_cause(error), LaunchError)
+                setup = isinstance(first_cause(error), LaunchError | InputError)
                 self._ending = Ending("failed", describe(error), "setup" if setup else "other")
             finally:
                 with trio.CancelScope(shield=True):
@@ -73,8 +73,8 @@ class OwnRun:
             return Ending("skipped", reason)
         self.run = await checkout.with_checkout(self.run, self._workdir, ())
         self._earlier = await checkout.moves(self._workdir)
-        async with self._folders() as sandbox, trio.open_nursery() as nursery:
-            process, transcripts = await self._launch(sandbox, access)
+        async with self._folders() as sandbox, self.watch.relayed() as agent, trio.open_nursery() as nursery:
+            process, transcripts = await self._launch(agent, sandbox, access)
             nursery.start_soon(self._keep_progress)
             ending = await self.watch.run(process, self._request.prompt, transcripts)
             self._ending = ending  # Clearing up can be interrupted too.
@@ -104,9 +104,9 @@ class OwnRun:
             host.workspace, host.writable = self._workdir, (self._workdir, host.home, host.temp)
             yield sandbox
 
-    async def _launch(self, sandbox: Sandbox, access: Access) -> tuple[Process, Path]:
+    async def _launch(self, agent: Agent, sandbox: Sandbox, access: Access) -> tuple[Process, Path]:
         """The agent's process, and the folder in which it keeps its transcript."""
-        request, agent, adapter = self._request, self._request.agent, self.watch.adapter
+        request, adapter = self._request, self.watch.adapter
         setting = Setting(
             target=agent.target,
             program=agent.target.program(),

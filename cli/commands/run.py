@@ -14,7 +14,7 @@ from protocol.config.harnesses import Harness, seconds_of
 from protocol.errors import InputError
 from protocol.messages.everyday import DailyLimits
 from protocol.messages.runs import Caps
-from protocol.strict import decode, read_text, suggest
+from protocol.strict import read_text, suggest
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -93,9 +93,11 @@ def _chosen(config: Config, arguments: argparse.Namespace) -> tuple[Harness, Cho
         problem = f"{places.config_file()} has no [harness.{name}] to run{known}" if name else f"name a run{known}"
         raise InputError(f'{problem}\nWith no table: harness run --agent claude-code "PROMPT"')
     table = tables[name]
-    if arguments.model:
-        table = decode(Harness, msgspec.to_builtins(table) | {"model": arguments.model}, "--model")
-    return table, Choice(name, table.target(), from_shell=not table.env_file, table="harness"), words
+    if arguments.model and table.model_pin:
+        raise InputError(f"--model cannot override `harness.{name}.model_pin`")
+    target = msgspec.structs.replace(table.target(), model=arguments.model or table.model)
+    # The shell's key is for the agent's own provider, and goes to no other address.
+    return table, Choice(name, target, from_shell=not (table.env_file or table.base_url), table="harness"), words
 
 
 def _prompt(table: Harness, name: str, words: list[str]) -> str:

@@ -50,6 +50,7 @@ class ClaudeTrace(Trace):
             self._read_response(event["message"])
         elif event["type"] == "message_delta":
             key = self._streaming[parent]
+            self.expects_calls |= event["delta"].get("stop_reason") == "tool_use"
             self.turns[key] = Turn(self.turns[key].model, _usage(event["usage"], self.turns[key].usage or Usage()))
 
     def _read_response(self, message: Json) -> None:
@@ -145,6 +146,7 @@ ADAPTER = Adapter(
     login_hint="Set ANTHROPIC_API_KEY or, on a subscription, run `claude setup-token` and set CLAUDE_CODE_OAUTH_TOKEN",
     base_url_variable="ANTHROPIC_BASE_URL",
     own_folder=("CLAUDE_CONFIG_DIR", ".claude"),
+    api="messages",
     lists_tools=True,
     reports_cost=True,
 )

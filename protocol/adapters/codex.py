@@ -54,6 +54,8 @@ class CodexTrace(Trace):
             # A count can be written twice, so the running total names the response.
             info = payload["info"]
             self.turns[_usage(info["total_token_usage"])] = Turn(usage=_usage(info["last_token_usage"]))
+        elif entry["type"] == "response_item" and payload["type"] == "function_call_output":
+            self.expects_calls |= "Process exited with code" in str(payload.get("output"))
 
 
 def _usage(usage: Json) -> Usage:
@@ -79,7 +81,10 @@ def launch(setting: Setting) -> Launch:
     return Launch(argv, home_files={".codex/config.toml": tomli_w.dumps(_isolated_config(setting))})
 
 
-def _provider(setting: Setting) -> dict[str, str]:
+def _provider(setting: Setting) -> dict[str, str] | None:
+    """None for a ChatGPT token, which Codex's own provider reads."""
+    if setting.secret_names[:1] == ("CODEX_ACCESS_TOKEN",) and not setting.target.base_url:
+        return None
     base_url = setting.target.base_url or "https://api.openai.com/v1"
     provider = {"name": "provider", "base_url": base_url, "wire_api": "responses"}
     return provider | ({"env_key": setting.secret_names[0]} if setting.secret_names else {})
@@ -97,9 +102,10 @@ def _server(setting: Setting) -> dict[str, Any]:
 def _overrides(setting: Setting) -> list[str]:
     """What to lay over the user's own config. A command line is public, so it holds no secret."""
     values: dict[str, Any] = {"features.unbounded_connection_retries": False}
-    if setting.target.base_url or (setting.target.env_file and setting.secret_names):
+    provider = _provider(setting)
+    if provider and (setting.target.base_url or (setting.target.env_file and setting.secret_names)):
         values["model_provider"] = "harness"
-        values |= {f"model_providers.harness.{key}": value for key, value in _provider(setting).items()}
+        values |= {f"model_providers.harness.{key}": value for key, value in provider.items()}
     # Tables are merged, so the connected server cannot be replaced, only turned off.
     values |= {f"mcp_servers.{CONNECTED_SERVER}.command": "true", f"mcp_servers.{CONNECTED_SERVER}.enabled": False}
     if setting.by_search:
@@ -110,8 +116,6 @@ def _overrides(setting: Setting) -> list[str]:
 
 def _isolated_config(setting: Setting) -> dict[str, Any]:
     config: dict[str, Any] = {
-        "model_provider": "provider",
-        "model_providers": {"provider": _provider(setting)},
         "project_doc_max_bytes": 0,
         "project_root_markers": [],
         "allow_login_shell": False,
@@ -127,6 +131,8 @@ def _isolated_config(setting: Setting) -> dict[str, Any]:
             "apps": False,
         },
     }
+    if provider := _provider(setting):
+        config |= {"model_provider": "provider", "model_providers": {"provider": provider}}
     if setting.by_search:
         headers = {"Authorization": f"Bearer {setting.gateway.token}"}
         config["mcp_servers"] = {MCP_SERVER: _server(setting) | {"http_headers": headers}}
@@ -138,11 +144,12 @@ ADAPTER = Adapter(
     trace=CodexTrace,
     program="codex",
     install_hint="npm install -g @openai/codex",
-    credentials=("OPENAI_API_KEY", "CODEX_API_KEY"),
-    login_hint="Set OPENAI_API_KEY",
+    credentials=("OPENAI_API_KEY", "CODEX_API_KEY", "CODEX_ACCESS_TOKEN"),
+    login_hint="Set OPENAI_API_KEY or, for a ChatGPT workspace, CODEX_ACCESS_TOKEN",
     base_url_variable="OPENAI_BASE_URL",
     transcript=".codex/sessions/*/*/*/rollout-*.jsonl",
     own_folder=("CODEX_HOME", ".codex"),
     own_transcript="sessions/*/*/*/rollout-*-{session}.jsonl",
     lists_tools=True,
+    reports_served_model=False,
 )

@@ -176,12 +176,13 @@ def test_max_concurrent_makes_a_run_wait_its_turn(world):
 
 def test_a_sandboxed_run_reaches_its_folder_and_nothing_of_the_users(world, backend):
     (world.home / "diary").write_text("private")
-    private = [str(world.home / "diary"), str(world.config_file)]
+    env_file = world.env_file("agent.env", AGENT_KEY="agent-key-0123456789")
+    private = [str(world.home / "diary"), env_file]
     code = f"""
     open("made.txt", "w").write("x")
     finish(str([subprocess.run(["cat", path]).returncode for path in {private}]))
     """
-    table(world, code, sandbox=True)
+    table(world, code, sandbox=True, env_file=env_file, expose=[str(world.config_file.parent)])
 
     run = world.json("run", "chore", code=0)
 
@@ -216,3 +217,21 @@ def test_mistakes_are_named_and_start_nothing(world):
         assert message in world.run(*words, code=2).stderr
     assert world.json("runs")["runs"] == []
     assert "it broke" in world.run("run", "chore", code=1).stderr
+
+
+def test_trials_share_the_daily_cost_and_the_queue(world):
+    world.agent("time.sleep(0.2); finish('right', cost=0.25)")
+    world.case()
+    world.configure(budget={"daily_cost_usd": 0.7, "max_concurrent": 1})
+
+    report = world.evaluate("--concurrency=4", trials=5, code=3)
+
+    assert sum(trial["outcome"] == "completed" for trial in report["trials"]) == 3
+    assert "budget.daily_cost_usd" in report["results"][0]["reason"]
+
+
+def test_a_table_cannot_hand_the_agent_one_of_harnesss_own_keys(world):
+    env_file = world.env_file("model.env", MODEL_KEY="judge-key-0123456789")
+    world.configure(model_api={"base_url": "http://127.0.0.1:1/v1", "env_file": env_file, "api_key": "${MODEL_KEY}"})
+    table(world, "finish('ok')", env_file=env_file, secrets_env=["*"])
+    assert "harness.chore.secrets_env" in world.run("run", "chore", code=2).stderr
