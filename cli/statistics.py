@@ -82,13 +82,17 @@ def clustered_se(values: Sequence[float], groups: Sequence[Hashable]) -> float |
     return math.sqrt(sum(r * r for r in residuals.values()) * count / (count - 1)) / len(values) if count > 1 else None
 
 
-def clustered_wilson(values: Sequence[float], groups: Sequence[Hashable]) -> tuple[float, float] | None:
-    """Wilson's interval, for as many independent cases as these are worth (the method of Korn and Graubard)."""
+def effective_cases(values: Sequence[float], groups: Sequence[Hashable]) -> float:
+    """How many independent passes or fails these shares are worth (the method of Korn and Graubard)."""
     rate, count, se = sum(values) / len(values), len(set(groups)), clustered_se(values, groups)
-    worth = float(count)  # With no spread between groups there is nothing to go by, so each counts once.
-    if se is not None and 0 < rate < 1:
-        worth = min(len(values), rate * (1 - rate) / max(se * se, 1e-18) * (Z95 / t95(count - 1)) ** 2)
-    return wilson(rate * worth, worth)
+    if se is None or not 0 < rate < 1:
+        return count  # There is no spread to go by, so each group counts once.
+    return min(len(values), rate * (1 - rate) / max(se * se, 1e-18) * (Z95 / t95(count - 1)) ** 2)
+
+
+def clustered_wilson(values: Sequence[float], groups: Sequence[Hashable]) -> tuple[float, float] | None:
+    worth = effective_cases(values, groups)
+    return wilson(sum(values) / len(values) * worth, worth)
 
 
 def pass_at_k(passed: int, n: int, k: int) -> float:

@@ -17,6 +17,7 @@ class Progress:
         self.expected = 0  # It grows while a verdict is still open.
         self.done = 0
         self.errors = 0
+        self.unit = "trials"
         self._budget = budget
         self._started = time.monotonic()
         self._live = sys.stderr.isatty()
@@ -41,7 +42,7 @@ class Progress:
 
     def line(self) -> str:
         elapsed, budget = time.monotonic() - self._started, self._budget
-        parts = [f"{self.done}/{max(self.expected, self.done)} trials"]
+        parts = [f"{self.done}/{max(self.expected, self.done)} {self.unit}"]
         if self.errors:
             parts.append(f"{self.errors} in error")
         if budget.run_costs.n or budget.spent_usd:

@@ -2,8 +2,8 @@
 
 import functools
 import signal
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 
 import msgspec
@@ -25,7 +25,7 @@ from protocol.redaction import Redactor
 from protocol.trees import File, digest
 
 ATTEMPTS = 3
-GRADING_GRACE_SECONDS = 3
+GRACE_SECONDS = 3
 LOST_RUN_SECONDS = 60
 MESSAGE_FILE = ".final-message"
 
@@ -46,8 +46,8 @@ class Runner:
         self.stopped: str | None = None  # Why no further trial starts.
         self.redactor = Redactor({**secrets, **(judge.secrets if judge else {})})
         self._judge = judge
-        self._interrupted = False
-        self._gradings: set[trio.CancelScope] = set()
+        self.interrupted = False
+        self._own_work: set[trio.CancelScope] = set()
         if judge:
             judge.redactor = self.redactor
 
@@ -62,6 +62,16 @@ class Runner:
             await nursery.start(self._watch_signals, nursery.cancel_scope)
             yield
             nursery.cancel_scope.cancel()
+
+    @contextmanager
+    def interruptible(self) -> Iterator[None]:
+        """For work in this process, which gets a moment to finish after Ctrl-C."""
+        with trio.move_on_after(GRACE_SECONDS if self.interrupted else float("inf")) as scope:
+            self._own_work.add(scope)
+            try:
+                yield
+            finally:
+                self._own_work.discard(scope)
 
     async def trial(
         self,
@@ -120,15 +130,13 @@ class Runner:
         trial = result.trial
         record(trial)
         self.budget.charge(trial.cost_usd, for_run=True)
-        if result.run.error_class in ("auth", "setup"):
-            what = "was refused by its model API" if result.run.error_class == "auth" else "cannot run"
-            self.stop(f"the target {trial.target} {what}: {trial.reason}")
-        elif trial.ungraded and result.findings is not None:
+        self.stop_if_unfit(result)
+        if trial.ungraded and result.findings is not None:
             evidence = Evidence(request.prompt, result.run, result.detail, result.findings, result.raw_final)
             record(trial := await self._grade(trial, task.scheme, request.stage, evidence))
-        elif trial.ungraded and not self._interrupted:
+        elif trial.ungraded and not self.interrupted:
             record(trial := await self.regrade(trial, task.scheme, request.stage, request.prompt))
-        self.progress.errors += trial.score is None and not self._interrupted
+        self.progress.errors += trial.score is None and not self.interrupted
         return trial
 
     async def run(self, request: RunTrial) -> TrialResult | None:
@@ -175,15 +183,18 @@ class Runner:
         """The trial with its grades, not yet stored. The judge is paid from the budget."""
         evidence.judge, evidence.skill_loaded = self._judge, trial.skill_loaded
         grading = Grading(scheme, trial, evidence, self.redactor)
-        with trio.move_on_after(GRADING_GRACE_SECONDS if self._interrupted else float("inf")) as scope:
-            self._gradings.add(scope)
+        with self.interruptible():
             await grading.run()
-        self._gradings.discard(scope)
         for cost in evidence.judge_costs:
             self.budget.charge(cost)
         if grading.judge_failure:  # It has been retried. More agent runs would only pile up ungraded.
             self.stop(f"the judge gave no verdict: {grading.judge_failure}")
         return grading.result()
+
+    def stop_if_unfit(self, result: TrialResult) -> None:
+        if result.run.error_class in ("auth", "setup"):
+            what = "was refused by its model API" if result.run.error_class == "auth" else "cannot run"
+            self.stop(f"the target {result.trial.target} {what}: {result.trial.reason}")
 
     def stop_at_the_cap(self) -> None:
         if self.budget.exhausted:
@@ -193,11 +204,11 @@ class Runner:
         with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
             task_status.started()
             await anext(signals)
-            self._interrupted = True
+            self.interrupted = True
             self.stop("the run was interrupted")
             self.session.withdraw_runs()
-            for scope in self._gradings:
-                scope.relative_deadline = GRADING_GRACE_SECONDS
+            for scope in self._own_work:
+                scope.relative_deadline = GRACE_SECONDS
             self.progress.say("Ending the trials under way; finished ones are kept. Ctrl-C again leaves at once.")
             await anext(signals)
             everything.cancel()

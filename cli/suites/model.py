@@ -13,6 +13,7 @@ KIND = "plain"
 MAX_KEPT_BYTES = 64 * 1024  # Of an input or an output.
 
 Interval = tuple[float, float]
+Outcome = Literal["answered", "crashed", "timeout", "error"]
 Require = Literal["all", "majority", "any"]
 # `undecided` waits for a person or a judge that can be trusted. `error` lacks an answer or a grade.
 Status = Literal["pass", "fail", "undecided", "error"]
@@ -25,6 +26,7 @@ class Check(Record, frozen=True, kw_only=True):
     criterion: str
     gate: bool
     weight: float
+    judged: bool = False
     question: dict[str, Any] | None = None  # The grader's table, where a person can answer in its place.
 
 
@@ -45,7 +47,7 @@ class Attempt(Record, frozen=True, kw_only=True):
     """One repeat of a case. A crash or a timeout fails it; an `error` is nobody's failure, and has no grade."""
 
     repeat: int
-    outcome: Literal["answered", "crashed", "timeout", "error"]
+    outcome: Outcome
     reason: str | None = None
     retries: tuple[str, ...] = ()  # Why each earlier try was dropped.
     output: str = ""

@@ -1,9 +1,10 @@
 """A plain suite's report in words and tables. Every form of it uses these."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cli.suites.model import Attempt, CaseResult, Estimate, Interval, Rate, Slice, SuiteReport
+from cli.suites.standing import case_passed, is_gate
 from cli.terminal import money, one_line, plural, show, show_verdict, table
 
 SLICE_COLUMNS = ("slice", "bucket", "passed", "rate", "95% CI")
@@ -50,11 +51,11 @@ def slice_rows(report: SuiteReport) -> list[list[str]]:
 def case_rows(report: SuiteReport) -> list[list[str]]:
     """The cases that did not pass: failed gates first, then regressions."""
     cases = [case for case in report.cases if case.status != "pass"]
-    cases.sort(key=lambda case: (case.status != "fail", not case.gate, case.previous != "pass"))
+    cases.sort(key=lambda case: (case.status != "fail", bool(case_passed(case, is_gate)), case.previous != "pass"))
     rows = []
     for case in cases:
         attempt, grader, details = trouble(case)
-        status = case.status + " (gate)" * case.gate
+        status = case.status + " (gate)" * (case_passed(case, is_gate) is (False if case.status == "fail" else None))
         if case.repeats > 1:
             status += f", {sum(bool(attempt.passed) for attempt in case.attempts)}/{case.repeats}"
         cells = (case.expected or "", attempt.output if attempt else "")
@@ -69,20 +70,21 @@ def trouble(case: CaseResult) -> tuple[Attempt | None, str, str]:
     attempt = next((attempt for attempt in case.attempts if attempt.passed is sought), None)
     if attempt is None:
         return None, "", "not run"
-    for check, grade in zip(case.checks, attempt.grades, strict=False):
+    for check, grade in sorted(zip(case.checks, attempt.grades, strict=False), key=lambda pair: not pair[0].gate):
         if grade.passed is sought:
             if grade.labelled:
-                return attempt, check.criterion, "failed in review"
+                return attempt, check.criterion, "failed in review" if check.judged else grade.evidence
             unheeded = "the judge may not decide this; " * (grade.passed is None and grade.judge_passed is not None)
             return attempt, check.criterion, unheeded + (grade.evidence or "not graded")
     return attempt, "", attempt.reason or attempt.outcome
 
 
-def history_row(report: SuiteReport) -> list[str]:
+def history_row(report: SuiteReport, quote: Callable[[str], str] = str) -> list[str]:
+    """`quote` is applied to the user's own words."""
     accuracy, p = report.accuracy, report.mcnemar_p
     return [
         time.strftime("%Y-%m-%d %H:%M", time.localtime(report.started_at)),
-        report.version or "-",
+        quote(report.version or ""),
         report.verdict,
         f"{report.gates.passed}/{report.gates.total}" if report.gates.total else "-",
         "-" if report.quality.score is None else tenths(report.quality.score),
@@ -92,7 +94,7 @@ def history_row(report: SuiteReport) -> list[str]:
         span(accuracy.ci),
         "no baseline" if p is None else _significance(p),
         "-" if p is None else str(len(report.regressions)),
-        "; ".join(filter(None, [report.note, "some cases only" * report.filtered, report.stopped])),
+        quote("; ".join(filter(None, [report.note, "some cases only" * report.filtered, report.stopped]))),
     ]
 
 

@@ -1,0 +1,33 @@
+import argparse
+import functools
+from pathlib import Path
+
+from cli import daemon, options
+from cli.suites.baseline import save_baseline
+from cli.suites.stored import latest, suite_path
+from cli.terminal import moment, plural, show, show_json
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "Commit the file that this writes. From then on, a case that passed in it and fails is a regression."
+    )
+    parser.add_argument("file", type=Path, metavar="FILE", help="the suite")
+    options.add_state(parser)
+    options.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    report = latest(functools.partial(daemon.ask, state=options.state_of(arguments)), str(suite_path(arguments.file)))
+    path = save_baseline(report)
+    passed, total = sum(case.status == "pass" for case in report.cases), len(report.cases)
+    if arguments.json:
+        show_json({"schema": 1, "file": str(path), "suite_run_id": report.suite_run_id, "passed": passed, "n": total})
+        return 0
+    show(f"Saved the run {report.suite_run_id} of {moment(report.started_at)} as {path}")
+    show(f"{passed} of {plural(total, 'case')} passed in it. Commit the file, so that CI has it.")
+    if report.regressions:
+        show(f"This accepts {plural(len(report.regressions), 'regression')}: {', '.join(report.regressions[:20])}")
+    if report.gates.failed:
+        show("A failed hard gate fails every run, whatever the baseline holds.")
+    return 0

@@ -1,0 +1,106 @@
+import argparse
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import trio
+
+from cli import options
+from cli.engine.budget import Budget
+from cli.judge import Judge, find_judge
+from cli.labels.calibration import save_calibration
+from cli.labels.file import Label, labels_file, question_of, read_labels, rubric_digest
+from cli.labels.measure import measure
+from cli.labels.sources import skill_cases
+from cli.suites.definition import load_suite
+from cli.suites.targets import CONCURRENCY
+from cli.terminal import note, one_line, plural, show, show_json, table
+from protocol import places
+from protocol.config import Config, load_config
+from protocol.errors import InputError
+from protocol.redaction import Redactor
+from protocol.skills import skill_file
+
+EXAMPLES = """\
+examples:
+  harness suite calibrate evals/routing.yaml
+  harness suite calibrate ./my-skill --judge claude-haiku-4-5
+
+The judge grades every output that `harness suite review` has labelled. Commit the file that this writes.
+A judge under kappa 0.6 gates nothing. To pass a hard gate it needs 0.6 on 10 labels or more."""
+
+DISAGREEMENTS_SHOWN = 20
+
+
+class Work(NamedTuple):
+    subject: Path
+    labels: list[Label]
+    judge: Judge
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = EXAMPLES
+    parser.add_argument(
+        "paths", nargs="*", type=Path, metavar="PATH", help="a suite, a skill, or any tree of them (default: .)"
+    )
+    parser.add_argument("--judge", metavar="MODEL", help="the judge to measure (default: the one that a run would use)")
+    parser.add_argument("--concurrency", type=options.positive_int, metavar="N", help="outputs at once (default: 4)")
+    parser.add_argument("--max-cost-usd", type=options.positive_float, metavar="X", help="in all (default: 20)")
+    options.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    config = load_config(places.config_file())
+    subjects = dict.fromkeys(found for path in arguments.paths or [Path()] for found in _labelled(path))
+    works = [work for subject in subjects if (work := _work(subject, config, arguments.judge))]
+    if not works:
+        raise InputError("no judged output has a label here; label some with `harness suite review`")
+    budget = Budget(arguments.concurrency or CONCURRENCY, arguments.max_cost_usd or config.eval.max_cost_usd)
+    results = []
+    for subject, labels, judge in works:
+        note(f"{subject.name}: asking {judge.model} about {plural(len(labels), 'labelled output')}")
+        calibration, disputed = trio.run(measure, subject, labels, judge, budget)
+        path = save_calibration(subject, calibration)
+        results.append(
+            msgspec.structs.asdict(calibration)
+            | {"subject": str(subject), "file": str(path), "trusted": calibration.trusted, "disagreements": disputed}
+        )
+        if not arguments.json:
+            show(f"{subject.name}: {judge.model}, {calibration.wording}")
+            rows = [(d.case, "pass" if d.passed else "fail", one_line(d.output, 70)) for d in disputed]
+            if rows:
+                show(table(("it disagrees on", "label", "output"), rows[:DISAGREEMENTS_SHOWN], "  "))
+            show(f"  Saved in {path}")
+    if arguments.json:
+        show_json({"schema": 1, "calibrations": results})
+    return 0
+
+
+def _labelled(given: Path) -> Iterator[Path]:
+    """The suite files and skill folders there that have labels."""
+    if not given.exists():
+        raise InputError(f"{given}: no such file or folder")
+    path = (given.parent if given.name.lower() == "skill.md" else given).resolve()
+    candidates = [path] if path.is_file() else []
+    for top, folders, files in os.walk(path):
+        folders[:] = sorted(name for name in folders if name not in (".git", ".venv", "node_modules"))
+        candidates += [Path(top)] * bool(skill_file(Path(top)))
+        candidates += (Path(top, name) for name in sorted(files) if name.lower().endswith((".yaml", ".yml")))
+    return (candidate for candidate in candidates if labels_file(candidate).exists())
+
+
+def _work(subject: Path, config: Config, chosen: str | None) -> Work | None:
+    if subject.is_dir():
+        graders = [grader for case in skill_cases(subject) for grader in case.graders]
+    else:
+        suite = load_suite(subject)
+        graders, chosen = [grader for case in suite.cases for grader in case.graders], chosen or suite.settings.judge
+    redactor = Redactor()
+    in_use = {rubric_digest(q) for grader in graders if grader.needs_judge and (q := question_of(grader, redactor))}
+    judged = [label for label in read_labels(subject).values() if label.question.get("type") != "human"]
+    labels = [label for label in judged if rubric_digest(label.question) in in_use]
+    if len(labels) < len(judged):
+        note(f"{subject.name}: left out {plural(len(judged) - len(labels), 'label')} whose rubric has changed")
+    return Work(subject, labels, find_judge(config, chosen)) if labels else None

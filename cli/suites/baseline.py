@@ -1,0 +1,69 @@
+"""The baseline: each case's last accepted result, in a file to commit."""
+
+from pathlib import Path
+from typing import Literal
+
+from msgspec.structs import replace
+
+from cli.files import read_json, write_json
+from cli.suites.definition import Suite
+from cli.suites.model import Compared, SuiteReport
+from cli.terminal import plural
+from protocol.errors import InputError
+from protocol.records import Record
+
+
+class Entry(Record, frozen=True, kw_only=True):
+    result: Literal["pass", "fail"]
+    version: str
+
+
+class Baseline(Record, frozen=True, kw_only=True):
+    schema: Literal[1] = 1
+    suite: str
+    suite_run_id: str
+    started_at: float
+    cases: dict[str, Entry]
+
+
+def baseline_file(suite_file: Path) -> Path:
+    return suite_file.parent / "baselines" / f"{suite_file.stem}.json"
+
+
+def read_baseline(suite_file: Path, chosen: Path | None) -> Baseline | None:
+    if chosen and not chosen.exists():
+        raise InputError(f"--baseline {chosen}: no such file")
+    return read_json(chosen or baseline_file(suite_file), Baseline)
+
+
+def beside(report: SuiteReport, baseline: Baseline, suite: Suite) -> SuiteReport:
+    """The report, with each case's earlier result."""
+    cases = tuple(
+        replace(case, previous=entry.result, edited=entry.version != case.version)
+        if (entry := baseline.cases.get(case.id))
+        else case
+        for case in report.cases
+    )
+    present = {case.id for case in suite.cases}
+    removed = tuple(name for name, entry in baseline.cases.items() if entry.result == "pass" and name not in present)
+    compared = Compared(suite_run_id=baseline.suite_run_id, started_at=baseline.started_at, removed=removed)
+    return replace(report, cases=cases, baseline=compared)
+
+
+def save_baseline(report: SuiteReport) -> Path:
+    """A case that a baseline lacks could never regress, so only a whole run will do."""
+    refusal = f"the run {report.suite_run_id} cannot be the baseline"
+    if report.filtered:
+        raise InputError(f"{refusal}: it had only some of the cases. Run the whole suite first")
+    if report.stopped:
+        raise InputError(f"{refusal}: {report.stopped}")
+    if unknown := [case for case in report.cases if case.status not in ("pass", "fail")]:
+        raise InputError(
+            f"{refusal}: {plural(len(unknown), 'case')} neither passed nor failed, such as {unknown[0].id}"
+        )
+    cases = {c.id: Entry(result="pass" if c.status == "pass" else "fail", version=c.version) for c in report.cases}
+    path = baseline_file(Path(report.file))
+    write_json(
+        path, Baseline(suite=report.suite, suite_run_id=report.suite_run_id, started_at=report.started_at, cases=cases)
+    )
+    return path
