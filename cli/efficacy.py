@@ -47,8 +47,18 @@ class StratumEfficacy(Exposure, frozen=True, kw_only=True):
     model: str | None
 
 
+class PullRequests(Record, frozen=True, kw_only=True):
+    """Of the runs that loaded a skill. Plain figures, which compare nothing."""
+
+    runs: int
+    review_rounds: float | None  # A mean.
+    red_to_green: float | None  # A mean.
+    reverted: int | None
+
+
 class SkillEfficacy(Exposure, frozen=True, kw_only=True):
     skill: str
+    pull_requests: PullRequests | None
     strata: list[StratumEfficacy]
 
 
@@ -97,8 +107,25 @@ def _of_skill(skill: str, strata: Sequence[Stratum]) -> SkillEfficacy:
         absent=sum(stratum.absent for stratum in each),
         status="ok" if any(all_pairs) else "insufficient data",
         comparisons=_comparisons(all_pairs),
+        pull_requests=_pull_requests([stratum.loaded[skill] for stratum in strata if skill in stratum.loaded]),
         strata=[stratum for stratum in each if stratum.loaded or stratum.shown],
     )
+
+
+def _pull_requests(groups: Sequence[Group]) -> PullRequests | None:
+    def summed(outcome: str) -> Sums:
+        known = [group.outcomes[outcome] for group in groups if outcome in group.outcomes]
+        return Sums(n=sum(sums.n for sums in known), total=sum(sums.total for sums in known))
+
+    rounds, cycles, reverted = map(summed, ("review_rounds", "red_to_green", "reverted"))
+    runs = max(rounds.n, cycles.n, reverted.n)
+    figures = PullRequests(
+        runs=runs,
+        review_rounds=rounds.total / rounds.n if rounds.n else None,
+        red_to_green=cycles.total / cycles.n if cycles.n else None,
+        reverted=round(reverted.total) if reverted.n else None,
+    )
+    return figures if runs else None
 
 
 def _pairs(everyone: Group, loaded: Group, shown: Group) -> _Pairs:

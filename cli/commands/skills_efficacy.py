@@ -64,6 +64,11 @@ def _in_full(skill: SkillEfficacy) -> str:
         name = f"{stratum.harness}, {stratum.trigger}, {stratum.model or 'unknown model'}"
         same = stratum.comparisons == skill.comparisons and len(skill.strata) == 1
         parts.append(f"All from {name}." if same else _section(name, stratum))
+    if pulls := skill.pull_requests:
+        figures = {"review rounds": pulls.review_rounds, "red to green": pulls.red_to_green}
+        known = [f"{mean:.1f} {name}" for name, mean in figures.items() if mean is not None]
+        known += [] if pulls.reverted is None else [f"{pulls.reverted:,} reverted"]
+        parts.append(f"Pull requests of {plural(pulls.runs, 'run')} that loaded it: {', '.join(known)}")
     return "\n\n".join(parts)
 
 

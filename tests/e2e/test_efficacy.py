@@ -34,6 +34,7 @@ def test_a_planted_effect_is_recovered_for_the_run_and_for_its_pull_request(worl
     (skill,) = world.json("skills", "efficacy", "guide", code=0)["skills"]
 
     assert (skill["skill"], skill["loaded"], skill["shown"], skill["absent"]) == (GUIDE, 1000, 1000, 1000)
+    assert (skill["pull_requests"]["runs"], skill["pull_requests"]["red_to_green"]) == (500, None)
     planted = {"success": 0.25, "turns": -4, "tokens": 0, "review_rounds": -1, "reverted": -0.2}
     assert of(skill).keys() == {(outcome, against) for outcome in planted for against in ("absent", "shown")}
     for (outcome, _), row in of(skill).items():
