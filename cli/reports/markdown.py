@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from cli.reports.model import Report
-from cli.reports.summary import Section, Summary, Table, summarise
+from cli.reports.summary import AnyReport, Section, Summary, Table, summarise
 from cli.terminal import one_line, plural
 
 MAX_CHARACTERS = 60_000  # GitHub refuses a comment of more than 65,536.
+MAX_ROWS = 100
 MAX_TEXT = 1000
 
 _MARKS = {"pass": "✅", "fail": "❌"}
@@ -19,7 +19,7 @@ _LINKING = re.compile(r"@|[#!](?=\d)|:(?=[\w/+-])|\bwww(?=\.)|\bGH(?=-\d)", re.I
 _WORD_JOINER = "&#8288;"
 
 
-def report_markdown(report: Report) -> str:
+def report_markdown(report: AnyReport) -> str:
     return markdown(summarise(report))
 
 
@@ -46,7 +46,10 @@ def table(content: Table) -> str:
     def row(cells: Iterable[str]) -> str:
         return f"| {' | '.join(map(escape, cells))} |"
 
-    return "\n".join([row(content.columns), "|" + "---|" * len(content.columns), *map(row, content.rows)])
+    lines = [row(content.columns), "|" + "---|" * len(content.columns), *map(row, content.rows[:MAX_ROWS])]
+    if len(content.rows) > MAX_ROWS:
+        lines.append(f"\nAnd {plural(len(content.rows) - MAX_ROWS, 'more row')}.")
+    return "\n".join(lines)
 
 
 def escape(text: str) -> str:
@@ -65,7 +68,8 @@ def _sentence(reason: str) -> str:
 
 def _body(section: Section) -> list[str]:
     notes = "\n".join(f"- {escape(line)}" for line in section.lines)
-    return [block for block in (*(table(each) for each in section.tables if each.rows), notes) if block]
+    figures = "\n".join(f"- **{escape(name)}:** {escape(said)}" for name, said in section.figures)
+    return [block for block in (figures, *(table(each) for each in section.tables if each.rows), notes) if block]
 
 
 def _within_limit(blocks: Sequence[str]) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cli.reports.junit import report_junit
 from cli.reports.markdown import report_markdown
-from cli.reports.model import Report
+from cli.reports.summary import AnyReport
 from protocol.errors import InputError
 
 FORMS = {
@@ -33,7 +33,7 @@ def check_outputs(arguments: argparse.Namespace) -> None:
             raise InputError(f"--{other} and --{form} name the same file, {path}")
 
 
-def write_outputs(arguments: argparse.Namespace, state: Path, report: Report) -> None:
+def write_outputs(arguments: argparse.Namespace, state: Path, report: AnyReport) -> None:
     """Write every file that can be written, and then raise for those that could not. It never starts a daemon."""
     problems = []
     for form, path in chosen_outputs(arguments).items():
@@ -69,7 +69,7 @@ def _obstacle(path: Path) -> str | None:
     return None if os.access(nearest, os.W_OK) else f"{nearest} is not writable"
 
 
-def _render(form: str, state: Path, report: Report) -> str:
+def _render(form: str, state: Path, report: AnyReport) -> str:
     if form == "html":
         from cli.reports.page import report_page  # It brings the template engine.
 

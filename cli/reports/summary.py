@@ -5,6 +5,10 @@ from typing import NamedTuple
 
 from cli.reports import text
 from cli.reports.model import Report, Result
+from cli.suites import text as suite_text
+from cli.suites.model import SuiteReport
+
+AnyReport = Report | SuiteReport
 
 
 class Table(NamedTuple):
@@ -20,6 +24,7 @@ class Section(NamedTuple):
     reason: str
     tables: Sequence[Table]
     lines: Sequence[str]
+    figures: Sequence[tuple[str, str]] = ()  # By name. They come before the tables.
 
 
 class Summary(NamedTuple):
@@ -31,12 +36,23 @@ class Summary(NamedTuple):
     closing: Sequence[str]
 
 
-def summarise(report: Report) -> Summary:
-    sections = [section_of(result) for result in report.results]
-    closing = text.closing_lines(report)
+def summarise(report: AnyReport) -> Summary:
+    if isinstance(report, SuiteReport):
+        sections, closing = [_suite_section(report)], []
+    else:
+        sections, closing = [section_of(result) for result in report.results], text.closing_lines(report)
     return Summary(report.suite_run_id, report.started_at, report.verdict, report.reason, sections, closing)
 
 
 def section_of(result: Result) -> Section:
     cases = Table(text.CASE_COLUMNS, text.case_rows(result))
     return Section(text.title(result), result.verdict, result.reason, [cases], text.summary_lines(result))
+
+
+def _suite_section(report: SuiteReport) -> Section:
+    tables = [
+        Table(suite_text.CASE_COLUMNS, suite_text.case_rows(report)),
+        Table(suite_text.SLICE_COLUMNS, suite_text.slice_rows(report)),
+    ]
+    figures = suite_text.summary_lines(report)
+    return Section(suite_text.title(report), report.verdict, report.reason, tables, report.notes, figures)

@@ -24,10 +24,16 @@ def run(options):
         world.close()
         yield Figure("`eval report` of 2,000 trials, with the daemon's start", written)
         with chromium() as browser:
-            opening, filtering, searching = map(
+            cpu, opening, filtering, searching = map(
                 statistics.median, zip(*(_use(browser, file) for _ in range(5)), strict=True)
             )
-    yield Figure("a new tab, to the page painted (median of 5)", f"{opening:.2f} s", "under 2 s", opening < 2)
+    yield Figure(
+        "a new tab, to the page painted (median of 5)",
+        f"{opening:.2f} s",
+        "under 2 s",
+        opening < 2,
+        f"the tab's CPU: {cpu:.2f} s",
+    )
     yield Figure("filtering it, and opening a trial", f"{filtering:.2f} s")
     yield Figure("its first search", f"{searching:.2f} s")
 
@@ -42,10 +48,13 @@ def _use(browser, file):
     with opened(browser, file) as tab:
         assert tab.locator("#shown").text_content().startswith("1000 of 1000")
         painted()
+        metrics = tab.context.new_cdp_session(tab)
+        metrics.send("Performance.enable")
+        cpu = next(m["value"] for m in metrics.send("Performance.getMetrics")["metrics"] if m["name"] == "ProcessTime")
         tab.locator("[value='Failed with the skill']").check()
         tab.locator("#rows > :not([hidden]) summary").first.click()
         tab.locator(".side").first.wait_for()
         painted()
         tab.locator("[name=words]").fill("remainder")
         painted()
-    return [times[n + 1] - times[n] for n in range(3)]
+    return [cpu, *(times[n + 1] - times[n] for n in range(3))]

@@ -1,5 +1,6 @@
 """The HTML report of real runs, in a real browser."""
 
+import json
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -87,6 +88,20 @@ def test_a_run_that_ended_in_errors_shows_them_and_no_estimate(world, browser):
         tab.locator("#rows summary").click()
         expect(tab.locator(".side").first).to_contain_text("Attempt 1")
         expect(tab.locator("h4:text('Standard error') + pre").first).to_have_text("out of luck")
+
+
+def test_cases_that_only_test_triggering_are_plotted_apart(world, browser):
+    world.agent("finish('right' if has_skill and load() else 'wrong')")
+    queries = [{"query": "Fix it.", "should_trigger": True}, {"query": "Sing.", "should_trigger": False}]
+    world.skill(files={"evals/trigger_eval.json": json.dumps(queries)})
+    file = world.root / "page.html"
+    for headings in (["Triggering"], ["Delta by case", "Triggering", "Spend by arm", "History"]):
+        world.run("eval", "run", "--fixed", "--trials", 1, "--html", file, code=1)
+        with opened(browser, file) as tab:
+            expect(tab.locator("#result-1 h2")).to_have_text(headings)
+            assert sorted(tab.locator("h2:text('Triggering') + p + table b").all_text_contents()) == ["0%", "100%"]
+            expect(tab.locator(".chip.none")).to_have_count(0)
+        world.case()
 
 
 def test_both_gates_and_the_history_are_plotted_to_scale(world, browser):

@@ -6,7 +6,10 @@ from typing import Literal, NamedTuple
 
 from cli.reports.model import Interval
 from cli.reports.summary import Section, Summary
+from cli.suites.text import percent
 from protocol.records import Record
+
+Status = Literal["pass", "fail", "undecided", "error", "none"]
 
 
 class Tile(NamedTuple):
@@ -48,7 +51,7 @@ class Forest(NamedTuple):
         return [n * step for n in range(math.floor(low / step), math.ceil(high / step) + 1)]
 
     def figure(self, value: float) -> str:
-        return format(value, ".0%" if self.scale == "rate" else "+z.2f")
+        return f"{value:+z.2f}" if self.scale == "difference" else percent(value).replace(".0%", "%")
 
 
 class Bar(NamedTuple):
@@ -85,7 +88,7 @@ class Mark(Record, frozen=True, kw_only=True):
     """What one grader found."""
 
     grader: str
-    status: str
+    status: Status
     notes: Sequence[str]
     evidence: str
 
@@ -103,7 +106,7 @@ class Side(Record, frozen=True, kw_only=True):
     """One trial, as one column of a row."""
 
     arm: str
-    status: Literal["pass", "fail", "error", "none"]
+    status: Status
     label: str
     why: str = ""
     facts: Sequence[str] = ()
@@ -114,7 +117,7 @@ class Side(Record, frozen=True, kw_only=True):
 
 
 class Row(Record, frozen=True, kw_only=True):
-    """The trials of one case in one round."""
+    """The arms of one case in one round, or the repeats of a plain suite's case."""
 
     case: str
     note: str
@@ -122,6 +125,7 @@ class Row(Record, frozen=True, kw_only=True):
     filters: Sequence[str]  # The names of those that keep it.
     given: Sequence[Passage] = ()
     sides: Sequence[Side]
+    whole: Side | None = None  # Stands for the sides in the list, where they have one verdict together.
 
 
 class Page(NamedTuple):
@@ -130,4 +134,5 @@ class Page(NamedTuple):
     panels: Sequence[Panel]
     filters: Sequence[str]
     rows: Sequence[Row]
-    missing: str = ""  # Why there are no rows.
+    rows_title: str = "Trials"
+    missing: str = ""  # What the page lacks, and why.

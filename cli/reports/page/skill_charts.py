@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cli.evals.plan import BASE, WITH, WITHOUT
 from cli.reports import text
-from cli.reports.model import ArmReport, Interval, Result
+from cli.reports.model import ArmReport, CaseReport, Interval, Result
 from cli.reports.page.model import Bar, Comparison, Estimate, Forest, Panel, Tile
 from cli.reports.page.render import utc
 from cli.reports.summary import section_of
@@ -42,6 +42,7 @@ def panel_of(result: Result, max_regression: float | None, history: Sequence[Dat
     forests = [_by_case(result, BASE, _bar(result, max_regression))] if _other(result) == BASE else []
     if result.delta is not None or not forests:
         forests.append(_by_case(result, WITHOUT, result.min_delta))
+    forests = [*(forests if _compared(result) else ()), *filter(None, [_triggering(result)])]
     return Panel(
         section=section_of(result),
         facts=facts,
@@ -86,8 +87,13 @@ def _bar(result: Result, max_regression: float | None) -> float | None:
     return None if max_regression is None else -max_regression
 
 
+def _compared(result: Result) -> list[CaseReport]:
+    """The other cases only test when the skill is loaded, and have one arm."""
+    return [case for case in result.cases if len(case.arms()) > 1]
+
+
 def _arms(result: Result, name: str) -> list[ArmReport]:
-    return [arms[name] for case in result.cases if name in (arms := case.arms())]
+    return [arms[name] for case in _compared(result) if name in (arms := case.arms())]
 
 
 def _passes(arms: Sequence[ArmReport]) -> tuple[int, int]:
@@ -123,7 +129,7 @@ def _gap(tested: Sequence[ArmReport], others: Sequence[ArmReport]) -> tuple[floa
 
 def _by_case(result: Result, other: str, bar: float | None) -> Forest:
     rows = []
-    for case, tested, against in zip(result.cases, _arms(result, WITH), _arms(result, other), strict=True):
+    for case, tested, against in zip(_compared(result), _arms(result, WITH), _arms(result, other), strict=True):
         cells = _fraction([tested]), _fraction([against])
         scope = case_scope(result, case.case)
         rows.append(Estimate(case.case, *_gap([tested], [against]), cells, case.flag or "", scope=scope, bar=bar))
@@ -139,6 +145,22 @@ def _by_case(result: Result, other: str, bar: float | None) -> Forest:
     return Forest(title, f"{caption}, with its 95% interval.", columns, rows, bar_name=_BAR_NAMES[other])
 
 
+def _triggering(result: Result) -> Forest | None:
+    rows = [
+        Estimate(
+            case.case,
+            case.with_skill.pass_rate,
+            case.with_skill.pass_rate_ci,
+            cells=[f"{case.with_skill.loaded}/{case.with_skill.trials}", _fraction([case.with_skill])],
+            scope=case_scope(result, case.case),
+        )
+        for case in result.cases
+        if len(case.arms()) == 1
+    ]
+    caption = "How often the skill was rightly loaded, or rightly left alone. These cases have no part in the delta."
+    return Forest("Triggering", caption, ("case", "loaded", "right", "rate"), rows, "rate") if rows else None
+
+
 def _tiles(result: Result) -> list[Tile]:
     other = _other(result)
     value, interval = _effect(result, other)
@@ -146,7 +168,7 @@ def _tiles(result: Result) -> list[Tile]:
         Tile(
             "Change against the base" if other == BASE else "Delta in mean score",
             "unknown" if value is None else f"{value:+z.2f}",
-            f"95% interval {interval[0]:+z.2f} to {interval[1]:+z.2f}" if interval else "too few trials",
+            f"95% interval {interval[0]:+z.2f} to {interval[1]:+z.2f}" if interval else "no trials to compare",
         )
     ]
     labels = {WITH: "this version", BASE: "the base"} if other == BASE else {WITH: "the skill"}
@@ -156,7 +178,10 @@ def _tiles(result: Result) -> list[Tile]:
         if span := wilson(passed, trials):
             tiles.append(Tile(label, f"{passed / trials:.0%}", f"{passed} of {trials}; {span[0]:.0%} to {span[1]:.0%}"))
     if result.load_rate is not None:
-        tiles.append(Tile("Skill loaded", f"{result.load_rate:.0%}", "of the trials that had it"))
+        tiles.append(Tile("Skill loaded", f"{result.load_rate:.0%}", "of the trials meant for it"))
+    if (found := result.trigger) and found.precision is not None:
+        loads = f"{found.rightly_loaded} of {plural(found.rightly_loaded + found.wrongly_loaded, 'load')}"
+        tiles.append(Tile("Loads that were called for", f"{found.precision:.0%}", loads))
     spent = [plural(result.rounds, "round")] + [f"{result.reused} more reused"] * bool(result.reused)
     spent += [f"{result.errors} in error"] * bool(result.errors)
     return [*tiles, Tile("Agent runs", f"{result.runs:,}", ", ".join(spent))]
@@ -165,7 +190,7 @@ def _tiles(result: Result) -> list[Tile]:
 def _comparison(result: Result, label: str) -> Comparison | None:
     """Over the cases that have the figure in every arm, so that the arms are alike in all else."""
     read, write = _FIGURES[label]
-    by_case = [{name: read(arm) for name, arm in case.arms().items()} for case in result.cases]
+    by_case = [{name: read(arm) for name, arm in case.arms().items()} for case in _compared(result)]
     known = [figures for figures in by_case if None not in figures.values()]
     if not known:
         return None

@@ -12,7 +12,7 @@ from cli.evals.tally import Tally
 from cli.reports.model import Report, Result
 from cli.reports.page.model import Page, Passage, Row, Side
 from cli.reports.page.skill_charts import Dated, case_scope, overview, panel_of
-from cli.reports.page.trials import cut, room_for, side_of, with_details
+from cli.reports.page.trials import cut, details_of, room_for, side_of
 from cli.reports.summary import summarise
 from cli.terminal import one_line
 from protocol.messages.history import GetSuiteRun
@@ -65,7 +65,8 @@ def _rows(
             errors[trial.case, trial.arm, trial.trial].append(trial)
     sides: dict[tuple[str, int], dict[str, Side]] = defaultdict(dict)
     retried = set()
-    for trial, detail in with_details(state, list(tally.latest.values())):
+    latest = list(tally.latest.values())
+    for trial, (_, detail) in zip(latest, details_of(state, [trial.run_id for trial in latest]), strict=True):
         notes = [
             f"Attempt {lost.attempt} (run {lost.run_id[:8]}) ended in an error: {lost.reason}"
             for lost in errors[trial.case, trial.arm, trial.trial]
@@ -76,6 +77,7 @@ def _rows(
         if trial.score is not None and trial.run_id not in counted:
             notes.append("Not counted: the verdict was reached before this round.")
         sides[trial.case, trial.trial][trial.arm] = side_of(trial, detail, room, notes)
+    arms = {case.name: planned.arms if case.scored else (WITH,) for case in planned.cases}
     prompts = {case.name: case.prompt for case in planned.cases}
     group = [] if alone else [one_line(f"{result.skill} on {result.target}", 500)]
     return [
@@ -85,7 +87,7 @@ def _rows(
             scopes=[*group, case_scope(result, case)],
             filters=_filters(by_arm, retried=(case, number) in retried),
             given=[Passage(heading="Prompt", text=cut(prompts[case], room))] if prompts[case] else (),
-            sides=[by_arm.get(arm) or Side(arm=arm, status="none", label="not run") for arm in planned.arms],
+            sides=[by_arm.get(arm) or Side(arm=arm, status="none", label="not run") for arm in arms[case]],
         )
         for (case, number), by_arm in sorted(sides.items())
     ]

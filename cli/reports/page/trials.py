@@ -1,12 +1,14 @@
 """A trial as the page shows it, cut so that a page of thousands still opens quickly."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from cli import daemon
 from cli.evals.tally import total_tokens
-from cli.reports.page.model import Mark, Passage, Side, Step
+from cli.reports.page.model import Mark, Passage, Side, Status, Step
 from cli.terminal import duration, money, one_line, plural, printable
 from protocol.messages.reports import GetDetails
 from protocol.records import Detail, Event, Grade, Trial
@@ -25,49 +27,47 @@ def room_for(trials: int) -> int:
     return max(LEAST_ROOM, min(MOST_ROOM, PAGE_CHARACTERS // PARTS_OF_A_TRIAL // max(trials, 1)))
 
 
-def with_details(state: Path, trials: Sequence[Trial]) -> Iterator[tuple[Trial, Detail | None]]:
+def details_of(state: Path, run_ids: Sequence[str]) -> Iterator[tuple[str, Detail | None]]:
     """A few at a time: a detail can take megabytes until it is cut."""
-    for start in range(0, len(trials), DETAILS_AT_ONCE):
-        batch = trials[start : start + DETAILS_AT_ONCE]
-        details = daemon.ask(GetDetails(tuple(trial.run_id for trial in batch)), state)
-        yield from ((trial, details.get(trial.run_id)) for trial in batch)
+    for start in range(0, len(run_ids), DETAILS_AT_ONCE):
+        batch = tuple(run_ids[start : start + DETAILS_AT_ONCE])
+        details = daemon.ask(GetDetails(batch), state)
+        yield from ((run_id, details.get(run_id)) for run_id in batch)
 
 
 def side_of(trial: Trial, detail: Detail | None, room: int, notes: Sequence[str] = ()) -> Side:
     failed = (f"{grade.type}: {grade.evidence}" for grade in trial.graders if grade.counted and grade.passed is False)
-    notes = [*filter(None, [trial.reason]), *notes]
-    steps = _steps(detail.events, room) if detail else []
-    if detail is None:
-        notes.append("Its timeline, diff and final message have expired, or were never stored.")
-    elif left_out := len(detail.events) - len(steps):
-        notes.append(f"The timeline leaves out its last {plural(left_out, 'tool call')}.")
-    return Side(
+    side = Side(
         arm=trial.arm,
         status="error" if trial.score is None else "pass" if trial.passed else "fail",
         label=_label(trial),
         why=one_line(trial.reason or next(failed, ""), 120),
         facts=_facts(trial),
-        notes=[cut(note, room) for note in notes],
-        marks=[mark_of(grade, room // len(trial.graders)) for grade in trial.graders],
-        steps=steps,
-        passages=_passages(trial, detail, room) if detail else (),
+        notes=[cut(note, room) for note in (trial.reason, *notes) if note],
+        marks=[_mark(grade, room // len(trial.graders)) for grade in trial.graders],
+        passages=[Passage(heading="Final message", text=cut(detail.final, room))] if detail else (),
     )
+    return with_work(side, detail, room)
 
 
-def mark_of(grade: Grade, room: int) -> Mark:
-    notes = {
-        f"weight {grade.weight:g}": grade.weight != 1,
-        "not scored": not grade.counted,
-        f"votes: {', '.join(grade.votes or ())}": grade.votes,
-        plural(grade.malformed_votes, "malformed vote"): grade.malformed_votes,
-        f"cut from the judge's input: {grade.cut}": grade.cut,
-    }
-    return Mark(
-        grader=printable(grade.type),
-        status={True: "pass", False: "fail", None: "error"}[grade.passed],
-        notes=[printable(note) for note, applies in notes.items() if applies],
-        evidence=cut(grade.evidence, max(room, LEAST_ROOM)),
-    )
+def with_work(side: Side, detail: Detail | None, room: int) -> Side:
+    """Adds what the agent did."""
+    if detail is None:
+        return replace(side, notes=[*side.notes, "The details of its run have expired, or were never stored."])
+    steps, notes, passages = _steps(detail.events, room), [*side.notes], [*side.passages]
+    if left_out := len(detail.events) - len(steps):
+        notes.append(f"The timeline leaves out its last {plural(left_out, 'tool call')}.")
+    if detail.diff:
+        passages.append(Passage(heading="Diff", text=cut(detail.diff, room), is_diff=True))
+    if detail.stderr and not side.marks:  # With no grades, the run itself went wrong.
+        passages.append(Passage(heading="Standard error", text=cut(detail.stderr, room)))
+    return replace(side, steps=steps, notes=notes, passages=passages)
+
+
+def mark(grader: str, status: Status, notes: Mapping[str, object], evidence: str, room: int) -> Mark:
+    """`notes` tells of each whether it applies."""
+    shown = [printable(note) for note, applies in notes.items() if applies]
+    return Mark(grader=printable(grader), status=status, notes=shown, evidence=cut(evidence, max(room, LEAST_ROOM)))
 
 
 def cut(text: str, room: int) -> str:
@@ -119,10 +119,13 @@ def _steps(events: Sequence[Event], room: int) -> list[Step]:
     ]
 
 
-def _passages(trial: Trial, detail: Detail, room: int) -> list[Passage]:
-    passages = [Passage(heading="Final message", text=cut(detail.final, room))]
-    if detail.diff:
-        passages.append(Passage(heading="Diff", text=cut(detail.diff, room), is_diff=True))
-    if detail.stderr and trial.outcome != "completed":
-        passages.append(Passage(heading="Standard error", text=cut(detail.stderr, room)))
-    return passages
+def _mark(grade: Grade, room: int) -> Mark:
+    notes = {
+        f"weight {grade.weight:g}": grade.weight != 1,
+        "not scored": not grade.counted,
+        f"votes: {', '.join(grade.votes or ())}": grade.votes,
+        plural(grade.malformed_votes, "malformed vote"): grade.malformed_votes,
+        f"cut from the judge's input: {grade.cut}": grade.cut,
+    }
+    status: Status = "error" if grade.passed is None else "pass" if grade.passed else "fail"
+    return mark(grade.type, status, notes, grade.evidence, room)

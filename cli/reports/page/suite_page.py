@@ -1,0 +1,195 @@
+"""The page of a plain suite. Its report holds its cases; only an agent's timeline and the history need the store."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from cli import daemon
+from cli.reports.page.model import Estimate, Forest, Mark, Page, Panel, Passage, Row, Side, Status, Tile
+from cli.reports.page.render import utc
+from cli.reports.page.trials import cut, details_of, mark, room_for, with_work
+from cli.reports.summary import summarise
+from cli.suites import text
+from cli.suites.model import Attempt, CaseResult, Check, Graded, SuiteReport
+from cli.suites.standing import case_passed, is_gate
+from cli.suites.stored import history
+from cli.terminal import duration, money, one_line, plural
+
+HISTORY_LENGTH, HISTORY_SEARCHED = 12, 100
+SLICES_PLOTTED = 30
+FAILURES, REGRESSIONS, GATES, UNDECIDED, ERRORS = FILTERS = ("Failures", "Regressions", "Gates", "Undecided", "Errors")
+
+
+def suite_page(state: Path, report: SuiteReport) -> Page:
+    found = history(lambda request: daemon.ask(request, state), report.file, HISTORY_SEARCHED)
+    earlier = [past for past in found if past.started_at < report.started_at][:HISTORY_LENGTH]
+    sides, room = _sides(report), _room(report)
+    for run_id, detail in details_of(state, [run_id for run_id in sides if isinstance(run_id, str)]):
+        sides[run_id] = with_work(sides[run_id], detail, room)
+    return _page(report, sides, earlier)
+
+
+def bare_suite_page(report: SuiteReport) -> Page:
+    """All that needs no daemon."""
+    return _page(report, _sides(report), ())
+
+
+def _page(report: SuiteReport, sides: Mapping[object, Side], earlier: Sequence[SuiteReport]) -> Page:
+    summary = summarise(report)
+    facts = [report.description, Path(report.file).name, report.note, "some cases only" * report.filtered]
+    panel = Panel(
+        section=summary.sections[0],
+        facts=[fact for fact in facts if fact],
+        tiles=_tiles(report),
+        cautions=report.notes,
+        forests=[plot for bucket in ("gates", "quality") if (plot := _slices(report, bucket)).rows],
+        history=_history([report, *earlier]) if earlier else None,
+    )
+    room = _room(report)
+    rows = [_row(case, sides, room) for case in sorted(report.cases, key=lambda case: case.status == "pass")]
+    used = [name for name in FILTERS if name == FAILURES or any(name in row.filters for row in rows)]
+    return Page(summary, None, [panel], used, rows, rows_title="Cases")
+
+
+def _tiles(report: SuiteReport) -> list[Tile]:
+    gates, quality, accuracy = report.gates, report.quality, report.accuracy
+    tiles = []
+    if gates.total:
+        tiles.append(Tile("Hard gates passed", f"{gates.passed}/{gates.total}", plural(gates.failed, "violation")))
+    if quality.score is not None and quality.ci:
+        interval = f"N={quality.n}; 95% interval {quality.ci[0]:.1f}-{quality.ci[1]:.1f}"
+        tiles.append(Tile("Quality, of 100", text.tenths(quality.score), interval))
+    if accuracy.n:
+        interval = f"{accuracy.passed} of {accuracy.n}; {text.span(accuracy.ci)}"
+        tiles.append(Tile("Accuracy", text.percent(accuracy.rate), interval))
+    if report.mcnemar_p is not None:
+        flips = f"{len(report.fixes)} fixed; McNemar p={report.mcnemar_p:.3g}"
+        tiles.append(Tile("Regressions", str(len(report.regressions)), flips))
+    return tiles
+
+
+def _slices(report: SuiteReport, bucket: str) -> Forest:
+    """Each bucket has its own plot: they are never blended."""
+    least = report.bar.min_slice if bucket == "quality" else None
+    slices = [part for part in report.slices if part.bucket == bucket]
+    rows = [
+        Estimate(
+            text.slice_name(part),
+            part.rate,
+            part.ci,
+            cells=[f"{part.passed}/{part.n}"],
+            scope=_scope(part.kind, part.name),
+            bar=None if least is None else least / 100,
+        )
+        for part in slices[:SLICES_PLOTTED]
+    ]
+    which = "worst first" if len(slices) == len(rows) else f"the worst {len(rows)} of {len(slices):,}"
+    caption = f"The share of cases that passed, with its 95% Wilson interval: {which}."
+    return Forest(f"{bucket.capitalize()} by slice", caption, ("slice", "passed", "rate"), rows, "rate", "min_slice")
+
+
+def _history(reports: Sequence[SuiteReport]) -> Forest:
+    rows = []
+    for age, past in enumerate(reports):
+        cells = dict(zip(text.HISTORY_COLUMNS, text.history_row(past), strict=True))
+        run = f"run {past.suite_run_id[:8]}" if age else "this run"
+        baseline = (
+            "the baseline" if reports[0].baseline and reports[0].baseline.suite_run_id == past.suite_run_id else ""
+        )
+        rows.append(
+            Estimate(
+                f"version {past.version}" if past.version else past.suite,
+                past.accuracy.rate,
+                past.accuracy.ci,
+                cells=[cells["Gates"], cells["Quality"], f"{past.accuracy.passed}/{past.accuracy.n}"],
+                note=", ".join(filter(None, (utc(past.started_at), run, baseline, cells["Notes"]))),
+                pooled=not age,
+                verdict=past.verdict,
+            )
+        )
+    caption = "This suite's accuracy, newest first. Its cases may have changed in between."
+    return Forest("History", caption, ("version", "gates", "quality", "passed", "accuracy"), rows, "rate")
+
+
+def _scope(kind: str, name: str) -> str:
+    return one_line(f"{kind} {name}", 500)
+
+
+def _room(report: SuiteReport) -> int:
+    return room_for(sum(len(case.attempts) for case in report.cases))
+
+
+def _key(case: CaseResult, attempt: Attempt) -> object:
+    return attempt.run_id or (case.id, attempt.repeat)
+
+
+def _sides(report: SuiteReport) -> dict[object, Side]:
+    room = _room(report)
+    return {_key(case, attempt): _side(case, attempt, room) for case in report.cases for attempt in case.attempts}
+
+
+def _row(case: CaseResult, sides: Mapping[object, Side], room: int) -> Row:
+    keeps = {
+        FAILURES: case.status != "pass",
+        REGRESSIONS: case.previous == "pass" and case.status == "fail",
+        GATES: case.gate,
+        UNDECIDED: case.status == "undecided",
+        ERRORS: case.status == "error",
+    }
+    notes = {
+        "gate failed": case_passed(case, is_gate) is False,
+        f"{case.previous} in the baseline": case.previous not in (None, case.status),
+    }
+    notes["edited"] = case.edited
+    given = {"Input": case.input, "Expected": case.expected}
+    passes = f" {sum(bool(attempt.passed) for attempt in case.attempts)}/{case.repeats}" * (case.repeats > 1)
+    why = "" if case.status == "pass" else ": ".join(filter(None, text.trouble(case)[1:]))
+    return Row(
+        case=one_line(case.id, 500),
+        note=", ".join(note for note, applies in notes.items() if applies),
+        scopes=[*(_scope("tag", tag) for tag in case.tags), *(_scope("criterion", c.criterion) for c in case.checks)],
+        filters=[name for name, kept in keeps.items() if kept],
+        whole=Side(arm="", status=case.status, label=case.status + passes, why=one_line(why, 120)),
+        given=[
+            Passage(heading=heading, text=cut(shown, room)) for heading, shown in given.items() if shown is not None
+        ],
+        sides=[sides[_key(case, attempt)] for attempt in case.attempts],
+    )
+
+
+def _side(case: CaseResult, attempt: Attempt, room: int) -> Side:
+    status = "error" if attempt.outcome == "error" else _status(attempt.passed)
+    facts = [duration(attempt.duration_ms / 1000) if attempt.duration_ms >= 1000 else f"{attempt.duration_ms} ms"]
+    if attempt.tokens_in is not None:
+        facts.append(plural(attempt.tokens_in + (attempt.tokens_out or 0), "token"))
+    if attempt.cost_usd:
+        facts.append(money(attempt.cost_usd))
+    if attempt.run_id:
+        facts.append(f"run {attempt.run_id[:8]}")
+    notes = [attempt.reason, *(f"An earlier try was dropped: {why}" for why in attempt.retries)]
+    graded = zip(case.checks, attempt.grades, strict=False)  # There are no grades without an answer.
+    return Side(
+        arm=f"repeat {attempt.repeat}" if case.repeats > 1 else "",
+        status=status,
+        label=status if attempt.outcome == "answered" else attempt.outcome,
+        facts=facts,
+        notes=[cut(note, room) for note in notes if note],
+        marks=[_mark(check, grade, room // len(case.checks)) for check, grade in graded],
+        passages=[Passage(heading="Output", text=cut(attempt.output, room))],
+    )
+
+
+def _mark(check: Check, grade: Graded, room: int) -> Mark:
+    notes = {
+        check.type: check.type != check.criterion,
+        "hard gate": check.gate,
+        f"{grade.score or 0:g} of 5": grade.score is not None,
+        "labelled in review": grade.labelled,
+        "the judge may not decide this": grade.passed is None and grade.judge_passed is not None,
+        plural(grade.malformed, "malformed vote"): grade.malformed,
+        f"cut from the judge's input: {grade.cut}": grade.cut,
+    }
+    return mark(check.criterion, _status(grade.passed), notes, grade.evidence, room)
+
+
+def _status(passed: bool | None) -> Status:
+    return "undecided" if passed is None else "pass" if passed else "fail"
