@@ -50,6 +50,7 @@ COMMANDS = {
     "distill case": "write and prove a case from a merged fix",
     "distill propose": "measure a skill, and open a pull request if it passes",
     "distill ledger": "link recorded runs to their pull requests",
+    "completion": "print the completion script for bash, zsh or fish",
 }
 
 _EPILOG = """\
