@@ -31,7 +31,7 @@ def read_tree(
 ) -> Tree:
     """Read a folder. A link that leaves it is read through if `follow` accepts its target, and else stays a link."""
     tree: Tree = {}
-    size = 0
+    size = count = 0
     real_root = root.resolve()
     pending: list[tuple[Path, str, tuple[Path, ...]]] = [(root, "", ())]
     try:
@@ -45,6 +45,9 @@ def read_tree(
                 if entry.name in LITTER or name == ".git" or skip(path):
                     continue
                 name.encode()
+                count += 1
+                if count > MAX_TREE_FILES:
+                    raise InputError(f"{root}: over the limit of {MAX_TREE_FILES:,} files and folders")
                 if entry.is_symlink():
                     target = Path(os.path.realpath(path))
                     leaves = not target.is_relative_to(real_root) and not real_root.is_relative_to(target)
@@ -57,10 +60,8 @@ def read_tree(
                 elif entry.is_file():
                     status = entry.stat()
                     size += status.st_size
-                    if size > MAX_TREE_BYTES or len(tree) >= MAX_TREE_FILES:
-                        raise InputError(
-                            f"{root}: over the limit of {MAX_TREE_BYTES >> 20} MiB or {MAX_TREE_FILES:,} files"
-                        )
+                    if size > MAX_TREE_BYTES:
+                        raise InputError(f"{root}: over the limit of {MAX_TREE_BYTES >> 20} MiB")
                     tree[name] = File(path.read_bytes(), "executable" if status.st_mode & 0o100 else "file")
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}") from None
