@@ -5,29 +5,35 @@ import secrets
 import signal
 import socket
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
 import trio
 
-from actors import gateway, index, runs, store
+from actors import gateway, index, runs, scheduler, store
 from actors.context import Context
 from actors.control import Control
 from actors.lifetime import Lifetime
 from actors.live_config import LiveConfig
 from actors.mail import Envelope, Post
+from actors.metrics import actor as metrics
 from actors.runs.scratch import scratch_folder
+from actors.store.backlog import CountChores
 from actors.supervisor import Child, Supervisor
-from actors.utility import embeddings
+from actors.systemd import Systemd
+from actors.utility import actor as utility
 from protocol import VERSION, places
-from protocol.errors import InputError
+from protocol.config import Config, load_config
+from protocol.errors import DaemonError, InputError
 from protocol.messages.control import DaemonStatus, RestartActor
+from protocol.strict import suggest
 
 
 async def serve(state: Path, linger: float | None) -> None:
-    config, lifetime = LiveConfig(places.config_file()), Lifetime(linger)
+    lifetime, systemd = Lifetime(linger), Systemd()
+    config = LiveConfig(places.config_file(), _load_for_service if lifetime.is_service else load_config)
     with (
         trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals,
         scratch_folder() as scratch,
@@ -39,30 +45,59 @@ async def serve(state: Path, linger: float | None) -> None:
         tree = Supervisor(
             [
                 Child("store-writer", partial(store.run, context), shutdown_seconds=30),
-                Child("embeddings", partial(embeddings.run, context), essential=False),
+                Child("metrics", partial(metrics.run, context), shutdown_seconds=15, essential=False),
+                utility.child(context),
                 Child("index", partial(index.run, context)),
                 Child("gateway", partial(gateway.run, context, gateway_socket)),
                 Child("runs", partial(runs.run, context), shutdown_seconds=60),
+                Child("scheduler", partial(scheduler.run, context), shutdown_seconds=15, essential=False),
                 Child("control", Control(context, control_socket, token).run),
             ]
         )
         with lifetime.scope:
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(tree.run, lambda: None)
-                nursery.start_soon(context.post.mailbox("root").serve, partial(_about, tree, state, time.monotonic()))
-                while await anext(signals) == signal.SIGHUP:
-                    await config.refresh(force=True)
+                nursery.start_soon(tree.run, systemd.ready)
+                nursery.start_soon(context.post.mailbox("root").serve, partial(_about, tree, context, time.monotonic()))
+                nursery.start_soon(systemd.feed_watchdog, partial(_store_answers, context.post))
+                await _obey(signals, config, systemd)
                 lifetime.scope.cancel()
 
 
-async def _about(tree: Supervisor, state: Path, started: float, envelope: Envelope) -> DaemonStatus | None:
-    if isinstance(envelope.request, RestartActor):
-        if not tree.kill(envelope.request.name):
-            raise InputError(f"no actor is named {envelope.request.name!r}; `harness status` lists them")
+def _load_for_service(path: Path) -> Config:
+    config = load_config(path)
+    config.server.read_token()  # A token that cannot be read makes it a bad config.
+    return config
+
+
+async def _obey(signals: AsyncIterator[int], config: LiveConfig, systemd: Systemd) -> None:
+    while await anext(signals) == signal.SIGHUP:
+        systemd.reloading()
+        await config.refresh(force=True)
+        systemd.ready(f"serving with the old config: {config.error}" if config.error else "serving")
+    systemd.stopping()
+
+
+async def _store_answers(post: Post) -> None:
+    """Shows that neither the event loop nor the store is stuck. A restart would not mend a full disk."""
+    with suppress(DaemonError):
+        await post.ask(CountChores("traces"))
+
+
+async def _about(tree: Supervisor, context: Context, started: float, envelope: Envelope) -> DaemonStatus | None:
+    if isinstance(request := envelope.request, RestartActor):
+        if not tree.kill(request.name):
+            names = [actor.name for actor in tree.status()]
+            raise InputError(f"no actor is named {request.name!r}; {suggest(request.name, names)}")
         return None
-    uptime = round(time.monotonic() - started, 1)
     return DaemonStatus(
-        pid=os.getpid(), version=VERSION, state_dir=str(state), uptime_seconds=uptime, actors=tree.status()
+        pid=os.getpid(),
+        version=VERSION,
+        state_dir=str(context.state),
+        uptime_seconds=round(time.monotonic() - started, 1),
+        is_service=context.lifetime.is_service,
+        config_file=str(context.live_config.path),
+        config_error=context.live_config.error,
+        actors=tree.status(),
     )
 
 

@@ -6,13 +6,13 @@ store, so no actor holds anything that a sibling's restart would spoil.
 
 import logging
 from collections import deque
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 import trio
 
-from protocol.errors import DaemonError, describe
+from protocol.errors import DaemonError, HarnessError, describe, first_cause
 from protocol.messages.control import ActorStatus
 
 log = logging.getLogger(__name__)
@@ -20,7 +20,6 @@ log = logging.getLogger(__name__)
 Ready = Callable[[], None]
 
 FIRST_BACKOFF_SECONDS = 0.05
-MAX_BACKOFF_SECONDS = 30.0
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,8 @@ class Child:
     restart: Literal["permanent", "transient", "temporary"] = "permanent"
     shutdown_seconds: float = 5
     essential: bool = True  # If not, it is restarted without limit and never takes its supervisor down.
+    max_backoff_seconds: float = 1
+    supervises: "Supervisor | None" = None  # The supervisor that it runs, whose children are shown below it.
 
 
 class Escalated(DaemonError):
@@ -51,27 +52,29 @@ class _Slot:
 
 class Supervisor:
     def __init__(self, children: Sequence[Child], *, max_restarts: int = 10, within_seconds: float = 30) -> None:
-        self._children = children
         self._max_restarts = max_restarts
         self._within_seconds = within_seconds
-        self._slots: list[_Slot] = []
+        self._slots = [_Slot(child) for child in children]
 
     def status(self) -> list[ActorStatus]:
+        """Every actor below this supervisor, each followed by its own children."""
         return [
-            ActorStatus(name=slot.child.name, state=slot.state, restarts=slot.restarts, last_error=slot.last_error)
-            for slot in self._slots
+            ActorStatus(
+                name=slot.child.name, state=slot.state, restarts=slot.restarts, last_error=slot.last_error, parent=above
+            )
+            for slot, above in self._descendants()
         ]
 
     def kill(self, name: str) -> bool:
         """End a child as a crash would. False if there is none of that name."""
-        slots = [slot for slot in self._slots if slot.child.name == name]
+        slots = [slot for slot, _ in self._descendants() if slot.child.name == name]
         for slot in slots:
             slot.attempt.cancel()
         return bool(slots)
 
     async def run(self, ready: Ready) -> None:
         """Runs until cancelled, or raises Escalated. It has the shape of a child, so supervisors nest."""
-        self._slots = [_Slot(child) for child in self._children]
+        self._slots = [_Slot(slot.child, restarts=slot.restarts, last_error=slot.last_error) for slot in self._slots]
         self._recent_restarts: deque[float] = deque()
         self._escalation: Escalated | None = None
         self._watching = trio.CancelScope()
@@ -91,6 +94,12 @@ class Supervisor:
                         await self._stop(slot)
         if self._escalation:
             raise self._escalation
+
+    def _descendants(self, parent: str | None = None) -> Iterator[tuple[_Slot, str | None]]:
+        for slot in self._slots:
+            yield slot, parent
+            if slot.child.supervises:
+                yield from slot.child.supervises._descendants(slot.child.name)
 
     async def _stop(self, slot: _Slot) -> None:
         slot.life.cancel()
@@ -118,7 +127,7 @@ class Supervisor:
                 if trio.current_time() - began > self._within_seconds:
                     backoff = FIRST_BACKOFF_SECONDS
                 await trio.sleep(backoff)
-                backoff = min(backoff * 2, 1.0 if child.essential else MAX_BACKOFF_SECONDS)
+                backoff = min(backoff * 2, child.max_backoff_seconds)
         slot.state = "stopped"
         slot.started.set()
         slot.stopped.set()
@@ -138,7 +147,8 @@ class Supervisor:
             log.error("%s was killed", slot.child.name)
         except Exception as error:
             slot.last_error = describe(error)
-            log.exception("%s crashed", slot.child.name)
+            foreseen = isinstance(first_cause(error), HarnessError)
+            log.error("%s crashed: %s", slot.child.name, slot.last_error, exc_info=not foreseen)
         return slot.last_error
 
     def _over_the_limit(self) -> bool:

@@ -66,9 +66,12 @@ def classify_status(status: int) -> ErrorClass:
 
 
 class ModelApi:
-    def __init__(self, base_url: str, api_key: str | None, *, timeout: float = 180, retries: int = 3) -> None:
+    def __init__(
+        self, base_url: str, api_key: str | None, *, timeout: float = 180, retries: int = 3, retry_timeouts: bool = True
+    ) -> None:
         self.base_url = base_url.rstrip("/")
         self._retries = retries
+        self._passing = ("quota", "transport", "timeout") if retry_timeouts else ("quota", "transport")
         self._timeout = timeout
         self._redactor = Redactor({"API_KEY": api_key or ""})
         self._client = httpx.AsyncClient(
@@ -81,6 +84,9 @@ class ModelApi:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
         await self._client.aclose()
 
     async def chat(self, model: str, messages: Sequence[dict[str, str]], **options: object) -> Completion:
@@ -99,7 +105,7 @@ class ModelApi:
                 return await self._post_once(f"{self.base_url}/{path}", body, reply)
             except ModelApiError as error:
                 wait = error.retry_after if error.retry_after is not None else 2**attempt * random.uniform(0.25, 0.5)
-                may_pass = error.error_class in ("quota", "transport", "timeout") and wait <= MAX_RETRY_AFTER_SECONDS
+                may_pass = error.error_class in self._passing and wait <= MAX_RETRY_AFTER_SECONDS
                 if attempt == self._retries or not may_pass:
                     raise
             attempt += 1

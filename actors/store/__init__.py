@@ -1,21 +1,34 @@
 """The store-writer, which alone opens the database. It commits requests in batches, and a reply means durable."""
 
 import importlib
+import logging
 import pkgutil
+from typing import NamedTuple
 
 import apsw
 import trio
 
 from actors.context import Context
 from actors.mail import as_reply
+from actors.store import changes
+from actors.store.consequences import follow
 from actors.store.database import handle, open_database
 from actors.supervisor import Ready
 from protocol import places
+from protocol.config import Config
 from protocol.errors import DaemonError
+from protocol.messages import Request
+
+log = logging.getLogger(__name__)
 
 MAX_BATCH = 128
 
 _FILE_FAULTS = (apsw.FullError, apsw.IOError, apsw.CorruptError, apsw.BusyError, apsw.ReadOnlyError)
+
+
+class _Done(NamedTuple):
+    reply: object
+    news: tuple[Request[None], ...] = ()
 
 
 async def run(context: Context, ready: Ready) -> None:
@@ -24,29 +37,33 @@ async def run(context: Context, ready: Ready) -> None:
     mailbox = context.post.mailbox("store-writer")
     db = await trio.to_thread.run_sync(open_database, context.state / places.STORE)
     try:
+        changes.watch(db)
         with mailbox.opened():
             ready()
             while True:
                 batch = await mailbox.take(MAX_BATCH)
-                replies = await trio.to_thread.run_sync(_commit, db, [envelope.request for envelope in batch])
-                for envelope, reply in zip(batch, replies, strict=True):
+                requests = [envelope.request for envelope in batch]
+                done = await trio.to_thread.run_sync(commit, db, requests, context.config)
+                for envelope, (reply, news) in zip(batch, done, strict=True):
                     mailbox.settle(envelope, reply)
+                    for message in news:
+                        context.post.tell(message)
     finally:
         db.close()
 
 
-def _commit(db: apsw.Connection, requests: list[object]) -> list[object]:
+def commit(db: apsw.Connection, requests: list[object], config: Config) -> list[_Done]:
     try:
         with db:
-            replies = [_apply(db, request) for request in requests]
+            done = [_apply(db, request, config) for request in requests]
     except _FILE_FAULTS as error:
         if len(requests) > 1:  # One large write must not take the rest of its batch with it.
-            return [reply for request in requests for reply in _commit(db, [request])]
-        return [DaemonError(f"the store {db.filename} failed: {error}")]
-    return replies
+            return [each for request in requests for each in commit(db, [request], config)]
+        return [_Done(DaemonError(f"the store {db.filename} failed: {error}"))]
+    return done
 
 
-def _apply(db: apsw.Connection, request: object) -> object:
+def _apply(db: apsw.Connection, request: object, config: Config) -> _Done:
     db.execute("SAVEPOINT request")
     try:
         reply = handle(request, db)
@@ -56,4 +73,22 @@ def _apply(db: apsw.Connection, request: object) -> object:
         db.execute("ROLLBACK TO request")
         reply = as_reply(error, request)
     db.execute("RELEASE request")
-    return reply
+    return _Done(reply, _follow_up(db, config))
+
+
+def _follow_up(db: apsw.Connection, config: Config) -> tuple[Request[None], ...]:
+    """Book-keeping that fails must not cost the trial that it is about."""
+    rows = changes.take(db)
+    if not rows:
+        return ()
+    db.execute("SAVEPOINT consequences")
+    try:
+        news = tuple(follow(db, changes.decoded(rows), config))
+    except _FILE_FAULTS:
+        raise
+    except Exception:
+        log.exception("a write was kept, but is missing from the metrics")
+        db.execute("ROLLBACK TO consequences")
+        news = ()
+    db.execute("RELEASE consequences")
+    return news

@@ -1,36 +1,85 @@
 """The actor that embeds skills and queries."""
 
+import math
 from array import array
+from typing import TYPE_CHECKING
 
 import msgspec
+import trio
 
 from actors.context import Context
 from actors.mail import Envelope
 from actors.supervisor import Ready
-from protocol.errors import DaemonError
+from actors.utility.allowance import INDEXING, SEARCHING, Allowance
+from actors.utility.line import Answer, Call, Health, open_line
+from actors.utility.messages import Embed
+from protocol.errors import DaemonError, ModelApiError
+from protocol.records import Usage
 from protocol.redaction import Redactor
+
+if TYPE_CHECKING:
+    from protocol.model_api import ModelApi
+
+ENDPOINT = "embeddings"
+MAX_TEXT_BYTES = 8000  # Under the 8,192 tokens that hosted models take, whatever the text.
 
 
 class _Embedding(msgspec.Struct):
-    index: int
     embedding: list[float]
+    index: int = 0
+
+
+class _Usage(msgspec.Struct):
+    prompt_tokens: int | None = None
 
 
 class _Reply(msgspec.Struct):
     data: list[_Embedding]
+    usage: _Usage | None = None
 
 
-async def run(context: Context, ready: Ready) -> None:
-    async def embed(envelope: Envelope) -> list[bytes]:
-        from protocol.model_api import ModelApi
+async def run(context: Context, allowance: Allowance, health: Health, ready: Ready) -> None:
+    async def probe() -> list[bytes]:
+        return await line.attempt(_call(context, Embed(("ready",), context.config.utility.timeout_seconds), "probe"))
 
-        config, request = context.config.model_api, envelope.request
-        if config is None or config.embedding_model is None:
-            raise DaemonError("there is no embedding model")
-        body = {"model": config.embedding_model, "input": [Redactor().text(text) for text in request.texts]}
-        async with ModelApi(config.base_url, config.read_key(), timeout=request.seconds, retries=0) as api:
-            reply = await api.post("embeddings", body, _Reply)
-        return [array("f", item.embedding).tobytes() for item in sorted(reply.data, key=lambda item: item.index)]
+    async def answer(envelope: Envelope) -> object:
+        request = envelope.request
+        if isinstance(request, Embed):
+            return await line.call(_call(context, request, "index" if request.background else "search"))
+        (vector,) = await probe()
+        return f"a vector of {len(vector) // 4:,} dimensions"
 
-    ready()
-    await context.post.mailbox("embeddings").serve(embed)
+    async with open_line(context, allowance, health, ENDPOINT) as line, trio.open_nursery() as nursery:
+        nursery.start_soon(line.recover, probe)
+        ready()
+        await context.post.mailbox("embeddings").serve(answer)
+
+
+def _call(context: Context, request: Embed, use: str) -> Call[list[bytes]]:
+    model = context.config.model_api and context.config.model_api.embedding_model
+    if not model:
+        raise DaemonError("there is no embedding model")
+
+    async def send(api: "ModelApi", redactor: Redactor) -> Answer[list[bytes]]:
+        texts = [redactor.text(text, MAX_TEXT_BYTES) for text in request.texts]
+        reply = await api.post(ENDPOINT, {"model": model, "input": texts}, _Reply)
+        tokens = reply.usage and reply.usage.prompt_tokens
+        return Answer(_vectors(reply, len(texts), api.base_url), Usage(input=tokens) if tokens else None)
+
+    estimate = Usage(input=sum(min(len(text), MAX_TEXT_BYTES) // 3 + 1 for text in request.texts))
+    share = INDEXING if request.background else SEARCHING
+    # A search has a ranking without the vector, so it waits only a little for its turn.
+    return Call(use, model, send, estimate, request.seconds, share, 60 if request.background else request.seconds / 2)
+
+
+def _vectors(reply: _Reply, wanted: int, base_url: str) -> list[bytes]:
+    vectors = [array("f", item.embedding) for item in sorted(reply.data, key=lambda item: item.index)]
+    if len(vectors) != wanted:
+        problem = f"{len(vectors)} vectors for {wanted} texts"
+    elif len({len(vector) for vector in vectors}) > 1:
+        problem = "vectors of different lengths"
+    elif not all(any(vector) and math.isfinite(sum(vector)) for vector in vectors):
+        problem = "a vector that is empty, all zeros or not finite"
+    else:
+        return [vector.tobytes() for vector in vectors]
+    raise ModelApiError(f"{base_url}/{ENDPOINT} gave {problem}", "transport")

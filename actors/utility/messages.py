@@ -10,3 +10,9 @@ class Embed(Request[list[bytes]], frozen=True):
     texts: tuple[str, ...]
     seconds: float  # The longest that it may take.
     background: bool = False  # Nobody is waiting: it yields to searches, and may first wait for the rate limit.
+
+
+class RunsWaiting(Request[None], frozen=True):
+    """The store has runs to describe."""
+
+    to = "describer"

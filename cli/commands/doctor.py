@@ -7,7 +7,7 @@ import trio
 from cli import doctor, options
 from cli.doctor import Finding
 from cli.session import open_session
-from cli.terminal import show_json, show_verdict
+from cli.terminal import plural, show_json, show_verdict
 from protocol import places
 from protocol.config import Config, load_config
 from protocol.errors import HarnessError, InputError, describe
@@ -42,12 +42,19 @@ async def _examine(config: Config, findings: list[Finding]) -> None:
         async with open_session(places.state_dir()) as session:
             status = await session.ask(GetStatus())
             findings.append(Finding("daemon", "ok", f"pid {status.pid}, state in {status.state_dir}"))
+            if status.config_file != str(places.config_file()):
+                findings.append(Finding("daemon config", "warn", f"it reads another file: {status.config_file}"))
+            if status.config_error:
+                findings.append(Finding("daemon config", "fail", f"an older one is in force: {status.config_error}"))
             findings += [
-                Finding(f"actor {a.name}", "warn", f"restarted {a.restarts} times, last after: {a.last_error}")
+                Finding(f"actor {a.name}", "warn", f"{plural(a.restarts, 'restart')}, the last after: {a.last_error}")
                 for a in status.actors
                 if a.restarts
             ]
             for module in pkgutil.iter_modules(doctor.__path__, f"{doctor.__name__}."):
-                findings += await importlib.import_module(module.name).check(session, config)
+                try:
+                    findings += await importlib.import_module(module.name).check(session, config)
+                except HarnessError as error:  # The other checks may still say why.
+                    findings.append(Finding(module.name.rpartition(".")[2], "fail", str(error)))
     except* HarnessError as errors:
         findings.append(Finding("daemon", "fail", describe(errors)))

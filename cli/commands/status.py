@@ -1,8 +1,12 @@
 import argparse
+import time
 
 from cli import daemon, options
-from cli.terminal import duration, show, show_json, table
-from protocol.messages.control import GetStatus, RestartActor
+from cli.terminal import duration, note, show, show_json, table
+from protocol.errors import DaemonError
+from protocol.messages.control import DaemonStatus, GetStatus, RestartActor
+
+RESTART_SECONDS = 30
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -13,16 +17,33 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if arguments.restart:
-        daemon.ask(RestartActor(arguments.restart))
-    status = daemon.ask(GetStatus())
+    status = _restart(arguments.restart) if arguments.restart else daemon.ask(GetStatus())
     if arguments.json:
         show_json(status)
-    else:
-        show(
-            f"harnessd {status.version}, pid {status.pid}, up {duration(status.uptime_seconds)}\n"
-            f"State: {status.state_dir}\n"
-        )
-        rows = [(actor.name, actor.state, actor.restarts, actor.last_error or "") for actor in status.actors]
-        show(table(("actor", "state", "restarts", "last error"), rows))
+        return 0
+    kind = "a service" if status.is_service else "started by a command"
+    show(f"harnessd {status.version}, pid {status.pid}, up {duration(status.uptime_seconds)}, {kind}")
+    show(f"State: {status.state_dir}\nConfig: {status.config_file}\n")
+    rows = [(f"{'└ ' * bool(a.parent)}{a.name}", a.state, a.restarts, a.last_error or "") for a in status.actors]
+    show(table(("actor", "state", "restarts", "last error"), rows))
+    if status.config_error:
+        note(f"warning: an older config is in force: {status.config_error}")
     return 0
+
+
+def _restart(name: str) -> DaemonStatus:
+    """The status once the actor runs again."""
+    before = daemon.ask(GetStatus())
+    restarts = sum(actor.restarts for actor in before.actors if actor.name == name)
+    try:
+        daemon.ask(RestartActor(name))
+    except DaemonError:
+        if name != "control":  # That one takes the answer with it.
+            raise
+    deadline = time.monotonic() + RESTART_SECONDS
+    while True:
+        status = daemon.ask(GetStatus())
+        is_back = any(a.name == name and a.restarts > restarts and a.state == "running" for a in status.actors)
+        if is_back or status.pid != before.pid or time.monotonic() > deadline:
+            return status
+        time.sleep(0.02)

@@ -17,3 +17,19 @@ class EvalConfig(KeyedTable, frozen=True, kw_only=True):
     judge_model: Text | None = None
     sandbox: Literal["auto", "bubblewrap", "landlock"] = "auto"
     expose: list[str] = []
+    export_telemetry: bool | None = None
+    schedule: Text | None = None
+    schedule_paths: tuple[Text, ...] = ()  # Left empty, the serving clone of each skill repo.
+    schedule_targets: tuple[Text, ...] = ()
+    schedule_timeout_seconds: Amount = 12 * 3600
+    catch_up: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.schedule:
+            from protocol.schedule import Schedule
+
+            try:
+                Schedule(self.schedule)
+            except ValueError as error:
+                raise ValueError(f"`schedule`: {error}") from None

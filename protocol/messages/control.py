@@ -11,6 +11,7 @@ class ActorStatus(Record, frozen=True, kw_only=True):
     state: str
     restarts: int
     last_error: str | None = None
+    parent: str | None = None  # None under the root.
 
 
 class DaemonStatus(Record, frozen=True, kw_only=True):
@@ -18,6 +19,9 @@ class DaemonStatus(Record, frozen=True, kw_only=True):
     version: str
     state_dir: str
     uptime_seconds: float
+    is_service: bool  # False if a command started it. Such a daemon has no /metrics and fires no schedule.
+    config_file: str
+    config_error: str | None  # Why that file is not the config in force.
     actors: list[ActorStatus]
 
 

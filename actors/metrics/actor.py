@@ -1,0 +1,53 @@
+"""Counts what other actors tell it, and runs the listener and the export beside that."""
+
+from collections import Counter
+from typing import get_args
+
+import trio
+
+from actors.context import Context
+from actors.mail import Envelope
+from actors.metrics.listener import Listener
+from actors.metrics.messages import ModelApiCalled, ReplyDiscarded, SearchDegraded, TracesWaiting
+from actors.metrics.traces import Traces
+from actors.store.backlog import CountChores
+from actors.supervisor import Ready
+from protocol.errors import ErrorClass
+from protocol.messages.operations import ExportStatus
+
+
+async def run(context: Context, ready: Ready) -> None:
+    # These start at zero, since Prometheus sees no increase in a series that is born with its first count.
+    counts: Counter[tuple[str, tuple[str, ...]]] = Counter({("degraded", ("embeddings_unavailable",)): 0})
+    for endpoint in ("embeddings", "chat/completions"):
+        for outcome in ("ok", *get_args(ErrorClass)):
+            counts["requests", (endpoint, outcome)] = 0
+    listener, traces = Listener(context, counts), Traces(context)
+
+    async def answer(envelope: Envelope) -> ExportStatus | None:
+        match envelope.request:
+            case SearchDegraded(reason):
+                counts["degraded", (reason,)] += 1
+            case ModelApiCalled(endpoint, outcome):
+                counts["requests", (endpoint, outcome)] += 1
+            case ReplyDiscarded(use):
+                counts["discarded", (use,)] += 1
+            case TracesWaiting():
+                traces.wake()
+            case _:
+                waiting = await context.post.ask(CountChores("traces"))
+                return ExportStatus(
+                    metrics_url=listener.url,
+                    metrics_error=listener.error,
+                    traces_error=traces.error,
+                    traces_waiting=waiting,
+                )
+        return None
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(traces.run)
+        if context.lifetime.is_service:
+            nursery.start_soon(listener.run, ready)
+        else:
+            ready()
+        await context.post.mailbox("metrics").serve(answer)

@@ -1,0 +1,73 @@
+"""GET /metrics, at the address that the config names."""
+
+import gzip
+import hmac
+import socket
+from collections import Counter
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import trio
+
+from actors.context import Context
+from actors.http import serve_http
+from actors.metrics.series import Labels, Snapshot, render
+from actors.store.counters import ReadCounters
+from actors.store.standings import ReadStandings
+from protocol.errors import HarnessError
+from protocol.messages.control import GetStatus
+from protocol.messages.operations import GetUtilityStatus, ListWindows
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+
+async def serve(
+    context: Context, listener: socket.socket, token: str | None, counts: Counter[tuple[str, Labels]]
+) -> None:
+    one_at_a_time = trio.Lock()  # A flood of scrapes must not keep the store from the trials.
+
+    async def app(scope: Any, receive: Any, send: Any) -> None:
+        respond, headers = partial(_respond, send), dict(scope["headers"])
+        scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
+        if token and not (scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), token.encode())):
+            return await respond(401, b"a bearer token is needed\n", {"www-authenticate": "Bearer"})
+        if scope["path"] != "/metrics":
+            return await respond(404, b"only /metrics is served here\n")
+        if scope["method"] not in ("GET", "HEAD"):
+            return await respond(405, b"", {"allow": "GET, HEAD"})
+        try:
+            async with one_at_a_time:
+                body = await trio.to_thread.run_sync(render, await _snapshot(context, counts))
+        except HarnessError as error:
+            return await respond(503, f"{error}\n".encode())
+        if b"gzip" not in headers.get(b"accept-encoding", b""):
+            return await respond(200, body)
+        return await respond(200, await trio.to_thread.run_sync(gzip.compress, body, 1), {"content-encoding": "gzip"})
+
+    await serve_http(app, listener)
+
+
+async def _respond(send: Any, status: int, body: bytes, headers: dict[str, str] | None = None) -> None:
+    headers = {"content-type": CONTENT_TYPE, "content-length": str(len(body)), **(headers or {})}
+    encoded = [(name.encode(), value.encode()) for name, value in headers.items()]
+    await send({"type": "http.response.start", "status": status, "headers": encoded})
+    await send({"type": "http.response.body", "body": body})
+
+
+async def _snapshot(context: Context, counts: Counter[tuple[str, Labels]]) -> Snapshot:
+    post, config, utility = context.post, context.config, None
+    with trio.move_on_after(2), suppress(HarnessError):  # A scrape matters most when an actor is in trouble.
+        utility = await post.ask(GetUtilityStatus())
+    windows = await post.ask(ListWindows(100)) if config.eval.schedule else []
+    ended = [window for window in windows if window.outcome not in ("running", "skipped")]
+    return Snapshot(
+        stored_counters=await post.ask(ReadCounters()),
+        live_counters=dict(counts),
+        standings=await post.ask(ReadStandings()),
+        actors=(await post.ask(GetStatus())).actors,
+        utility=utility,
+        ceiling_usd=config.utility.daily_cost_usd,
+        config_valid=context.live_config.error is None,
+        schedule_ok=ended[0].outcome == "done" if ended else None,
+    )

@@ -1,0 +1,77 @@
+"""Holds the metrics port, and moves it when the config does. A port that is taken stops nothing else."""
+
+import importlib
+import logging
+import os
+import socket
+from collections import Counter
+
+import trio
+
+from actors.context import Context
+from actors.supervisor import Ready
+from protocol.config import Config
+from protocol.errors import InputError
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 5
+
+
+class Listener:
+    def __init__(self, context: Context, counts: Counter[tuple[str, tuple[str, ...]]]) -> None:
+        self.url: str | None = None
+        self.error: str | None = None
+        self._context, self._counts = context, counts
+
+    async def run(self, ready: Ready) -> None:
+        while True:
+            config = self._context.config
+            address = config.server.metrics_address()
+            try:
+                token = await trio.to_thread.run_sync(config.server.read_token)
+                listener = _listen(*address) if address else None
+            except (OSError, InputError) as error:
+                cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
+                if (problem := f"cannot listen on {config.server.metrics_listen}: {cause}") != self.error:
+                    log.error("/metrics %s", problem)
+                self.error = problem
+                ready()
+                with trio.move_on_after(RETRY_SECONDS):
+                    await self._context.reloaded(config)
+                continue
+            self.error = None
+            ready()
+            if listener is None:
+                await self._context.reloaded(config)
+                continue
+            with listener:
+                host, port = listener.getsockname()[:2]
+                self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}/metrics"
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(self._serve, listener, token)
+                    await self._until_changed(config, token)
+                    nursery.cancel_scope.cancel()
+                self.url = None
+
+    async def _serve(self, listener: socket.socket, token: str | None) -> None:
+        await trio.lowlevel.wait_readable(listener)  # A daemon that nobody scrapes imports none of this.
+        endpoint = await trio.to_thread.run_sync(importlib.import_module, f"{__package__}.endpoint")
+        await endpoint.serve(self._context, listener, token, self._counts)
+
+    async def _until_changed(self, config: Config, token: str | None) -> None:
+        address = config.server.metrics_address()
+        while True:
+            config = await self._context.reloaded(config)
+            try:
+                if (config.server.metrics_address(), await trio.to_thread.run_sync(config.server.read_token)) != (
+                    address,
+                    token,
+                ):
+                    return
+            except InputError:
+                return
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)

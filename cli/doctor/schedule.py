@@ -1,0 +1,61 @@
+"""Says how the scheduled evals went, and names each skill that has got worse."""
+
+import os
+import time
+
+from cli.doctor import Finding
+from cli.session import Session
+from cli.terminal import moment
+from protocol import places
+from protocol.config import Config, anchored
+from protocol.messages.control import GetStatus
+from protocol.messages.operations import ListDeclines, ListWindows
+
+
+async def check(session: Session, config: Config) -> list[Finding]:
+    findings = [
+        Finding(
+            f"skill {decline.repo}/{decline.skill}",
+            "warn",
+            f"has got worse on {decline.target}: {decline.reason}. See `harness eval show {decline.suite_run_id}`",
+        )
+        for decline in await session.ask(ListDeclines())
+    ]
+    if config.eval.schedule:
+        findings.append(await _schedule(session, config, config.eval.schedule))
+    return findings
+
+
+async def _schedule(session: Session, config: Config, expression: str) -> Finding:
+    from protocol.schedule import Schedule
+
+    if problem := _problem(config):
+        return Finding("schedule", "fail", problem)
+    if not (await session.ask(GetStatus())).is_service:
+        return Finding("schedule", "warn", "it fires only while `harnessd` runs as a service, which it does not")
+    following = f"next at {moment(Schedule(expression).following(time.time()))}"
+    ended = [w for w in await session.ask(ListWindows(100)) if w.outcome not in ("running", "skipped")]
+    if not ended:
+        return Finding("schedule", "ok", following)
+    last = ended[0]
+    detail = f"{following}. At {moment(last.due_at)}: {last.verdict if last.outcome == 'done' else last.outcome}"
+    if last.outcome != "done":
+        detail += f" ({last.reason})"
+    if last.suite_run_id:
+        detail += f". See `harness eval show {last.suite_run_id}`"
+    return Finding("schedule", "ok" if last.outcome == "done" else "warn", detail)
+
+
+def _problem(config: Config) -> str | None:
+    """What would fail tonight, and can be known now."""
+    if not config.eval_target:
+        return "there is no [eval_target] to run"
+    for name in config.eval.schedule_targets:
+        if name not in config.eval_target:
+            return f"[eval] schedule_targets names {name}, and there is no such [eval_target]"
+    if not (config.eval.schedule_paths or config.skill_repo):
+        return "there is nothing to measure: set [eval] schedule_paths, or add a [skill_repo]"
+    for path in config.eval.schedule_paths:
+        if not os.path.exists(folder := anchored(path, places.config_file().parent)):
+            return f"[eval] schedule_paths: {folder} does not exist"
+    return None

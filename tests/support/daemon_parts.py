@@ -1,0 +1,53 @@
+"""Real actors in the test's own process, for what needs a clock or a store that the test controls."""
+
+from contextlib import asynccontextmanager
+from functools import partial
+
+import msgspec
+import trio
+
+from actors import store
+from actors.context import Context
+from actors.lifetime import Lifetime
+from actors.live_config import LiveConfig
+from actors.mail import Post
+from actors.supervisor import Child, Supervisor
+from protocol.messages.history import SaveSuiteRun
+from protocol.records import SuiteRun, new_id
+
+
+@asynccontextmanager
+async def running(world, *children):
+    """The store-writer, and the Child that each of `children` makes of the context."""
+    world.state.mkdir(exist_ok=True)
+    context = Context(Post(), LiveConfig(world.config_file), world.state, world.temp, "", Lifetime(None))
+    tree = Supervisor([Child("store-writer", partial(store.run, context)), *(make(context) for make in children)])
+    async with trio.open_nursery() as nursery:
+        ready = trio.Event()
+        nursery.start_soon(tree.run, ready.set)
+        await ready.wait()
+        yield context, tree
+        nursery.cancel_scope.cancel()
+
+
+async def eventually(condition):
+    with trio.fail_after(60):
+        while not (value := await condition()):  # noqa: ASYNC110
+            await trio.sleep(0.01)
+    return value
+
+
+def result(passed, without=0, *, trials=5, version="v1", **fields):
+    """One result of a report, with one case."""
+
+    def arm(count):
+        return {"trials": trials, "passed": count, "score_mean": count / trials}
+
+    case = {"case": "one", "case_version": version, "with": arm(passed), "without": arm(without)}
+    labels = {"repo": "r", "skill": "guide", "target": "mine", "adapter": "jsonl", "model": "m"}
+    return labels | {"verdict": "pass", "delta": (passed - without) / trials, "cases": [case]} | fields
+
+
+def reported(*results, kind="skill", suite_run_id=None, **fields):
+    suite_run = SuiteRun(suite_run_id=suite_run_id or new_id(), kind=kind, title="guide", started_at=1.0)
+    return SaveSuiteRun(suite_run, b"{}", msgspec.json.encode({"results": results, **fields}) if results else None)
