@@ -25,7 +25,7 @@ def main() -> int:
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     os.umask(0o077)
-    _allow_many_files()
+    allow_many_files()
     state = places.state_dir()
     try:
         if not _lock(state):
@@ -62,7 +62,7 @@ def _lock(state: Path) -> bool:
     return True
 
 
-def _allow_many_files() -> None:
+def allow_many_files() -> None:
     """A trial holds about six descriptors, and the usual soft limit is 1,024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 8192 if hard == resource.RLIM_INFINITY else min(hard, 8192)

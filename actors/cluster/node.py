@@ -16,7 +16,7 @@ from distributed.utils import get_ip
 
 from actors.cluster.enlist import enlist
 from actors.cluster.tls import security
-from actors.main import _allow_many_files
+from actors.main import allow_many_files
 from protocol import VERSION, places
 from protocol.cluster import cluster_of
 from protocol.config import load_config
@@ -79,7 +79,7 @@ def main(role: str, options: dict[str, Any]) -> int:
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(name)s: %(message)s")
     logging.getLogger("distributed").setLevel(logging.WARNING)
     os.umask(0o077)
-    _allow_many_files()
+    allow_many_files()
     dask.config.set(_DASK)
     run: Callable[..., Awaitable[None]] = run_scheduler if role == "scheduler" else run_worker
     try:
