@@ -12,6 +12,8 @@ from pathlib import Path
 
 from protocol.errors import DaemonError
 
+LEAST_FREE_BYTES = 2**20
+
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
@@ -46,6 +48,14 @@ def _lock(folder: Path, mode: int) -> int:
         os.close(descriptor)
         raise
     return descriptor
+
+
+def lack_of_space(folder: Path) -> str | None:
+    """What fails on a full disk says nothing of the agent."""
+    disk = os.statvfs(folder)
+    if disk.f_bavail * disk.f_frsize < LEAST_FREE_BYTES or (disk.f_files and not disk.f_favail):
+        return f"the disk of {tempfile.gettempdir()} is full; free some space, or set TMPDIR"
+    return None
 
 
 def remove_tree(folder: Path) -> None:

@@ -15,7 +15,7 @@ from actors.runs.process import LaunchError, Tail
 from actors.runs.sandbox import Sandbox
 from actors.runs.sandbox.layout import Layout
 from actors.runs.sandbox.policy import policy_for
-from actors.runs.scratch import remove_tree
+from actors.runs.scratch import lack_of_space, remove_tree
 from protocol.errors import DaemonError
 from protocol.messages.runs import CommandResult, Findings, Isolation, Probes, Stage
 from protocol.records import Backend
@@ -98,4 +98,6 @@ async def probe(sandbox: Sandbox, stage: Stage, probes: Probes, checks: Tree) ->
     if checks and probes.commands:
         await run_sync(workspace.lay_over, folder, checks)
     commands = [await run_command(sandbox, argv, stage.env, stage.seconds) for argv in probes.commands]
+    if commands and (problem := lack_of_space(folder)):
+        raise DaemonError(problem)
     return msgspec.structs.replace(findings, commands=tuple(commands))

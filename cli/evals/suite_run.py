@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 
 import msgspec
 import trio
@@ -19,6 +18,7 @@ from cli.reports.model import Report
 from cli.session import DaemonGone, Session
 from cli.terminal import money, note, plural
 from protocol.config import Config
+from protocol.errors import DaemonError
 from protocol.messages.history import SaveSuiteRun
 from protocol.records import SuiteRun, Trial
 
@@ -30,6 +30,12 @@ async def plan_suite(
     measurements: list[Measurement] = []
     if survey.questions:
         ready = [await builder.prepare(builder.isolation(survey.questions[0], agent), agent) for agent in survey.agents]
+        concurrency = options.concurrency or config.eval.concurrency
+        for agent, readiness in zip(survey.agents, ready, strict=True):
+            for why in readiness.left_out:
+                note(f"warning: {agent.name} leaves out the worker {why}")
+            if readiness.slots and readiness.slots > concurrency:
+                note(f"The cluster has {readiness.slots} slots for {agent.name}; --concurrency uses {concurrency}")
         for question in survey.questions:
             for agent, readiness in zip(survey.agents, ready, strict=True):
                 measurements.append(builder.measurement(len(measurements), question, agent, readiness))
@@ -125,6 +131,8 @@ async def execute(
     }
     trials = [trial for rounds in all_rounds for trial in rounds.trials.values()]
     report = build_report(suite_run, plan, trials, cut_short)
-    with suppress(DaemonGone):  # The trials are stored, and `eval show` can work the report out from them.
+    try:
         await save(session, suite_run, plan, report)
+    except DaemonError as error:  # The trials are stored, so resuming gives the report again.
+        note(f"warning: the report is not stored: {error}")
     return report

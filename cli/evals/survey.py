@@ -67,7 +67,8 @@ class Survey:
         for question in self.questions:
             with self.noting_problems():
                 _ = question.subject.skill, question.base and question.base.skill
-            self.problems += [problem for graded in question.cases for problem in missing_programs(graded)]
+            if not (config.cluster and with_agents):  # Workers look on their own PATH.
+                self.problems += [problem for graded in question.cases for problem in missing_programs(graded)]
         with self.noting_problems():
             choices = (
                 agents.choose_targets(config, options.targets, options.agent, options.model) if with_agents else []

@@ -115,6 +115,22 @@ class World:
         self._started.append(process)
         return process
 
+    def start_daemon(self):
+        """`harnessd` in the foreground, as a service manager would run it."""
+        self.state.mkdir(mode=0o700, exist_ok=True)
+        with (self.state / "daemon.log").open("a") as log:
+            process = subprocess.Popen([f"{HARNESS}d"], env=self.env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        self._started.append(process)
+        wait_until(lambda: process.poll() is not None or self.daemon_pid())
+        return process
+
+    def shell_agent(self, script, name="mine"):
+        """A jsonl target that costs next to nothing to start. `finish TEXT` ends its run."""
+        prelude = (
+            """finish() { printf '{"type":"turn","cost_usd":0.0001}\\n{"type":"result","text":"%s"}\\n' "$1"; }; """
+        )
+        self.configure(eval_target={name: {"adapter": "jsonl", "command": ["/bin/sh", "-c", prelude + script]}})
+
     def run(self, *arguments, code=None, timeout=180, stdin=None):
         process = self.start(*arguments, stdin=subprocess.PIPE)
         out, err = process.communicate(stdin, timeout=timeout)

@@ -49,23 +49,21 @@ class Bubblewrapped(Process):
         self._init: tuple[int, int] | None = None  # The namespace's first process: its id and a descriptor for it.
 
     def _start(self, stdio: Stdio) -> subprocess.Popen[bytes]:
-        info, their_info = os.pipe()
-        self._info = self._stream(info)
+        # Not a pipe: if we died first, writing to that would kill bwrap, and leave its child waiting for it for ever.
+        self._info = os.memfd_create("info")
+        self._cleanup.callback(os.close, self._info)
         # Options go by descriptor: they hold secrets and hidden paths, and a command line is public.
-        try:
-            with open(os.memfd_create("options"), "w+b") as options:
-                options.write(b"".join(os.fsencode(option) + b"\0" for option in self._options))
-                options.seek(0)
-                argv = [self._bwrap, "--args", str(options.fileno()), "--info-fd", str(their_info)]
-                return self._spawn([*argv, *_GATE, *self.argv], {}, stdio, (options.fileno(), their_info))
-        finally:
-            os.close(their_info)
+        with open(os.memfd_create("options"), "w+b") as options:
+            options.write(os.fsencode("\0".join([*self._options, ""])))
+            options.seek(0)
+            argv = [self._bwrap, "--args", str(options.fileno()), "--info-fd", str(self._info)]
+            return self._spawn([*argv, *_GATE, *self.argv], {}, stdio, (options.fileno(), self._info))
 
     async def _release(self, stdin: FdStream, stdout: FdStream) -> bool:
         if await stdout.receive_some(1) != b"\n":
             return False
         try:
-            pid = json.loads(await self._info.receive_some())["child-pid"]
+            pid = json.loads(os.pread(self._info, 4096, 0))["child-pid"]
             self._init = pid, os.pidfd_open(pid)
             self._cleanup.callback(os.close, self._init[1])
             await stdin.send_all(b"\n")
