@@ -5,15 +5,17 @@ from functools import partial
 
 import msgspec
 import trio
+from msgspec.structs import replace
 
 from actors import store
 from actors.context import Context
 from actors.lifetime import Lifetime
 from actors.live_config import LiveConfig
 from actors.mail import Post
+from actors.store.runs import SaveRun
 from actors.supervisor import Child, Supervisor
-from protocol.messages.history import SaveSuiteRun
-from protocol.records import SuiteRun, new_id
+from protocol.messages.history import SaveSuiteRun, SaveTrials
+from protocol.records import Grade, Run, SuiteRun, Trial, Usage, new_id, with_run
 
 
 @asynccontextmanager
@@ -51,3 +53,16 @@ def result(passed, without=0, *, trials=5, version="v1", **fields):
 def reported(*results, kind="skill", suite_run_id=None, **fields):
     suite_run = SuiteRun(suite_run_id=suite_run_id or new_id(), kind=kind, title="guide", started_at=1.0)
     return SaveSuiteRun(suite_run, b"{}", msgspec.json.encode({"results": results, **fields}) if results else None)
+
+
+def life_of_a_trial(suite_run_id="s", skill="guide", arm="with", **ending):
+    """Opened, ended and graded."""
+    run = Run(run_id=new_id(), name="n", started_at=1)
+    labels = {"repo": "r", "skill": skill, "arm": arm, "target": "mine", "adapter": "jsonl", "model": "m"}
+    trial = Trial(suite_run_id=suite_run_id, skill_version="", case="", case_version="", trial=1, **labels)
+    ended = replace(
+        run, **{"outcome": "success", "usage": Usage(input=7, cache_read=3, output=2), "cost_usd": 1} | ending
+    )
+    grades = (Grade(type="judge", passed=True),)
+    graded = replace(with_run(trial, ended), outcome="completed", ungraded=False, graders=grades, judge_cost_usd=0.5)
+    return SaveRun(run, with_run(trial, run)), SaveRun(ended, with_run(trial, ended)), SaveTrials((graded,))

@@ -5,8 +5,8 @@ from actors.store.counters import ReadCounters
 from actors.store.runs import CloseOrphans, SaveRun
 from actors.store.standings import ReadStandings
 from protocol.messages.history import SaveTrials
-from protocol.records import Grade, Run, Trial, Usage, new_id, with_run
-from tests.support.daemon_parts import reported, result, running
+from protocol.records import Run, new_id
+from tests.support.daemon_parts import life_of_a_trial, reported, result, running
 from tests.support.service import Samples
 
 
@@ -16,19 +16,6 @@ async def series_after(world, *requests):
             await context.post.ask(request)
         counters, standings = [await context.post.ask(request) for request in (ReadCounters(), ReadStandings())]
     return Samples(render(Snapshot(counters, {}, standings, [], None, 1, True, None)).decode())
-
-
-def life_of_a_trial(suite_run_id="s", skill="guide", **ending):
-    """Opened, ended and graded."""
-    run = Run(run_id=new_id(), name="n", started_at=1)
-    labels = {"repo": "r", "skill": skill, "arm": "with", "target": "mine", "adapter": "jsonl", "model": "m"}
-    trial = Trial(suite_run_id=suite_run_id, skill_version="", case="", case_version="", trial=1, **labels)
-    ended = replace(
-        run, **{"outcome": "success", "usage": Usage(input=7, cache_read=3, output=2), "cost_usd": 1} | ending
-    )
-    grades = (Grade(type="judge", passed=True),)
-    graded = replace(with_run(trial, ended), outcome="completed", ungraded=False, graders=grades, judge_cost_usd=0.5)
-    return SaveRun(run, with_run(trial, run)), SaveRun(ended, with_run(trial, ended)), SaveTrials((graded,))
 
 
 def everyday(run_id=None, **fields):
