@@ -1,6 +1,7 @@
 """Reads files that people write into structs, with errors that name the file and the key."""
 
 import difflib
+import io
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -29,9 +30,11 @@ class Table(msgspec.Struct, frozen=True, kw_only=True):
 
 def read_text(path: Path) -> str:
     try:
-        if path.stat().st_size > MAX_TEXT_BYTES:
+        with path.open("rb") as file:
+            data = file.read(MAX_TEXT_BYTES + 1)  # A link to a device has no size to go by.
+        if len(data) > MAX_TEXT_BYTES:
             raise InputError(f"{path}: larger than the limit of {MAX_TEXT_BYTES // 2**20} MiB")
-        return path.read_text(encoding="utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except UnicodeDecodeError:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
     except OSError as error:
@@ -43,6 +46,8 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: not valid TOML: {error}") from None
+    except ValueError:
+        raise InputError(f"{path}: a number in it is too long") from None
     except RecursionError:
         raise InputError(f"{path}: nested too deeply") from None
 
@@ -70,7 +75,10 @@ def _decode(kind: Any, data: object, file: str, key: str) -> Any:
     try:
         if origin is None and isinstance(kind, type) and issubclass(kind, Table) and isinstance(data, dict):
             return kind(**_fields(kind, data, file, key))
-        return msgspec.convert(data, kind)
+        value = msgspec.convert(data, kind)
+        if isinstance(value, int) and abs(value) >= 2**63:  # TOML's own limit, and that of messages and the store.
+            raise ValueError("the number is too large")
+        return value
     except (msgspec.ValidationError, ValueError) as error:
         problem = str(error).replace("`object`", "a table").replace("`array`", "a list")
         if problem.startswith("Invalid enum value"):

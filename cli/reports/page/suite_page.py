@@ -16,7 +16,13 @@ from cli.terminal import duration, money, one_line, plural
 
 HISTORY_LENGTH, HISTORY_SEARCHED = 12, 100
 SLICES_PLOTTED = 30
-FAILURES, REGRESSIONS, GATES, UNDECIDED, ERRORS = FILTERS = ("Failures", "Regressions", "Gates", "Undecided", "Errors")
+FAILURES, REGRESSIONS, GATES, UNDECIDED, ERRORS = FILTERS = (
+    "Failures",
+    "Regressions",
+    "Failed gates",
+    "Undecided",
+    "Errors",
+)
 
 
 def suite_page(state: Path, report: SuiteReport) -> Page:
@@ -36,10 +42,11 @@ def bare_suite_page(report: SuiteReport) -> Page:
 def _page(report: SuiteReport, sides: Mapping[object, Side], earlier: Sequence[SuiteReport]) -> Page:
     summary = summarise(report)
     facts = [report.description, Path(report.file).name, report.note, "some cases only" * report.filtered]
+    (section,), large = summary.sections, _headlines(report)
     panel = Panel(
-        section=summary.sections[0],
+        section=section._replace(figures=[(name, said) for name, said in section.figures if name not in large]),
         facts=[fact for fact in facts if fact],
-        tiles=_tiles(report),
+        tiles=[Tile(name, large[name], said) for name, said in section.figures if name in large],
         cautions=report.notes,
         forests=[plot for bucket in ("gates", "quality") if (plot := _slices(report, bucket)).rows],
         history=_history([report, *earlier]) if earlier else None,
@@ -50,21 +57,15 @@ def _page(report: SuiteReport, sides: Mapping[object, Side], earlier: Sequence[S
     return Page(summary, None, [panel], used, rows, rows_title="Cases")
 
 
-def _tiles(report: SuiteReport) -> list[Tile]:
-    gates, quality, accuracy = report.gates, report.quality, report.accuracy
-    tiles = []
-    if gates.total:
-        tiles.append(Tile("Hard gates passed", f"{gates.passed}/{gates.total}", plural(gates.failed, "violation")))
-    if quality.score is not None and quality.ci:
-        interval = f"N={quality.n}; 95% interval {quality.ci[0]:.1f}-{quality.ci[1]:.1f}"
-        tiles.append(Tile("Quality, of 100", text.tenths(quality.score), interval))
-    if accuracy.n:
-        interval = f"{accuracy.passed} of {accuracy.n}; {text.span(accuracy.ci)}"
-        tiles.append(Tile("Accuracy", text.percent(accuracy.rate), interval))
-    if report.mcnemar_p is not None:
-        flips = f"{len(report.fixes)} fixed; McNemar p={report.mcnemar_p:.3g}"
-        tiles.append(Tile("Regressions", str(len(report.regressions)), flips))
-    return tiles
+def _headlines(report: SuiteReport) -> dict[str, str]:
+    """The large figure for each summary line that has one, by that line's name."""
+    figures = {
+        "Gates": f"{report.gates.passed}/{report.gates.total}" if report.gates.total else "",
+        "Quality": "" if report.quality.score is None else text.tenths(report.quality.score),
+        "Accuracy": text.percent(report.accuracy.rate) if report.accuracy.n else "",
+        "Baseline": "" if report.mcnemar_p is None else f"{len(report.regressions)} regressed",
+    }
+    return {name: figure for name, figure in figures.items() if figure}
 
 
 def _slices(report: SuiteReport, bucket: str) -> Forest:
@@ -131,12 +132,12 @@ def _row(case: CaseResult, sides: Mapping[object, Side], room: int) -> Row:
     keeps = {
         FAILURES: case.status != "pass",
         REGRESSIONS: case.previous == "pass" and case.status == "fail",
-        GATES: case.gate,
+        GATES: case_passed(case, is_gate) is False,
         UNDECIDED: case.status == "undecided",
         ERRORS: case.status == "error",
     }
     notes = {
-        "gate failed": case_passed(case, is_gate) is False,
+        "gate failed": keeps[GATES],
         f"{case.previous} in the baseline": case.previous not in (None, case.status),
     }
     notes["edited"] = case.edited
