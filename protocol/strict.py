@@ -43,13 +43,27 @@ def read_text(path: Path) -> str:
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path))
+        data = tomllib.loads(read_text(path))
+        _refuse_nul(data, path, "")
+        return data
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: not valid TOML: {error}") from None
     except ValueError:
         raise InputError(f"{path}: a number in it is too long") from None
     except RecursionError:
         raise InputError(f"{path}: nested too deeply") from None
+
+
+def _refuse_nul(value: object, path: Path, key: str) -> None:
+    """TOML can spell one, but no path, argument or variable can hold it."""
+    if isinstance(value, str) and "\0" in value:
+        raise InputError(f"{path}: `{key}` holds a NUL character")
+    if isinstance(value, dict):
+        for name, inner in value.items():
+            _refuse_nul([name, inner], path, _join(key, name))
+    elif isinstance(value, list):
+        for inner in value:
+            _refuse_nul(inner, path, key)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

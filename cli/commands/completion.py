@@ -9,7 +9,7 @@ from protocol.adapters import ADAPTERS
 EXAMPLES = """\
 Save it where the shell looks, and again after an upgrade:
   harness completion bash > ~/.local/share/bash-completion/completions/harness
-  harness completion zsh > "${fpath[1]}/_harness"
+  harness completion zsh > ~/.zfunc/_harness  # a folder on $fpath
   harness completion fish > ~/.config/fish/completions/harness.fish"""
 
 

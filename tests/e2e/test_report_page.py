@@ -139,3 +139,49 @@ def test_a_bad_file_name_is_refused_before_any_run(world):
     assert "is a folder" in world.run("eval", "run", "--junit", "skills", code=2).stderr
     assert world.json("runs")["runs"] == []
     assert "nothing is recorded" in world.run("eval", "report", "last", code=2).stderr
+
+
+def test_a_plain_suite_shows_its_regressions_in_every_form(world, browser):
+    def run(script, *options, code):
+        cases = [
+            {"id": "stays", "input": "a", "expected": "a", "tags": ["short"]},
+            {"id": "<b>breaks|@all", "input": MARKUP, "expected": "</script>", "tags": ["long"]},
+        ]
+        grader = {"grader": {"type": "contains"}, "retries": 0}
+        suite = {"suite": "echo", "target": {"command": ["sh", "-c", script]}, "defaults": grader, "cases": cases}
+        (world.repo / "suite.yaml").write_text(json.dumps(suite))
+        world.run("suite", "run", "suite.yaml", *options, code=code)
+
+    run("cat", code=0)
+    world.run("suite", "baseline", "suite.yaml", code=0)
+    run("tr -d /", "--junit", "junit.xml", "--markdown", "summary.md", code=1)
+
+    tests = ElementTree.parse(world.repo / "junit.xml").iter("testcase")
+    assert [(test.get("name")[:5], [part.tag for part in test]) for test in tests] == [
+        ("echo ", ["failure"]),
+        ("stays", []),
+        ("<b>br", ["failure"]),
+    ]
+    assert "| \\<b\\>breaks\\|@&#8288;all | fail | pass |" in (world.repo / "summary.md").read_text()
+    with opened(browser, Path(world.run("eval", "report", "last", code=0).stdout.strip())) as tab:
+        expect(tab.locator(".tiles b")).to_have_text(["50.0", "50.0%", "1 regressed"])
+        expect(tab.locator(".forest").last.locator(".badge")).to_have_text(["fail", "pass"])
+        tab.get_by_role("link", name="tag short").click()
+        assert shown_rows(tab) == ["stays "]
+        tab.get_by_label("Cases", exact=True).select_option("")
+        tab.get_by_label("Regressions").check()
+        tab.locator("#rows > :not([hidden]) summary").click()
+        expect(tab.locator("h4:text('Output') + pre")).to_have_text(AS_SHOWN.replace("/", ""))
+
+
+def test_a_plain_suite_of_an_agent_shows_each_repeat_with_its_timeline(world, browser):
+    world.agent("emit('tool_call', tool='bash', command='pytest'); finish(prompt)")
+    case = {"id": "one", "input": "a", "expected": "a", "repeats": 2, "grader": {"type": "exact_match"}}
+    (world.repo / "suite.yaml").write_text(
+        json.dumps({"suite": "s", "target": {"eval_target": "mine"}, "cases": [case]})
+    )
+    world.run("suite", "run", "suite.yaml", "--private", "--html", "page.html", code=0)
+    with opened(browser, world.repo / "page.html") as tab:
+        tab.locator("#rows summary").click()
+        expect(tab.locator(".side h3")).to_have_text(["repeat 1 pass", "repeat 2 pass"])
+        expect(tab.locator(".timeline .action")).to_have_text(["verify", "verify"])
