@@ -1,6 +1,8 @@
 """harness's entry point. Only the chosen command is imported, which keeps every command quick to start."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -92,6 +94,8 @@ def build_parser(words: list[str] | None = None) -> argparse.ArgumentParser:
 
 
 def main(words: list[str] | None = None) -> int:
+    gc.set_threshold(50_000)  # At the default, collecting during imports takes a tenth of the start.
+    atexit.register(gc.freeze)  # The last collection would only delay the exit.
     words = sys.argv[1:] if words is None else words
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

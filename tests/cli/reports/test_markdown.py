@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 from cli.reports.markdown import MAX_CHARACTERS, escape, report_markdown, table
 from cli.reports.summary import Table
 from cli.terminal import one_line
+from tests.support.gitea import REVIEWER, gitea  # noqa: F401
 from tests.support.stored_runs import made_up, planned
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -40,6 +41,21 @@ def test_nothing_is_left_for_a_forge_to_link(text):
     rendered = PARSER.render(escape(f"see {text}"))
     assert text not in rendered
     assert text in rendered.replace("\u2060", "")
+
+
+def test_a_real_gitea_links_and_notifies_nothing(gitea):  # noqa: F811
+    repo = gitea.new_repo()
+    repo.api("POST", "/issues", title="one")
+
+    def rendered(markdown):
+        return gitea.send("POST", f"/repos/{repo.name}/markup", Text=markdown, Mode="comment").text
+
+    for text in (f"@{REVIEWER}", "#1", f"{repo.name}#1", "http://example.invalid/a", "a@example.com", ":tada:"):
+        markup = re.compile(r"<a |emoji")
+        assert markup.search(rendered(f"see {text}")), text
+        assert not markup.search(rendered(escape(f"see {text}"))), text
+    report = made_up([planned(cases=["a|b $x$ `c`"])], {"guide": {"with": 1, "without": 0}})[-1]
+    assert "<td>a|b $x$ `c`</td>" in rendered(report_markdown(report))
 
 
 def test_ordinary_words_are_left_readable():
