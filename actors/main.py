@@ -1,7 +1,9 @@
 """harnessd's entry point: the process's own affairs, around the supervision tree."""
 
 import argparse
+import atexit
 import fcntl
+import gc
 import logging
 import os
 import resource
@@ -14,6 +16,8 @@ from protocol.errors import HarnessError, describe, first_cause
 
 
 def main() -> int:
+    gc.set_threshold(50_000)  # At the default, collecting during imports takes a tenth of the start.
+    atexit.register(gc.freeze)  # The last collection would only delay the exit.
     parser = argparse.ArgumentParser(
         prog="harnessd",
         description="Run the Harness daemon in the foreground. `harness` starts one by itself where none runs.",

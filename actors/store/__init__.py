@@ -13,6 +13,8 @@ from actors.mail import as_reply
 from actors.store import changes
 from actors.store.consequences import follow
 from actors.store.database import handle, open_database
+from actors.store.reserve import Reserve
+from actors.store.runs import SaveRun
 from actors.supervisor import Ready
 from protocol import places
 from protocol.config import Config
@@ -36,6 +38,7 @@ async def run(context: Context, ready: Ready) -> None:
         importlib.import_module(module.name)  # Each registers its handlers.
     mailbox = context.post.mailbox("store-writer")
     db = await trio.to_thread.run_sync(open_database, context.state / places.STORE)
+    reserve = Reserve(context.state)
     try:
         changes.watch(db)
         with mailbox.opened():
@@ -43,29 +46,35 @@ async def run(context: Context, ready: Ready) -> None:
             while True:
                 batch = await mailbox.take(MAX_BATCH)
                 requests = [envelope.request for envelope in batch]
-                done = await trio.to_thread.run_sync(commit, db, requests, context.config)
+                done = await trio.to_thread.run_sync(commit, db, requests, context.config, reserve)
                 for envelope, (reply, news) in zip(batch, done, strict=True):
                     mailbox.settle(envelope, reply)
                     for message in news:
                         context.post.tell(message)
     finally:
+        reserve.release()  # CI may cache the state directory.
         db.close()
 
 
-def commit(db: apsw.Connection, requests: list[object], config: Config) -> list[_Done]:
+def commit(db: apsw.Connection, requests: list[object], config: Config, reserve: Reserve) -> list[_Done]:
     try:
         with db:
-            done = [_apply(db, request, config) for request in requests]
+            done = [_apply(db, request, config, reserve) for request in requests]
     except _FILE_FAULTS as error:
+        if isinstance(error, apsw.FullError | apsw.IOError) and reserve.release():
+            with reserve.spent():
+                return commit(db, requests, config, reserve)
         if len(requests) > 1:  # One large write must not take the rest of its batch with it.
-            return [each for request in requests for each in commit(db, [request], config)]
+            return [each for request in requests for each in commit(db, [request], config, reserve)]
         return [_Done(DaemonError(f"the store {db.filename} failed: {error}"))]
     return done
 
 
-def _apply(db: apsw.Connection, request: object, config: Config) -> _Done:
+def _apply(db: apsw.Connection, request: object, config: Config, reserve: Reserve) -> _Done:
     db.execute("SAVEPOINT request")
     try:
+        if _opens_a_run(db, request):
+            reserve.hold()
         reply = handle(request, db)
     except _FILE_FAULTS:
         raise  # SQLite may have rolled the whole transaction back.
@@ -74,6 +83,12 @@ def _apply(db: apsw.Connection, request: object, config: Config) -> _Done:
         reply = as_reply(error, request)
     db.execute("RELEASE request")
     return _Done(reply, _follow_up(db, config))
+
+
+def _opens_a_run(db: apsw.Connection, request: object) -> bool:
+    if not isinstance(request, SaveRun) or request.run.outcome != "running":
+        return False
+    return not db.execute("SELECT 1 FROM runs WHERE run_id = ?", (request.run.run_id,)).get
 
 
 def _follow_up(db: apsw.Connection, config: Config) -> tuple[Request[None], ...]:

@@ -10,6 +10,7 @@ import httpx
 
 from actors.store import changes, commit
 from actors.store.database import open_database
+from actors.store.reserve import Reserve
 from protocol import places
 from protocol.config import Config
 from tests.bench.figure import Figure
@@ -55,6 +56,7 @@ def run(options):
 def _fill(path, nights, *, watched):
     """Through the store's own handlers. Gives the milliseconds of CPU for each trial."""
     db, config, seconds = open_database(path), Config(), 0.0
+    reserve = Reserve(path.parent)
     changes.watch(db)
     if not watched:
         for (trigger,) in db.execute("SELECT name FROM temp.sqlite_schema WHERE type = 'trigger'").fetchall():
@@ -64,7 +66,9 @@ def _fill(path, nights, *, watched):
         lives = [life_of_a_trial(night, skill, arm) for skill in skills for arm in ("with", "without") * TRIALS]
         report = reported(*(result(8, 3, trials=TRIALS, skill=skill) for skill in skills), suite_run_id=night)
         began = time.process_time()
-        done = commit(db, [reported(suite_run_id=night), *(save for life in lives for save in life), report], config)
+        done = commit(
+            db, [reported(suite_run_id=night), *(save for life in lives for save in life), report], config, reserve
+        )
         seconds += time.process_time() - began
         assert not any(each.reply for each in done)
     db.close()

@@ -4,13 +4,16 @@ import apsw
 import pytest
 import trio
 import trio.lowlevel
+from msgspec.structs import replace
 
-from actors.store import database
+from actors.store import changes, commit, database
 from actors.store.database import open_database
+from actors.store.reserve import RESERVE_BYTES, Reserve
 from actors.store.runs import SaveRun
+from protocol.config import Config
 from protocol.errors import DaemonError, HarnessError
 from protocol.messages.history import ListRuns, ListSuiteRuns
-from protocol.records import Run, Trial
+from protocol.records import Detail, Run, Trial
 from tests.support.daemon_parts import reported, running
 
 ALL = sorted(database.MIGRATIONS.glob("*.sql"))
@@ -110,6 +113,28 @@ async def test_a_report_that_the_metrics_cannot_read_is_stored_all_the_same(worl
     async with running(world) as (context, _):
         await context.post.ask(reported({"repo": 7}))
         assert len(await context.post.ask(ListSuiteRuns(9))) == 1
+
+
+def test_a_full_disk_spends_the_reserve_on_the_runs_under_way_and_starts_no_other(tmp_path):
+    db = open_database(tmp_path / "h.db")
+    changes.watch(db)
+
+    class PagesInReserve(Reserve):
+        def release(self):
+            db.pragma("max_page_count", 10_000)
+            return super().release()
+
+    def save(*requests):
+        return [done.reply for done in commit(db, list(requests), Config(), reserve)]
+
+    reserve, run = PagesInReserve(tmp_path), Run(run_id="a", name="a", started_at=1)
+    assert save(SaveRun(run)) == [None]
+    assert (tmp_path / "reserve").stat().st_size == RESERVE_BYTES
+    db.pragma("max_page_count", db.pragma("page_count"))
+    ended = SaveRun(replace(run, outcome="success"), None, Detail(final="x" * 99_999))
+    kept, refused = save(ended, SaveRun(replace(run, run_id="b")))
+    assert (kept, "is full" in str(refused), (tmp_path / "reserve").exists()) == (None, True, False)
+    assert db.execute("SELECT run_id, outcome FROM runs").fetchall() == [("a", "success")]
 
 
 async def test_requests_outlive_a_restart_of_the_store(world):
