@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -14,10 +14,16 @@ from protocol.trees import LITTER, File, Tree, read_tree
 
 SKILL_FILE = "SKILL.md"
 EVALS = "evals"
+SECTIONS = ("When to use", "Steps", "Invariants", "Failure modes", "Do not", "Evidence")  # Of a distilled skill.
 
+# libyaml is ten times as quick, but it recurses without a check, so it gets nothing that could be nested deeply.
+_MAX_LIBYAML_CHARS = 4096
 _NEVER_SEARCHED = LITTER | {".git", "node_modules"}
 _FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _ENTRY = re.compile(r"^([\w-]+):[ \t]*(.*(?:\n(?:[ \t-].*|$))*)", re.MULTILINE)
+_LIST_ITEM = re.compile(r"(?:\{[^{}]*\}|[^,])+")  # The comma in `*.{ts,tsx}` does not end an item.
+_HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(.*)")
+_FENCE = re.compile(r"\s*(`{3,}|~{3,})")
 
 
 class Skill(msgspec.Struct, frozen=True, kw_only=True):
@@ -31,12 +37,29 @@ class Skill(msgspec.Struct, frozen=True, kw_only=True):
     tags: tuple[str, ...] = ()
     applies_to: tuple[str, ...] = ()
     related: tuple[str, ...] = ()
+    purpose: str | None = None  # Its task family and its target, where it names both.
     distilled: bool = False
+    retired: bool = False
     files: Tree = {}  # What an agent is given: SKILL.md and its companions, never `evals/`.
 
     @property
     def id(self) -> str:
         return f"{self.repo}/{self.slug}"
+
+
+class FrontMatter(NamedTuple):
+    text: str
+    line: int  # Of the file, on which `text` starts.
+
+
+class Section(NamedTuple):
+    title: str
+    text: str  # With its subsections.
+
+    def is_titled(self, title: str) -> bool:
+        """So that "When to Use This Skill" and "Don't:" are found too."""
+        words = re.findall(r"[^\W\d_]+", re.sub(r"don['\u2019]t", "do not", self.title.lower()))
+        return " ".join(words) in (title.lower(), f"{title.lower()} this skill", f"{title.lower()} it")
 
 
 def skill_file(folder: Path) -> Path | None:
@@ -48,23 +71,28 @@ def skill_file(folder: Path) -> Path | None:
     return folder / min(names) if names else None
 
 
-def find_skills(root: Path) -> Iterator[Path]:
-    """Every skill folder in a tree. A SKILL.md inside a skill's `evals/` is test material, not a skill."""
+def find_skills(root: Path, on_link: Callable[[Path], object] | None = None) -> Iterator[Path]:
+    """Every skill folder in a tree. A SKILL.md inside a skill's `evals/` is test material, not a skill.
+
+    Links are not followed. `on_link` is given those that stand where a skill's folder could.
+    """
     for folder, folders, files in os.walk(root):
         is_skill = any(name.lower() == SKILL_FILE.lower() for name in files)
         if is_skill:
             yield Path(folder)
+        elif on_link:
+            for name in sorted(folders + files):
+                if os.path.islink(f"{folder}/{name}"):
+                    on_link(Path(folder, name))
         if "pyvenv.cfg" in files and not is_skill:
             folders.clear()
         folders[:] = sorted(f for f in folders if f not in _NEVER_SEARCHED and not (is_skill and f.lower() == EVALS))
 
 
 def parse_skill(text: str, repo: str, slug: str) -> Skill:
-    match = _FRONT_MATTER.match(text)
-    front = _front_matter(match[1]) if match else {}
-    body = text[match.end() :] if match else text
-    if isinstance(front.get("metadata"), dict):
-        front = front["metadata"] | front
+    head, body = split_front_matter(text)
+    front = read_fields(head.text) if head else {}
+    purpose = _strings(front.get("task_family"))[:1] + _strings(front.get("target"))[:1]
     first_line = next((line.strip("# \t") for line in body.splitlines() if line.strip("# \t")), "")
     return Skill(
         repo=repo,
@@ -77,15 +105,70 @@ def parse_skill(text: str, repo: str, slug: str) -> Skill:
         tags=_words(front.get("tags")),
         applies_to=_words(front.get("applies_to")),
         related=_words(front.get("related")),
+        purpose=" ".join(purpose).lower() if len(purpose) == 2 else None,
         distilled="provenance" in front,
+        retired="".join(_strings(front.get("status"))).lower() == "retired",
     )
+
+
+def split_front_matter(text: str) -> tuple[FrontMatter | None, str]:
+    match = _FRONT_MATTER.match(text)
+    if match is None:
+        return None, text
+    return FrontMatter(match[1], text.count("\n", 0, match.start(1)) + 1), text[match.end() :]
+
+
+def read_fields(front_matter: str) -> dict[str, Any]:
+    """The top-level fields over those under `metadata`, by lower-case name."""
+    fields = _front_matter(front_matter)
+    metadata = next((value for key, value in fields.items() if key.lower() == "metadata"), None)
+    both = (metadata if isinstance(metadata, dict) else {}) | fields
+    return {key.lower(): value for key, value in both.items()}
+
+
+def sections(body: str) -> list[Section]:
+    """One for each heading, at any level."""
+    lines = body.split("\n")
+    headings: list[tuple[int, int, str]] = []
+    fence = ""
+    for number, line in enumerate(lines):
+        if marks := _FENCE.match(line):
+            fence = marks[1] if not fence else "" if marks[1].startswith(fence) else fence
+        elif not fence and (heading := _HEADING.match(line)):
+            headings.append((number, len(heading[1]), heading[2].strip("# \t")))
+    found, ends = [], [len(lines)] * 7  # Going backwards: where a section of each level would end.
+    for start, level, title in reversed(headings):
+        found.append(Section(title, "\n".join(lines[start + 1 : ends[level]]).strip()))
+        ends[level:] = [start] * (7 - level)
+    return found[::-1]
+
+
+def section_text(found: list[Section], title: str) -> str | None:
+    return next((section.text for section in found if section.is_titled(title)), None)
+
+
+def read_skill(folder: Path, repo: str, root: Path) -> Skill:
+    """A skill without its files."""
+    path = skill_file(folder)
+    if path is None:
+        raise InputError(f"{folder}: no {SKILL_FILE} here")
+    if path.is_symlink():
+        target = Path(os.path.realpath(path))
+        if not target.is_relative_to(root):
+            raise InputError(f"{path}: a link to a file outside {root}")
+        if not target.exists() or ".git" in target.relative_to(root).parts:
+            raise InputError(f"{path}: a link to {os.readlink(path)}, which is not in the repository")
+    if not path.is_file():
+        raise InputError(f"{path}: not a regular file")
+    if folder.name.encode(errors="replace").decode() != folder.name:
+        raise InputError(f"{folder.parent}: the folder name {folder.name!a} is not UTF-8; rename it")
+    return parse_skill(read_text(path), repo, folder.name)
 
 
 def load_skill(folder: Path, repo: str, root: Path, ignored: Callable[[Path], bool] = lambda _: False) -> Skill:
     """Read a skill and its files. Links are followed only to files inside `root`, the skill's repository."""
     path = skill_file(folder)
-    if path is None:
-        raise InputError(f"{folder}: no {SKILL_FILE} here")
+    skill = read_skill(folder, repo, root)
 
     def withheld(item: Path) -> bool:
         is_cases = item.name.lower() == EVALS and skill_file(item.parent) is not None
@@ -94,9 +177,6 @@ def load_skill(folder: Path, repo: str, root: Path, ignored: Callable[[Path], bo
     def shareable(target: Path) -> bool:
         return target.is_relative_to(root) and not {EVALS, ".git"} & set(target.relative_to(root).parts)
 
-    if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(root):
-        raise InputError(f"{path}: a link to a file outside {root}")
-    skill = parse_skill(read_text(path), repo, folder.name)
     files = read_tree(folder, skip=lambda item: item == path or withheld(item), follow=shareable)
     return msgspec.structs.replace(skill, files=files | {SKILL_FILE: File(skill.text.encode())})
 
@@ -116,9 +196,11 @@ def _front_matter(text: str) -> dict[str, Any]:
 def _yaml(text: str) -> object:
     import yaml
 
+    quick = yaml.__with_libyaml__ and len(text) <= _MAX_LIBYAML_CHARS
     try:
-        return yaml.load(text, Loader=yaml.BaseLoader)  # Every scalar stays the text that was typed.
-    except (yaml.YAMLError, RecursionError):
+        # With a base loader, every scalar stays the text that was typed.
+        return yaml.load(text, Loader=yaml.CBaseLoader if quick else yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError):  # The last two: an escape beyond Unicode.
         return None
 
 
@@ -130,4 +212,4 @@ def _strings(value: object) -> tuple[str, ...]:
 
 
 def _words(value: object) -> tuple[str, ...]:
-    return _strings(value.split(",") if isinstance(value, str) else value)
+    return _strings(_LIST_ITEM.findall(value) if isinstance(value, str) else value)

@@ -14,4 +14,4 @@ async def run(context: Context, listener: socket.socket, ready: Ready) -> None:
     # The SDK takes about a second to import, so that waits for the first caller, who waits in the socket's backlog.
     await trio.lowlevel.wait_readable(listener)
     server = await trio.to_thread.run_sync(importlib.import_module, f"{__name__}.server")
-    await server.serve(context.post, listener)
+    await server.serve(context, listener)

@@ -3,43 +3,58 @@
 import socket
 from typing import Any
 
-from mcp import types
+from mcp import MCPError, types
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse
 
-from actors.gateway import tools
+from actors.context import Context
+from actors.gateway import resources, tools
 from actors.http import serve_http
-from actors.mail import Post
 from actors.runs.access import Authorize, Grant, NoteUse
 from protocol import VERSION
 from protocol.errors import HarnessError, InputError
 
 
-async def serve(post: Post, listener: socket.socket) -> None:
+async def serve(context: Context, listener: socket.socket) -> None:
+    post = context.post
+
     def grant_of(request_context: Any) -> Grant:
         grant: Grant = request_context.request.scope["grant"]
         return grant
 
     async def list_tools(request_context: Any, _: object) -> types.ListToolsResult:
-        await post.ask(NoteUse(grant_of(request_context).token))
-        return types.ListToolsResult(tools=[types.Tool.model_validate(tool) for tool in tools.TOOLS])
+        grant = grant_of(request_context)
+        await post.ask(NoteUse(grant.token))
+        return types.ListToolsResult(tools=[types.Tool.model_validate(tool) for tool in tools.offered(context, grant)])
 
     async def call_tool(request_context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
-        grant = grant_of(request_context)
         try:
-            text, failed = await tools.call(post, grant, call.name, call.arguments or {}), False
+            text, failed = await tools.call(context, grant_of(request_context), call.name, call.arguments or {}), False
         except HarnessError as error:
-            text, failed = str(error), True
-            if not isinstance(error, InputError):
-                await post.ask(NoteUse(grant.token, fault=text))
+            text, failed = f"Error: {error}", True  # Some agents keep the text and drop the flag.
         return types.CallToolResult(content=[types.TextContent(type="text", text=text)], is_error=failed)
 
-    server = Server(
-        "skills", version=VERSION, instructions=tools.INSTRUCTIONS, on_list_tools=list_tools, on_call_tool=call_tool
-    )
-    sessions = StreamableHTTPSessionManager(server, stateless=True, json_response=True)
+    async def list_resources(request_context: Any, page: Any) -> types.ListResourcesResult:
+        view: Any = grant_of(request_context).view
+        return types.ListResourcesResult.model_validate(await resources.page(context, view, page and page.cursor))
+
+    async def read_resource(request_context: Any, read: types.ReadResourceRequestParams) -> types.ReadResourceResult:
+        try:
+            text = await resources.read(context, grant_of(request_context), read.uri)
+        except HarnessError as error:
+            code = types.INVALID_PARAMS if isinstance(error, InputError) else types.INTERNAL_ERROR
+            raise MCPError(code, str(error)) from None
+        return types.ReadResourceResult(contents=[types.TextResourceContents(uri=read.uri, text=text)])
+
+    def sessions(**more: Any) -> StreamableHTTPSessionManager:
+        handlers: dict[str, Any] = {"on_list_tools": list_tools, "on_call_tool": call_tool, **more}
+        server = Server("skills", version=VERSION, instructions=tools.INSTRUCTIONS, **handlers)
+        return StreamableHTTPSessionManager(server, stateless=True, json_response=True)
+
+    # Trials get no resources: agents read those with tools of their own, which would tell a judge the arm.
+    trials, others = sessions(), sessions(on_list_resources=list_resources, on_read_resource=read_resource)
 
     async def app(scope: Any, receive: Any, send: Any) -> None:
         token = Headers(scope=scope).get("authorization", "").partition(" ")[2].strip()
@@ -49,7 +64,7 @@ async def serve(post: Post, listener: socket.socket) -> None:
         elif scope["method"] != "POST":  # There is nothing to stream, so no connection is held open for it.
             await PlainTextResponse("", 405, {"Allow": "POST"})(scope, receive, send)
         else:
-            await sessions.handle_request({**scope, "grant": grant}, receive, send)
+            await (trials if grant.is_trial else others).handle_request({**scope, "grant": grant}, receive, send)
 
-    async with sessions.run():
+    async with trials.run(), others.run():
         await serve_http(app, listener)

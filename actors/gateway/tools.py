@@ -4,17 +4,20 @@ from typing import Any, Literal, TypeVar
 
 import msgspec
 
-from actors.index.messages import Search
-from actors.mail import Post
+from actors.context import Context
+from actors.gateway.call_log import Call, logged
+from actors.index.messages import Fetch, Search, Served
+from actors.index.render import other_files, render
 from actors.runs.access import Grant, NoteUse
-from protocol.errors import InputError
-from protocol.skills import SKILL_FILE
+from protocol.config.skill_repos import served_to
+from protocol.errors import HarnessError, InputError
+from protocol.messages.skills import DEFAULT_RESULTS, MAX_RESULTS
 
 T = TypeVar("T")
 
-DEFAULT_RESULTS = 3
-MAX_RESULTS = 5
-MAX_LISTED_FILES = 50
+MAX_DESCRIPTION_CHARS = 1024  # The most that the Agent Skills specification allows.
+
+_READ_ONLY = {"readOnlyHint": True, "openWorldHint": False}  # So that an agent need not ask its user before each call.
 
 INSTRUCTIONS = (
     "Skills are tested instructions for particular tasks. Call search_skills when you plan a task, meet an error "
@@ -37,6 +40,7 @@ TOOLS = [
             },
             "required": ["query"],
         },
+        "annotations": _READ_ONLY,
     },
     {
         "name": "get_skill",
@@ -46,9 +50,11 @@ TOOLS = [
             "properties": {
                 "id": {"type": "string"},
                 "render": {"type": "string", "enum": ["summary", "full"]},
+                "file": {"type": "string", "description": "Read this file of the skill's, such as a reference"},
             },
             "required": ["id"],
         },
+        "annotations": _READ_ONLY,
     },
 ]
 
@@ -56,43 +62,67 @@ TOOLS = [
 class _SearchArguments(msgspec.Struct):
     query: str
     limit: int | None = None
-    paths: tuple[str, ...] | None = None
+    paths: tuple[str, ...] | str | None = None
 
 
 class _GetArguments(msgspec.Struct):
     id: str
     render: Literal["summary", "full"] | None = None
+    file: str | None = None
 
 
-async def call(post: Post, grant: Grant, tool: str, arguments: dict[str, Any]) -> str:
-    if tool == "search_skills":
-        return await _search(post, grant, _checked(arguments, _SearchArguments))
-    if tool == "get_skill":
-        return await _get(post, grant, _checked(arguments, _GetArguments))
-    raise InputError(f"there is no tool {tool!r}")
+def offered(context: Context, grant: Grant) -> list[dict[str, Any]]:
+    """None, outside trials, to a caller to whom no repo is served."""
+    view = grant.view
+    return [] if isinstance(view, Served) and not served_to(context.config.skill_repo, view.harness) else TOOLS
+
+
+async def call(context: Context, grant: Grant, tool: str, arguments: dict[str, Any]) -> str:
+    """Carry out one call, log it, and tell the run of it. A HarnessError is the tool's error."""
+    with logged(context, grant, tool, arguments) as entry:
+        try:
+            if tool == "search_skills":
+                entry.reply = await _search(context, grant, _checked(arguments, _SearchArguments), entry)
+            elif tool == "get_skill":
+                entry.reply = await _get(context, grant, _checked(arguments, _GetArguments), entry)
+            else:
+                raise InputError(f"there is no tool {tool!r}")
+        except HarnessError as error:
+            await context.post.ask(NoteUse(grant.token, fault=None if isinstance(error, InputError) else str(error)))
+            raise
+        return entry.reply
 
 
 def _checked(arguments: dict[str, Any], kind: type[T]) -> T:
     try:
         return msgspec.convert(arguments, kind, strict=False)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, UnicodeError) as error:
         raise InputError(f"bad arguments: {error}") from None
 
 
-async def _search(post: Post, grant: Grant, arguments: _SearchArguments) -> str:
-    limit = max(1, min(arguments.limit or DEFAULT_RESULTS, MAX_RESULTS))
-    found = await post.ask(Search(grant.view, arguments.query, limit, arguments.paths or ()))
-    await post.ask(NoteUse(grant.token, shown=tuple(skill.id for skill in found.skills)))
-    skills = [{"id": skill.id, "description": skill.description} for skill in found.skills]
-    return msgspec.json.encode({"skills": skills, "degraded": found.degraded}).decode()
+async def _search(context: Context, grant: Grant, arguments: _SearchArguments, entry: Call) -> str:
+    paths = (arguments.paths,) if isinstance(arguments.paths, str) else arguments.paths or ()
+    search = Search(grant.view, arguments.query, arguments.limit or DEFAULT_RESULTS, paths, entry.redactor)
+    found = await context.post.ask(search)
+    entry.shown, entry.degraded = tuple(hit.id for hit in found.skills), found.degraded
+    # A trial that searched another way than its fellows cannot be compared with them.
+    fault = f"search was degraded: {found.cause}" if found.cause and grant.is_trial else None
+    await context.post.ask(NoteUse(grant.token, shown=entry.shown, fault=fault))
+    hits = [msgspec.structs.replace(hit, description=hit.description[:MAX_DESCRIPTION_CHARS]) for hit in found.skills]
+    receipt = {"receipt": entry.receipt} if entry.receipt else {}
+    return msgspec.json.encode({"skills": hits, "degraded": found.degraded, **receipt}).decode()
 
 
-async def _get(post: Post, grant: Grant, arguments: _GetArguments) -> str:
-    skill = grant.view.find(arguments.id)
-    if skill is None:
-        raise InputError("no skill has that id; search_skills gives the ids")
-    folder = await post.ask(NoteUse(grant.token, loaded=skill))
-    others = sorted(skill.files.keys() - {SKILL_FILE})
-    if not others:
-        return skill.text
-    return f"{skill.text}\n\nThis skill's other files are in {folder}: {', '.join(others[:MAX_LISTED_FILES])}"
+async def _get(context: Context, grant: Grant, arguments: _GetArguments, entry: Call) -> str:
+    fetched = await context.post.ask(Fetch(grant.view, arguments.id.strip().encode(errors="replace").decode()))
+    skill = fetched.skill
+    summary_chars = None if arguments.render == "full" else context.config.skills.summary_max_chars
+    parts = [render(skill, summary_chars, arguments.file)]
+    entry.loaded = skill.id
+    folder = await context.post.ask(NoteUse(grant.token, loaded=skill)) or fetched.folder
+    if not arguments.file and (others := other_files(skill)):
+        parts.append(f"This skill's other files{f' are in {folder}' if folder else ''}: {others}")
+        parts.append("get_skill reads one of them if you give its name as `file`.")
+    if entry.receipt:
+        parts.append(f"<!-- {entry.receipt} -->")
+    return "\n\n".join(parts)

@@ -1,13 +1,17 @@
 """What other actors ask of the index."""
 
+from pathlib import Path
+
 import msgspec
 
 from protocol.messages import Request
+from protocol.messages.skills import Card, Found
+from protocol.redaction import Redactor
 from protocol.skills import Skill
 
 
 class View(msgspec.Struct, frozen=True):
-    """The skills that one caller may reach."""
+    """The skills that one trial may reach."""
 
     catalog: str
     skills: tuple[Skill, ...]
@@ -21,14 +25,38 @@ class View(msgspec.Struct, frozen=True):
         return next((skill for skill in self.visible() if name in (skill.id, skill.slug)), None)
 
 
-class Found(msgspec.Struct, frozen=True):
-    skills: tuple[Skill, ...]
-    degraded: str | None = None
+class Served(msgspec.Struct, frozen=True):
+    """The configured repos whose `serve_to` matches a harness, as they are at each use."""
+
+    harness: str | None  # With None, those that are served to everyone.
 
 
 class Search(Request[Found], frozen=True):
     to = "index"
-    view: View
+    view: View | Served
     query: str
     limit: int
-    paths: tuple[str, ...] = ()
+    paths: tuple[str, ...]
+    redactor: Redactor  # For the text that goes to the embedding model.
+
+
+class Fetched(msgspec.Struct, frozen=True):
+    skill: Skill
+    folder: Path | None = None  # In its serving clone.
+
+
+class Fetch(Request[Fetched], frozen=True):
+    """A skill with its files, by id or slug."""
+
+    to = "index"
+    view: View | Served
+    name: str
+
+
+class ListServed(Request[list[Card]], frozen=True):
+    """In the order of their ids."""
+
+    to = "index"
+    view: Served
+    after: str = ""
+    limit: int = -1

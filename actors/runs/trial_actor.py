@@ -5,7 +5,7 @@ import time
 import msgspec
 import trio
 
-from actors.runs.access import granted
+from actors.runs.access import Caller, granted
 from actors.runs.admission import seated, used_up
 from actors.runs.jobs import Job, perform
 from actors.runs.remote import on_cluster
@@ -50,7 +50,9 @@ async def _run_trial(request: RunTrial, job: Job) -> TrialResult:
             run = msgspec.structs.replace(await begin(None), outcome="skipped", reason=reason, error_class="setup")
             await keep(run, Detail(), None)
             return TrialResult(run=run, trial=with_run(trial, run), detail=None)
-        with granted(job, trial.run_id, views(request, uploads)[1]) as access:
+        secrets = request.agent.secrets
+        caller = Caller(adapter=trial.adapter, model=trial.model, config_hash=trial.config_hash, secrets=secrets)
+        with granted(job, trial.run_id, views(request, uploads)[1], caller) as access:
             if cluster := request.stage.isolation.cluster:
                 return await (await on_cluster(cluster, job)).run_trial(request, access, begin, keep)
             run = await begin(None)

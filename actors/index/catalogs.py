@@ -1,0 +1,104 @@
+"""Indexes of the skills that a suite uploaded: each a database in memory, with the store's own tables and SQL."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import apsw
+import trio
+
+from actors.index import vectors
+from actors.index.documents import document
+from actors.index.messages import View
+from actors.index.search import Embedder, Scope, search
+from actors.mail import Post
+from actors.store.database import handle, open_database
+from actors.store.skills import PutSkills
+from actors.store.vectors import DropOtherSizes
+from protocol.errors import HarnessError
+from protocol.messages import Request
+from protocol.messages.skills import Found
+from protocol.redaction import Redactor
+from protocol.skills import Skill
+
+R = TypeVar("R")
+
+MAX_CATALOGS = 8
+IDLE_SECONDS = 1800
+# A degraded search spoils a trial that has been paid for, so a trial waits longer than anyone else, and tries again.
+QUERY_SECONDS = 10
+RETRY_PAUSES = (0.5, 2.0)
+
+
+class Catalog:
+    def __init__(self, post: Post, skills: Sequence[Skill]) -> None:
+        self.used_at = trio.current_time()
+        self._post = post
+        self._skills = skills
+        self._repos = tuple({skill.repo for skill in skills})
+        self._db: apsw.Connection | None = None
+        self._db_turn = trio.CapacityLimiter(1)
+        self._filling = trio.Lock()
+        self._filled_by: str | None = None
+        self._vector_bytes = 0
+
+    async def ask(self, request: Request[R]) -> R:
+        reply: R = await trio.to_thread.run_sync(self._handle, request, limiter=self._db_turn)
+        return reply
+
+    async def fill(self, model: str) -> None:
+        async with self._filling:
+            if self._filled_by != model:
+                await vectors.fill(self._post, self, model)
+                self._filled_by = model
+
+    async def search(
+        self, withheld: tuple[str, ...], model: str | None, query: str, limit: int, paths: Sequence[str], by: Redactor
+    ) -> Found:
+        embedder = Embedder(model, lambda text: self._embed(model, text), by) if model and self._skills else None
+        return await search(Scope(self, self._repos, withheld), embedder, query, limit, paths)
+
+    async def _embed(self, model: str, query: str) -> bytes:
+        for pause in RETRY_PAUSES:
+            try:
+                return await self._embed_once(model, query)
+            except HarnessError:
+                await trio.sleep(pause)
+        return await self._embed_once(model, query)
+
+    async def _embed_once(self, model: str, query: str) -> bytes:
+        (vector,) = await vectors.embed(self._post, [query], QUERY_SECONDS)
+        async with self._filling:
+            if len(vector) != self._vector_bytes:
+                await self._post.ask(DropOtherSizes(model, len(vector)))
+                await self.ask(DropOtherSizes(model, len(vector)))
+                self._vector_bytes, self._filled_by = len(vector), None
+        await self.fill(model)
+        return vector
+
+    def _handle(self, request: object) -> Any:
+        if self._db is None:
+            db = open_database(Path(":memory:"))
+            with db:
+                handle(PutSkills(tuple(document(skill, skill.slug) for skill in self._skills)), db)
+            self._db = db
+        with self._db:
+            return handle(request, self._db)
+
+
+class Catalogs:
+    """The latest few. One that was dropped is made again from its view, with no request to the model."""
+
+    def __init__(self, post: Post) -> None:
+        self._post = post
+        self._by_key: dict[str, Catalog] = {}
+
+    def of(self, view: View) -> Catalog:
+        catalog = self._by_key.pop(view.catalog, None) or Catalog(self._post, view.skills)
+        catalog.used_at = trio.current_time()
+        self._by_key = dict([*self._by_key.items(), (view.catalog, catalog)][-MAX_CATALOGS:])
+        return catalog
+
+    def drop_idle(self) -> None:
+        since = trio.current_time() - IDLE_SECONDS
+        self._by_key = {key: catalog for key, catalog in self._by_key.items() if catalog.used_at > since}

@@ -1,0 +1,71 @@
+"""What the index derives from a skill, and from a query, so that the two can be compared."""
+
+import re
+import unicodedata
+
+from actors.store.skills import Document
+from protocol import VERSION
+from protocol.skills import Skill, section_text, sections
+from protocol.trees import digest
+
+MAX_QUERY_CHARS = 20_000
+MAX_QUERY_TERMS = 256
+MAX_EMBEDDED_CHARS = 1500  # Under the 512 tokens at which many embedding servers refuse a text.
+
+_STOP_WORDS = frozenset(
+    "a about after all also am an and any are as at be because been before being both but by can could d did do does "
+    "doing each for from had has have having he her here him his how i if in into is it its just ll m me more most my "
+    "no nor not now of on once only or other our out over own please re s same she should so some such t than that the "
+    "their them then there these they this those through to too under until up us ve very was we were what when where "
+    "which while who whom why will with would you your".split()
+)
+_LINK = re.compile(
+    r"(?i:/([\w.-]+)/SKILL\.md)|\]\(\.\./([\w.-]+)/?[)#]|harness://skills/([\w.-]+/[\w.-]*\w)",
+)
+
+
+def content_hash(skill: Skill, folder: str) -> str:
+    return digest([VERSION, folder, skill.text])  # Another version may derive other rows from the same file.
+
+
+def document(skill: Skill, folder: str) -> Document:
+    when = section_text(sections(skill.body), "When to use") if "when to use" in skill.body.lower() else None
+    parts = [f"{re.sub('[-_]', ' ', skill.name)}: {skill.description}", *skill.symptoms, when or ""]
+    gist = "\n".join(parts).strip()[:MAX_EMBEDDED_CHARS]
+    named = [*skill.related, *("".join(groups) for groups in _LINK.findall(skill.body))]
+    return Document(
+        skill=skill,
+        folder=folder,
+        hash=content_hash(skill, folder),
+        gist=gist,
+        gist_hash=digest(gist),
+        symptoms=tuple({_symptom_phrase(symptom) for symptom in skill.symptoms if _words(symptom)}),
+        links=tuple({name if "/" in name else f"{skill.repo}/{name}" for name in named} - {skill.id}),
+    )
+
+
+def query_terms(query: str) -> tuple[str, ...]:
+    words = list(dict.fromkeys(_words(query)))
+    terms = [word for word in words if word not in _STOP_WORDS] or words
+    if len(terms) > MAX_QUERY_TERMS:  # A pasted log names its task at the start and its error at the end.
+        terms = terms[: MAX_QUERY_TERMS // 2] + terms[-MAX_QUERY_TERMS // 2 :]
+    return tuple(terms)
+
+
+def query_phrase(query: str) -> str:
+    """A skill's symptom is quoted by the query if its phrase is a part of this."""
+    return f"^ {' '.join(_words(query))} $"
+
+
+def shortened(query: str, limit: int) -> str:
+    return query if len(query) <= limit else f"{query[: limit // 2]}\n{query[1 - limit // 2 :]}"
+
+
+def _symptom_phrase(symptom: str) -> str:
+    # One plain word, such as "timeout", turns up in queries by chance, where ECONNRESET and E0502 do not.
+    is_plain_word = symptom.isalpha() and symptom.isascii() and symptom[1:] == symptom[1:].lower()
+    return query_phrase(symptom) if is_plain_word else query_phrase(symptom)[1:-1]
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", unicodedata.normalize("NFC", text).lower())

@@ -1,0 +1,38 @@
+"""A skill as an agent is given it: whole, in summary, or one of its other files."""
+
+import posixpath
+
+from protocol.errors import InputError
+from protocol.skill_summary import summary
+from protocol.skills import SKILL_FILE, Skill
+
+MAX_FILE_BYTES = 2**20
+MAX_LISTED_FILES = 50
+
+
+def render(skill: Skill, summary_chars: int | None, file: str | None) -> str:
+    if file:
+        return _file_text(skill, file)
+    return summary(skill, summary_chars) if summary_chars else skill.text
+
+
+def other_files(skill: Skill) -> str:
+    names = sorted(name for name, file in skill.files.items() if name != SKILL_FILE and file.kind != "folder")
+    more = f", and {len(names) - MAX_LISTED_FILES:,} more" if len(names) > MAX_LISTED_FILES else ""
+    return ", ".join(names[:MAX_LISTED_FILES]) + more
+
+
+def _file_text(skill: Skill, name: str) -> str:
+    path = posixpath.normpath(name.replace("\\", "/"))
+    file = skill.files.get(path)
+    if file and file.kind == "link":
+        target = posixpath.join(posixpath.dirname(path), file.data.decode(errors="replace"))
+        file = skill.files.get(posixpath.normpath(target))
+    if file is None or file.kind in ("link", "folder"):
+        raise InputError(f"{skill.id} has no such file. Its other files: {other_files(skill) or 'none'}")
+    if len(file.data) > MAX_FILE_BYTES:
+        raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB; read it in the skill's folder")
+    try:
+        return file.data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; use it from the skill's folder") from None

@@ -1,0 +1,61 @@
+"""One search, the same over the store's index and over a trial's catalog."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+import trio
+
+from actors.index.documents import MAX_EMBEDDED_CHARS, MAX_QUERY_CHARS, query_phrase, query_terms, shortened
+from actors.index.ranking import rank
+from actors.index.vectors import Tables
+from actors.store.matching import MatchText, Scores, TextMatches
+from actors.store.skills import GetRelated
+from actors.store.vectors import MatchVector
+from protocol.errors import HarnessError
+from protocol.messages.skills import MAX_RESULTS, Degraded, Found, Hit
+from protocol.redaction import Redactor
+
+
+@dataclass(frozen=True)
+class Scope:
+    tables: Tables
+    repos: tuple[str, ...]
+    withheld: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Embedder:
+    model: str
+    embed: Callable[[str], Awaitable[bytes]]
+    redactor: Redactor
+
+
+async def search(scope: Scope, embedder: Embedder | None, query: str, limit: int, paths: Sequence[str] = ()) -> Found:
+    query = query.encode(errors="replace").decode().strip()
+    whole, query = query, shortened(query, MAX_QUERY_CHARS)
+    text = TextMatches({}, {})
+    cosine: Scores = {}
+    degraded: Degraded | None = None if embedder else "embeddings_unavailable"
+    cause = None
+
+    async def match_text() -> None:
+        nonlocal text
+        text = await scope.tables.ask(MatchText(scope.repos, query_terms(query), query_phrase(query)))
+
+    vector = None
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(match_text)
+        if embedder and query:
+            try:
+                vector = await embedder.embed(embedder.redactor.text(whole)[:MAX_EMBEDDED_CHARS])
+            except HarnessError as error:
+                degraded, cause = "embeddings_unavailable", str(error)
+    if embedder and vector:
+        cosine, missing = await scope.tables.ask(MatchVector(scope.repos, embedder.model, vector))
+        if missing:
+            degraded, cause = "vectors_missing", f"{missing:,} of the skills have no vector yet"
+    # A skill is withheld only after the ranking, so that the others come in the same order in both arms.
+    best = [c for c in rank(text, cosine, paths) if c.id not in scope.withheld][: max(1, min(limit, MAX_RESULTS))]
+    related = await scope.tables.ask(GetRelated(scope.repos, tuple(c.id for c in best), scope.withheld))
+    hits = tuple(Hit(id=c.id, description=c.description, related=ids) for c, ids in zip(best, related, strict=True))
+    return Found(skills=hits, degraded=degraded, cause=cause)

@@ -1,0 +1,77 @@
+"""The candidates of a search that share words with its query."""
+
+from typing import Any, NamedTuple
+
+import apsw
+import msgspec
+
+from actors.store.database import handle
+from actors.store.skills import IN_REPOS, select
+from protocol.messages import StoreRequest
+
+CANDIDATES = 50  # From each ranking.
+MAX_SCORED_TERMS = 64
+# BM25 gives no weight to a term that half of all skills hold. Past this many of them, scoring it is also slow.
+SLOW_TERM_SKILLS = 250
+
+CANDIDATE_COLUMNS = "id, skills.description, skills.applies_to"
+
+
+class Candidate(NamedTuple):
+    id: str
+    description: str
+    applies_to: tuple[str, ...]
+
+
+Scores = dict[Candidate, float]  # Higher is better.
+
+
+class TextMatches(NamedTuple):
+    bm25: Scores
+    symptoms: Scores  # The length of the longest symptom that the query quotes.
+
+
+class MatchText(StoreRequest[TextMatches], frozen=True):
+    repos: tuple[str, ...]
+    terms: tuple[str, ...]
+    phrase: str  # The whole query, spelled as symptoms are stored.
+
+
+def scores(rows: list[Any]) -> Scores:
+    return {Candidate(id, about, tuple(msgspec.json.decode(globs))): score for id, about, globs, score in rows}
+
+
+@handle.register
+def _match(request: MatchText, db: apsw.Connection) -> TextMatches:
+    symptoms = select(
+        db,
+        f"SELECT {CANDIDATE_COLUMNS}, max(length(phrase)) AS score FROM skill_symptoms CROSS JOIN skills "
+        f"ON number = skill WHERE instr(:phrase, phrase) AND +{IN_REPOS} "
+        f"GROUP BY skill ORDER BY score DESC, id LIMIT {CANDIDATES}",
+        phrase=request.phrase,
+        repos=request.repos,
+    )
+    terms = _telling(db, request.terms)
+    if not terms:
+        return TextMatches({}, scores(symptoms))
+    has_others = any(name not in request.repos for (name,) in select(db, "SELECT name FROM skill_repos"))
+    scope = f"AND +rowid IN (SELECT number FROM skills WHERE {IN_REPOS})" if has_others else ""
+    rows = select(
+        db,
+        f"SELECT {CANDIDATE_COLUMNS}, score FROM ("
+        "SELECT rowid AS hit, -bm25(skill_text, 1, 1, 1, 1, 1, 0.1) AS score FROM skill_text "
+        f"WHERE skill_text MATCH :query {scope} ORDER BY score DESC LIMIT {CANDIDATES}"
+        ") CROSS JOIN skills ON number = hit",
+        query=" OR ".join(terms),
+        repos=request.repos,
+    )
+    return TextMatches(scores(rows), scores(symptoms))
+
+
+def _telling(db: apsw.Connection, terms: tuple[str, ...]) -> list[str]:
+    """The rarest terms, each quoted: binding a query does not disarm FTS5's syntax."""
+    quoted = ['"' + term.replace('"', '""') + '"' for term in terms]
+    holders = {t: db.execute("SELECT count(*) FROM skill_text WHERE skill_text MATCH ?", (t,)).get for t in quoted}
+    rarest = sorted(filter(holders.get, quoted), key=holders.__getitem__)[:MAX_SCORED_TERMS]
+    too_many = max(SLOW_TERM_SKILLS, db.execute("SELECT count(*) FROM skills").get / 2)
+    return [term for term in rarest if holders[term] < too_many] or rarest[:3]

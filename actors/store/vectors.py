@@ -1,0 +1,139 @@
+"""The skills' vectors, and the candidates of a search that are nearest to its query's."""
+
+import importlib.util
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import apsw
+
+from actors.store.database import handle
+from actors.store.matching import CANDIDATE_COLUMNS, CANDIDATES, Scores, scores
+from actors.store.skills import IN_REPOS, select
+from protocol.errors import DaemonError
+from protocol.messages import StoreRequest
+
+# Comparing whole vectors takes 3 ms for 1,000 skills, so only those whose signs are most like the query's get that.
+SHORTLIST = 500
+
+
+class GetGists(StoreRequest[dict[str, str]], frozen=True):
+    """By hash, the texts of the skills that have no vector from this model."""
+
+    model: str
+
+
+class GetVectors(StoreRequest[dict[str, bytes]], frozen=True):
+    model: str
+    gist_hashes: tuple[str, ...]
+
+
+class PutVectors(StoreRequest[None], frozen=True):
+    """Keep these, by hash, and give them to the skills that they are of."""
+
+    model: str
+    vectors: dict[str, bytes]
+
+
+class DropOtherSizes(StoreRequest[None], frozen=True):
+    """The name now stands for another model, as an alias at a gateway can."""
+
+    model: str
+    vector_bytes: int
+
+
+class ExpireVectors(StoreRequest[None], frozen=True):
+    """Only those that no skill has."""
+
+    before: float
+
+
+class VectorMatches(NamedTuple):
+    cosine: Scores
+    without_vector: int
+
+
+class MatchVector(StoreRequest[VectorMatches], frozen=True):
+    repos: tuple[str, ...]
+    model: str
+    vector: bytes
+
+
+@handle.register
+def _gists(request: GetGists, db: apsw.Connection) -> dict[str, str]:
+    sql = (
+        "SELECT gist_hash, gist FROM skills WHERE number NOT IN (SELECT skill FROM skill_vectors WHERE model = :model)"
+    )
+    return dict(select(db, sql, model=request.model))
+
+
+@handle.register
+def _get(request: GetVectors, db: apsw.Connection) -> dict[str, bytes]:
+    sql = (
+        "SELECT gist_hash, vector FROM embeddings "
+        "WHERE model = :model AND gist_hash IN (SELECT value FROM json_each(:hashes))"
+    )
+    return dict(select(db, sql, model=request.model, hashes=request.gist_hashes))
+
+
+@handle.register
+def _put(request: PutVectors, db: apsw.Connection) -> None:
+    _load_sqlite_vec(db)
+    for gist_hash, vector in request.vectors.items():
+        number = db.execute(
+            "INSERT INTO embeddings VALUES (NULL, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
+            "SET stored_at = excluded.stored_at, vector = excluded.vector RETURNING number",
+            (request.model, gist_hash, time.time(), vector),
+        ).get
+        db.execute(
+            "INSERT OR REPLACE INTO skill_vectors "
+            "SELECT number, repo, ?, ?, vec_quantize_binary(?) FROM skills WHERE gist_hash = ?",
+            (request.model, number, vector, gist_hash),
+        )
+
+
+@handle.register
+def _drop_other_sizes(request: DropOtherSizes, db: apsw.Connection) -> None:
+    db.execute("DELETE FROM embeddings WHERE model = ? AND length(vector) <> ?", (request.model, request.vector_bytes))
+
+
+@handle.register
+def _expire(request: ExpireVectors, db: apsw.Connection) -> None:
+    db.execute(
+        "DELETE FROM embeddings WHERE number NOT IN (SELECT embedding FROM skill_vectors) AND stored_at < ?",
+        (request.before,),
+    )
+
+
+@handle.register
+def _match(request: MatchVector, db: apsw.Connection) -> VectorMatches:
+    _load_sqlite_vec(db)
+    signs = db.execute("SELECT vec_quantize_binary(?)", (request.vector,)).get
+    comparable = f"FROM skill_vectors WHERE model = :model AND length(signs) = {len(signs)} AND {IN_REPOS}"
+    bindings = {"repos": request.repos, "model": request.model, "vector": request.vector, "signs": signs}
+    rows = select(
+        db,
+        f"SELECT {CANDIDATE_COLUMNS}, score FROM ("
+        # The cosine of a vector of zeros is NULL.
+        "SELECT skill, 1 - coalesce(vec_distance_cosine(vector, :vector), 1) AS score FROM ("
+        f"SELECT skill, embedding {comparable} "
+        f"ORDER BY vec_distance_hamming(vec_bit(signs), vec_bit(:signs)) LIMIT {SHORTLIST}"
+        f") CROSS JOIN embeddings ON number = embedding ORDER BY score DESC LIMIT {CANDIDATES}"
+        ") CROSS JOIN skills ON number = skill",
+        **bindings,
+    )
+    sql = f"SELECT (SELECT count(*) FROM skills WHERE {IN_REPOS}) - (SELECT count(*) {comparable})"
+    return VectorMatches(scores(rows), select(db, sql, **bindings)[0][0])
+
+
+def _load_sqlite_vec(db: apsw.Connection) -> None:
+    try:
+        db.execute("SELECT vec_version()").fetchall()
+    except apsw.SQLError:
+        # By its path, since importing the package would import numpy too, wherever that is installed.
+        package = importlib.util.find_spec("sqlite_vec")
+        if package is None or package.origin is None:
+            raise DaemonError("sqlite-vec is not installed") from None
+        db.enable_load_extension(True)
+        db.load_extension(str(Path(package.origin).with_name("vec0")))
+        db.enable_load_extension(False)

@@ -1,0 +1,23 @@
+import argparse
+import os
+
+from cli.skills.bridge import DaemonDoor, Relay, RunDoor
+from protocol.errors import InputError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--harness", metavar="NAME", help='the name that `serve_to` is matched against (default: only repos for "*")'
+    )
+    parser.epilog = "An agent starts this as an MCP server; `harness connect` sets that up."
+
+
+def run(arguments: argparse.Namespace) -> int:
+    url, token = os.environ.get("HARNESS_MCP_URL"), os.environ.get("HARNESS_MCP_TOKEN")
+    if url and token:
+        Relay(RunDoor(url, token)).serve()
+    elif url or token or os.environ.get("HARNESS_RUN_ID"):
+        raise InputError("in a supervised run, this needs that run's HARNESS_MCP_URL and HARNESS_MCP_TOKEN")
+    else:
+        Relay(DaemonDoor(arguments.harness)).serve()
+    return 0

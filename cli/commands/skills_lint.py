@@ -1,0 +1,45 @@
+import argparse
+import os
+from pathlib import Path
+
+from cli import options
+from cli.evals.collection import Repository, Subject, repository_of
+from cli.skills.lint import Problem, lint, problem_at
+from cli.skills.rules import Breach
+from cli.terminal import plural, show, show_json
+from protocol.errors import InputError
+from protocol.skill_tree import skill_folders
+from protocol.skills import SKILL_FILE
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="a skill, or a tree of them (default: .)")
+    options.add_json(parser)
+    parser.epilog = "exit codes: 0 no error, though there may be warnings; 1 an error; 2 no skill there"
+
+
+def run(arguments: argparse.Namespace) -> int:
+    repositories: dict[Path, Repository] = {}
+    subjects: dict[Path, Subject] = {}
+    problems: list[Problem] = []
+    for given in arguments.paths or [Path()]:
+        if not os.path.lexists(given):
+            raise InputError(f"{given}: no such folder")
+        path = (given.parent if given.name.lower() == SKILL_FILE.lower() else given).resolve()
+        repository = repository_of(path, repositories)
+        folders, stray = skill_folders(path, repository.root)
+        if not folders and not stray:
+            raise InputError(f"{given}: no {SKILL_FILE} in it")
+        subjects |= {f: Subject(repository, f) for f in folders if not repository.is_ignored(f)}
+        links = [(repository.root / notice.file, notice.cause) for notice in stray]
+        problems += [problem_at(at, Breach(1, "link", cause)) for at, cause in links if not repository.is_ignored(at)]
+    problems += lint(list(subjects.values()))
+    errors = sum(problem.level == "error" for problem in problems)
+    counts = {"skills": len(subjects), "errors": errors, "warnings": len(problems) - errors}
+    if arguments.json:
+        show_json({"schema": 1, **counts, "problems": problems})
+    else:
+        for problem in problems:
+            show(str(problem))
+        show(", ".join(plural(count, what.removesuffix("s")) for what, count in counts.items()))
+    return int(errors > 0)

@@ -1,0 +1,22 @@
+import argparse
+
+from cli import daemon, options
+from cli.skills.reading import add_harness, explain_nothing
+from cli.terminal import show, show_json, table
+from protocol.messages.skills import ListSkills
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_harness(parser)
+    options.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    skills = daemon.ask(ListSkills(arguments.harness))
+    if arguments.json:
+        show_json({"schema": 1, "skills": skills})
+    else:
+        show(table(("id", "description"), [(s.id, s.description) for s in skills]) if skills else "No skills.")
+    if not skills:
+        explain_nothing()
+    return 0

@@ -1,0 +1,68 @@
+import argparse
+
+import msgspec
+
+from cli import daemon, options
+from cli.skills import clones
+from cli.skills.reading import no_repo
+from cli.terminal import note, plural, show, show_json
+from protocol import places
+from protocol.config import load_config
+from protocol.errors import InputError
+from protocol.messages.skills import GetIndexState, Reindex, Reindexed, RepoState
+from protocol.strict import suggest
+
+MAX_HARMLESS_NOTICES = 10
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: every [skill_repo.*]")
+    options.add_json(parser)
+    parser.epilog = "exit codes: 0 every repo was fetched; 2 none was; 3 some were"
+
+
+def run(arguments: argparse.Namespace) -> int:
+    config = load_config(places.config_file())
+    if not config.skill_repo:
+        raise InputError(no_repo())
+    names = list(dict.fromkeys(arguments.names or config.skill_repo))
+    for name in names:
+        if name not in config.skill_repo:
+            raise InputError(f"no skill repo is named `{name}`; {suggest(name, config.skill_repo)}")
+    changes: dict[str, Reindexed] = {}
+    errors: dict[str, str] = {}
+    with daemon.connect(places.state_dir()):  # Held, so that the daemon stays through a long fetch.
+        for name in names:
+            try:
+                with clones.synced(config, name):
+                    changes[name] = daemon.ask(Reindex(name))
+            except InputError as error:
+                errors[name] = str(error)
+                note(f"harness: {name} was not synced, and keeps its last index: {error}")
+        state = daemon.ask(GetIndexState(embed=True))
+    repos = [repo for repo in state.repos if repo.name in names]
+    if arguments.json:
+        parts = [(repo, changes.get(repo.name, Reindexed())) for repo in repos]
+        rows = [msgspec.to_builtins(a) | msgspec.to_builtins(b) | {"error": errors.get(a.name)} for a, b in parts]
+        show_json({"schema": 1, "repos": rows, "embedding_error": state.embedding_error})
+    for repo in repos:
+        if repo.name in changes:
+            _report(repo, changes[repo.name], quietly=arguments.json)
+    if missing := sum(repo.without_vector for repo in repos):
+        note(f"warning: no vector for {plural(missing, 'skill')}: {state.embedding_error}")
+        note("Search finds them by their words, and the daemon keeps trying.")
+    return 0 if not errors else 3 if changes else 2
+
+
+def _report(repo: RepoState, change: Reindexed, *, quietly: bool) -> None:
+    if not quietly:
+        counts = [f"{count:,} {what}" for what, count in msgspec.structs.asdict(change).items() if count]
+        show(f"{repo.name}: {plural(repo.skills, 'skill')} at {repo.commit:.12} ({', '.join(counts) or 'no change'})")
+    for notice in repo.notices:
+        if notice.fault:
+            note(f"warning: {repo.name}: {notice.file} is left out: {notice.cause}")
+    harmless = [] if quietly else [notice for notice in repo.notices if not notice.fault]
+    for notice in harmless[:MAX_HARMLESS_NOTICES]:
+        note(f"note: {repo.name}: {notice.file}: {notice.cause}")
+    if len(harmless) > MAX_HARMLESS_NOTICES:
+        note(f"note: {repo.name}: and {len(harmless) - MAX_HARMLESS_NOTICES:,} more, which --json lists")

@@ -1,0 +1,112 @@
+"""The serving clones. Only this, in a client, talks to a remote: the daemon has no credentials and only reads them."""
+
+import fcntl
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from cli.git import GitError, git, git_text
+from protocol import places
+from protocol.config import Config, anchored
+from protocol.config.skill_repos import SYNCED_FILE, serving_clone, synced_commit
+from protocol.errors import InputError
+from protocol.trees import LITTER
+
+_URL = re.compile(r"[^/]+:")  # As git has it: a colon before the first slash.
+
+
+def remote_of(config: Config, name: str) -> str:
+    """A URL, or the absolute path of a local repository."""
+    remote = config.skill_repo[name].remote
+    return remote if _URL.match(remote) else anchored(remote, places.config_file().parent)
+
+
+def configured_name(config: Config, checkout: Path) -> str | None:
+    """The skill repo that a checkout is: by being its remote or its serving clone, or by having its remote."""
+    if not config.skill_repo or not (checkout / ".git").exists():
+        return None
+    urls = [
+        git_text(checkout, "remote", "get-url", "--", remote) for remote in git_text(checkout, "remote").splitlines()
+    ]
+    by_place = {_identity(str(serving_clone(places.state_dir(), name))): name for name in config.skill_repo}
+    by_place |= {_identity(remote_of(config, name)): name for name in reversed(config.skill_repo)}
+    own = [str(checkout), *(url if _URL.match(url) else str(checkout / url) for url in urls)]
+    return next((by_place[place] for place in map(_identity, own) if place in by_place), None)
+
+
+@contextmanager
+def synced(config: Config, name: str) -> Iterator[str]:
+    """Bring the clone to the tip of the default branch, and keep other syncs out meanwhile. Gives the commit."""
+    clone, remote = serving_clone(places.state_dir(), name), remote_of(config, name)
+    for folder in (places.state_dir(), clone.parent, clone):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with open(clone.with_name(f".{name}.lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (clone / ".git" / "HEAD").exists():
+            git(clone, "init", "--quiet")
+        before = synced_commit(clone)
+        if before and _edited(clone):
+            raise InputError(
+                f"{clone} has edits, which a sync would lose; move them to the repo, and delete the folder"
+            )
+        if not _URL.match(remote) and not Path(remote).exists():
+            raise InputError(f"`remote`: {remote} does not exist")
+        git(clone, "config", "remote.origin.url", remote)
+        git(clone, "fetch", "--quiet", "--no-tags", "--", "origin", config.skill_repo[name].branch or _default(remote))
+        commit = git_text(clone, "rev-parse", "FETCH_HEAD^{commit}")
+        if commit != before or not _is_at(clone, commit):
+            (clone / SYNCED_FILE).unlink(missing_ok=True)
+            # Detached, so that a rewritten branch, or another default one, is followed like any other change.
+            git(clone, "-c", "core.hooksPath=/dev/null", "checkout", "--quiet", "--force", "--detach", commit)
+            git(clone, "clean", "--quiet", "-dxff")
+            (clone / SYNCED_FILE).write_text(commit)
+        yield commit
+
+
+def trouble(config: Config, name: str) -> str | None:
+    """Why a clone that has been synced is no longer what was indexed."""
+    clone = serving_clone(places.state_dir(), name)
+    commit = synced_commit(clone)
+    if commit is None:
+        return f"{clone} is missing or half made; run `harness skills sync`"
+    try:
+        if _edited(clone):
+            return f"{clone} has edits, which are not indexed and stop `harness skills sync`; delete the folder"
+        if not _is_at(clone, commit):
+            return f"{clone} has left the default branch; run `harness skills sync`"
+        if git_text(clone, "config", "remote.origin.url") != remote_of(config, name):
+            return "its `remote` has changed; run `harness skills sync`"
+    except GitError as error:
+        return str(error)
+    return None
+
+
+def _default(remote: str) -> str:
+    """A working copy's HEAD is only what someone has checked out there, which may be unreviewed."""
+    if not _URL.match(remote) and Path(remote, ".git").exists():
+        theirs = git_text(Path(remote), "for-each-ref", "--format=%(symref:lstrip=3)", "refs/remotes/origin/HEAD")
+        branches = git_text(Path(remote), "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").splitlines()
+        if not branches:
+            raise InputError(f"{remote} has no commit yet, and only what is committed is served")
+        return next((f"refs/heads/{name}" for name in (theirs, "main", "master", "trunk") if name in branches), "HEAD")
+    return "HEAD"
+
+
+def _edited(clone: Path) -> bool:
+    """Untracked files count only if they are not what running a skill's script leaves behind."""
+    changes = git_text(clone, "status", "--porcelain", "--untracked-files=all").splitlines()
+    return any(LITTER.isdisjoint(change[3:].strip('"').split("/")) for change in changes)
+
+
+def _is_at(clone: Path, commit: str) -> bool:
+    return git_text(clone, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD").split() == [commit, "HEAD"]
+
+
+def _identity(remote: str) -> str:
+    """The same for every spelling of one repository: over SSH or HTTPS, with or without `.git`."""
+    remote = remote.removeprefix("file://")
+    if not _URL.match(remote):
+        return str(Path(remote).resolve()).removesuffix("/.git")
+    place = re.sub(r"^\w[\w+]*://(?:[^/@]*@)?([^/:]+)(?::\d+)?/|^(?:[^/@]*@)?([^/:]+):/?", r"\1\2/", remote)
+    return place.rstrip("/").removesuffix(".git").lower()
