@@ -2,7 +2,6 @@ import argparse
 import functools
 import time
 from pathlib import Path
-from typing import Any, cast
 
 import trio
 
@@ -80,7 +79,7 @@ def run(arguments: argparse.Namespace) -> int:
                 show(f"\nResults: {path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path}")
             if not arguments.private and not arguments.state:
                 show(f"Report: harness eval report {report.suite_run_id}")
-        write_outputs(arguments, state, cast(Any, report))
+        write_outputs(arguments, state, report)
     if arguments.save_baseline:
         try:
             note(f"Baseline: {save_baseline(report)}")

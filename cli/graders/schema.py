@@ -57,4 +57,6 @@ def _validator(text: str) -> Any:
         raise ValueError(f"`schema` is not a JSON Schema: {error.json_path}: {error.message}") from None
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise ValueError(f"`schema` is not a JSON Schema: {error}") from None
+    if not schema.keys() & kind.VALIDATORS.keys():  # Such as an example of the output, given in its place.
+        raise ValueError('`schema` has no keyword that checks, so it accepts anything; start with "type"')
     return kind(schema, registry=referencing.Registry(), format_checker=kind.FORMAT_CHECKER)

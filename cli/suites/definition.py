@@ -121,7 +121,9 @@ def load_suite(file: Path) -> Suite:
         )
     if isinstance(target.get("command"), str):
         raise InputError(f"{file}: `target.command` is a list of words, with no shell: [python, router.py]")
-    settings = decode(SuiteTable, typed(SuiteTable, data) | {"target": typed(TargetTable, target)}, file)
+    settings = decode(
+        SuiteTable, typed(SuiteTable, data, file) | {"target": typed(TargetTable, target, file, "target")}, file
+    )
     defaults = _checked(settings.defaults, str(file), "defaults")
     if "id" in defaults:
         raise InputError(f"{file}: `defaults.id`: each case needs an id of its own")
@@ -200,7 +202,7 @@ def _case(own: dict[str, Any], defaults: dict[str, Any], folder: Path, where: st
         plain["severity"] = SEVERITIES[severity]
     if "input" in plain:
         plain["input"] = _text(plain["input"])
-    settings = decode(CaseTable, typed(CaseTable, plain), where, key)
+    settings = decode(CaseTable, typed(CaseTable, plain, where, key), where, key)
     given = table.get("grader")
     given = _words(given) if isinstance(given, str) else [given] if isinstance(given, dict) else given
     if not given:
@@ -211,11 +213,12 @@ def _case(own: dict[str, Any], defaults: dict[str, Any], folder: Path, where: st
         spec = {k: v for k, v in entry.items() if v is not None} if isinstance(entry, dict) else {"type": entry}
         spec["type"] = kind = "_".join(str(spec.get("type", "")).lower().split())
         role = {"criterion": spec.pop("criterion", kind or "?"), "gate": spec.pop("gate", settings.gate)}
-        roles.append(decode(Role, typed(Role, role), where, at))
+        roles.append(decode(Role, typed(Role, role, where, at), where, at))
         if kind in GRADERS:
             shared = GRADER_KEYS.intersection(scalar_types(GRADERS[kind]))
             used |= shared
             spec = _completed({name: table[name] for name in shared if name in table} | spec, table, folder)
+            spec = typed(GRADERS[kind], spec, where, at)
         graders.append(parse_grader(spec, where, at, with_people=True))
     if stray := own.keys() & GRADER_KEYS - used:
         raise InputError(f"{where}: `{_join(key, min(stray))}`: none of this case's graders takes it")
@@ -237,7 +240,7 @@ def _completed(spec: dict[str, Any], case: dict[str, Any], folder: Path) -> dict
         schema = spec["schema"] = _text(spec["schema"])
         if schema.strip().lower().endswith(".json"):
             spec["schema"] = read_text(_beside(folder, schema))
-    return typed(GRADERS[kind], spec)
+    return spec
 
 
 def _beside(folder: Path, name: str) -> Path:

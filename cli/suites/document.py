@@ -2,8 +2,10 @@
 
 import functools
 import json
+import math
 import re
 import typing
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -116,10 +118,17 @@ def json_text(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def typed(kind: type, table: dict[str, Any]) -> dict[str, Any]:
+def typed(kind: type, table: dict[str, Any], where: Path | str, key: str = "") -> dict[str, Any]:
     """`table` with text turned into the number or boolean that each field of `kind` wants. `decode` judges the rest."""
-    wanted = scalar_types(kind)
-    return {key: _scalar(value, wanted.get(key)) for key, value in table.items() if value is not None}
+    wanted, result = scalar_types(kind), {}
+    for name, value in table.items():
+        try:
+            if value is not None:
+                result[name] = _scalar(value, wanted.get(name))
+        except (KeyError, ValueError):
+            needed = "true or false" if wanted[name] is bool else "a plain number, such as 30 or 0.5"
+            raise InputError(f"{where}: `{f'{key}.' * bool(key)}{name}`: {value[:50]!r} is not {needed}") from None
+    return result
 
 
 @functools.cache
@@ -140,11 +149,9 @@ def _scalar(value: Any, kind: type | None) -> Any:
     if not isinstance(value, str):
         return value
     if kind is bool:
-        return _TRUTH.get(value.strip().lower(), str(value))
-    try:
-        number = float(value) if kind else None
-    except ValueError:
-        number = None
-    if number is None or number - number != 0:  # Nor NaN, nor infinite.
+        return _TRUTH[value.strip().lower()]
+    if kind is None:
         return str(value)
+    if not math.isfinite(number := float(value)):
+        raise ValueError(value)
     return int(number) if kind is int and number.is_integer() else number

@@ -154,7 +154,7 @@ class ModelTarget(Target):
 
         seconds, started = case.settings.timeout or TIMEOUT_SECONDS, time.monotonic()
         if seconds not in self._apis:
-            self._apis[seconds] = ModelApi(self._base_url, self._key, timeout=seconds)
+            self._apis[seconds] = ModelApi(self._base_url, self._key, timeout=seconds, retry_timeouts=False)
         messages = [*self._system, {"role": "user", "content": case.settings.input}]
         with runner.interruptible():
             try:
@@ -166,7 +166,7 @@ class ModelTarget(Target):
                 outcome: Outcome = "timeout" if error.error_class == "timeout" else "error"
                 return Answer(outcome, reason=str(error), seconds=time.monotonic() - started)
             self._failures = 0
-            cost = price(reply.usage, (self.name, reply.model), self._prices) if reply.usage else None
+            cost = price(reply.usage, (reply.model, self.name), self._prices) if reply.usage else None
             return Answer(
                 "answered", reply.text, None, time.monotonic() - started, reply.usage, cost.usd if cost else None
             )

@@ -82,6 +82,8 @@ def _decide(report: SuiteReport) -> tuple[Verdict, str]:
     met = ["every hard gate holds"] * bool(report.gates.total) + ["no regression"] * has_baseline
     met += ["the quality bar is met"] * has_bar
     met += ["the improvement is confirmed"] * bar.improvement
+    if failing := sum(case.status == "fail" for case in report.cases):
+        met.append(f"{plural(failing, 'case')} failed")
     return "pass", "every case passed" if strict else "; ".join(met)
 
 

@@ -14,11 +14,19 @@ import time
 from pathlib import Path
 
 from tests.bench.figure import Figure
-from tests.support.model_server import ModelServer
+from tests.support.model_server import ModelServer, Status
 from tests.support.world import HARNESS
 
 CASES, CONCURRENCY, MODEL = 1000, 8, "gpt-4o-mini"
 COMMAND = ["sh", "-c", "echo ok"]
+REPLY = {
+    "id": "chatcmpl-1",
+    "object": "chat.completion",
+    "created": 0,
+    "model": MODEL,
+    "choices": [{"index": 0, "finish_reason": "stop", "message": {"role": "assistant", "content": "ok"}}],
+    "usage": {"prompt_tokens": 10, "completion_tokens": 1, "total_tokens": 11},
+}
 
 INSPECT_TASK = """\
 from inspect_ai import Task, task
@@ -107,7 +115,7 @@ def median(runs, *arguments):
 def run(options):
     peers = options.peers and options.peers.absolute()
     assert not peers or [name for _, name in socket.if_nameindex()] == ["lo"], "run the peers through ./ops/offline"
-    server = ModelServer(lambda seen: "ok")
+    server = ModelServer(lambda seen: Status(200, body=REPLY))
     try:
         for kind, cases in (("command", 1), ("command", CASES), ("model", CASES)):
             cpu, wall = median(3, harness, kind, cases, server.url, peers)
