@@ -13,7 +13,7 @@ from trio.to_thread import run_sync
 
 from actors.cluster.enlist import OPERATION, enlist, scheduler_keys
 from actors.cluster.line import Line, LineLost
-from actors.cluster.tls import security
+from actors.cluster.tls import security, why_not_connected
 from protocol import VERSION
 from protocol.config.cluster import ClusterConfig
 from protocol.errors import DaemonError, describe
@@ -39,7 +39,7 @@ async def take_census(cluster: ClusterConfig, known: Mapping[str, Worker]) -> Ce
                 census: Census = await _call(_census, cluster.address, keys, known)
                 return census
         except (OSError, trio.TooSlowError) as error:
-            problem = _why_not_connected(error)
+            problem = why_not_connected(error)
     raise DaemonError(f"the cluster's scheduler at {cluster.address} cannot be reached: {problem}")
 
 
@@ -51,7 +51,7 @@ async def open_line(cluster: ClusterConfig, worker: Worker) -> AsyncIterator[Lin
             with trio.fail_after(ENLIST_SECONDS):
                 comm = await _call(_connect, worker.address, arguments)
         except (OSError, trio.TooSlowError) as error:
-            raise LineLost(f"this machine cannot reach it at {worker.address}: {_why_not_connected(error)}") from None
+            raise LineLost(f"this machine cannot reach it at {worker.address}: {why_not_connected(error)}") from None
         try:
             yield Line(comm, _call)
         finally:
@@ -96,9 +96,3 @@ async def _enlist(client: Any, address: str, facts: dict[str, Any]) -> tuple[Wor
     except Exception as error:
         refusal = describe(error)
     return Worker(name=str(facts["name"]), address=address, slots=facts["nthreads"], refusal=refusal), private
-
-
-def _why_not_connected(error: BaseException) -> str:
-    while error.__cause__:
-        error = error.__cause__
-    return str(error) or "it did not answer"

@@ -15,7 +15,7 @@ import distributed
 from distributed.utils import get_ip
 
 from actors.cluster.enlist import enlist
-from actors.cluster.tls import security
+from actors.cluster.tls import security, why_not_connected
 from actors.main import allow_many_files
 from protocol import VERSION, places
 from protocol.cluster import cluster_of
@@ -24,6 +24,8 @@ from protocol.config.cluster import DEFAULT_PORT, ClusterConfig, host_and_port, 
 from protocol.errors import HarnessError
 
 log = logging.getLogger("harness")
+
+RETRY_SECONDS = 2
 
 _DASK = {
     # These wake a hundred times a second, to watch tasks that a Harness cluster does not have.
@@ -48,7 +50,7 @@ class Worker(_NoHttp, distributed.Worker):  # type: ignore[misc]
 
 
 async def run_scheduler(cluster: ClusterConfig, listen: str | None) -> None:
-    host, port = host_and_port(listen or cluster.address.removeprefix("tls://"))
+    host, port = host_and_port(listen) if listen else cluster.host_and_port()
     address = tls_address(host, DEFAULT_PORT if port is None else port)
     async with Scheduler(host=address, security=security(cluster, "scheduler"), dashboard=False) as scheduler:
         log.warning("the scheduler listens at %s", scheduler.listen_address)
@@ -57,14 +59,29 @@ async def run_scheduler(cluster: ClusterConfig, listen: str | None) -> None:
 
 async def run_worker(cluster: ClusterConfig, listen: str | None, slots: int, name: str | None) -> None:
     """Dask's worker ends with its scheduler. Another then waits for the scheduler to come back."""
-    host, port = host_and_port(listen) if listen else (get_ip(*host_and_port(cluster.address[len("tls://") :])), 0)
     while True:
-        log.warning("waiting for the scheduler at %s", cluster.address)
+        await _wait_for_scheduler(cluster)
+        host, port = host_and_port(listen) if listen else (get_ip(*cluster.host_and_port()), 0)
         options = {"nthreads": slots, "name": name, "memory_limit": 0, "security": security(cluster, "worker")}
         async with Worker(cluster.address, host=tls_address(host, port or 0), **options) as worker:
             enlist(VERSION, worker)
             log.warning("joined as %s, at %s, with room for %d at once", worker.name, worker.address, slots)
             await worker.finished()
+
+
+async def _wait_for_scheduler(cluster: ClusterConfig) -> None:
+    """Dask would wait too, but never say why."""
+    said = None
+    while True:
+        arguments = security(cluster, "worker").get_connection_args("worker")
+        try:
+            await (await distributed.connect(cluster.address, RETRY_SECONDS, **arguments)).close()
+        except OSError as error:
+            if (why := why_not_connected(error)) != said:
+                log.warning("waiting for the scheduler at %s: %s", cluster.address, said := why)
+            await asyncio.sleep(RETRY_SECONDS)
+        else:
+            return
 
 
 async def _until_signalled(run: Callable[[], Awaitable[None]]) -> None:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from actors.cluster import messages
 from actors.cluster.bridge import open_line
 from actors.cluster.line import Line, LineLost
-from actors.cluster.roster import roster_of
+from actors.cluster.roster import by_reason, roster_of
 from actors.runs.access import Access
 from actors.runs.jobs import Job
 from actors.runs.trial import INTERRUPTED, Keep, views
@@ -22,7 +22,7 @@ from protocol.errors import DaemonError, HarnessError, InputError, first_cause
 from protocol.messages import Request
 from protocol.messages.cluster import ClusterStatus, Worker
 from protocol.messages.control import Upload
-from protocol.messages.runs import Findings, Inspect, Isolation, Prepare, Readiness, RunTrial, Stage, TrialResult
+from protocol.messages.runs import Agent, Findings, Inspect, Isolation, Prepare, Readiness, RunTrial, Stage, TrialResult
 from protocol.records import Changes, Detail, Run, with_run
 from protocol.skills import Skill
 
@@ -103,7 +103,8 @@ class Placement:
     async def prepare(self, request: Prepare) -> Readiness:
         """Trials are pooled only if they had one agent version and one sandbox, so the largest such group is used."""
         groups: defaultdict[Readiness, list[Worker]] = defaultdict(list)
-        left_out: list[str] = []
+        left_out: dict[Worker, str] = {}
+        request = replace(request, agent=request.agent and _without_secrets(request.agent))
 
         async def try_on(worker: Worker) -> None:
             order = messages.PrepareOrder(replace(request, isolation=self._sealing(request.isolation)))
@@ -112,7 +113,7 @@ class Placement:
                     raise InputError(worker.refusal)
                 groups[await self._ask(worker, order, _Visit({}))].append(worker)
             except HarnessError as error:
-                left_out.append(f"{worker.name}: {error}")
+                left_out[worker] = str(error)
 
         with self._job.envelope.wanted:
             workers = await self._roster.everyone()
@@ -122,12 +123,12 @@ class Placement:
         if self._job.envelope.wanted.cancel_called:
             raise DaemonError("interrupted")
         if not groups:
-            raise InputError("no worker of the cluster is ready:" + "".join(f"\n  {why}" for why in sorted(left_out)))
+            raise InputError(f"no worker of the cluster is ready. {'; '.join(by_reason(left_out))}")
         slots = {ready: sum(worker.slots for worker in group) for ready, group in groups.items()}
         chosen = max(groups, key=lambda ready: (slots[ready], _setup(ready)))
         for ready in groups.keys() - {chosen}:
-            left_out += [f"{w.name}: it has {_setup(ready)}, and others have {_setup(chosen)}" for w in groups[ready]]
-        return replace(chosen, slots=slots[chosen], left_out=tuple(sorted(left_out)))
+            left_out |= dict.fromkeys(groups[ready], f"it has {_setup(ready)}, and others have {_setup(chosen)}")
+        return replace(chosen, slots=slots[chosen], left_out=by_reason(left_out))
 
     async def inspect(self, request: Inspect, changes: Changes) -> Findings:
         def order() -> messages.InspectOrder:
@@ -140,6 +141,7 @@ class Placement:
     async def run_trial(
         self, request: RunTrial, access: Access, begin: Callable[[str], Awaitable[Run]], keep: Keep
     ) -> TrialResult:
+        request = replace(request, agent=_without_secrets(request.agent))
         view = _arm_view(request, self._job.envelope.uploads)
         visit = _TrialVisit({**self._job.envelope.uploads, view.key: view}, access, begin, keep)
 
@@ -163,6 +165,7 @@ class Placement:
 
     async def _place(self, order: Callable[[], Request[R]], visit: _Visit) -> R:
         unfit: dict[str, str] = {}
+        lost_once: set[str] = set()  # Such a worker may just have restarted.
         while True:
             async with self._roster.slot(unfit) as worker:
                 try:
@@ -170,7 +173,9 @@ class Placement:
                 except (LineLost, InputError) as error:
                     if visit.run:
                         raise
-                    unfit[worker.address] = str(error)
+                    if isinstance(error, InputError) or worker.address in lost_once:
+                        unfit[worker.address] = str(error)
+                    lost_once.add(worker.address)
 
     async def _ask(self, worker: Worker, order: Request[R], visit: _Visit) -> R:
         try:
@@ -185,7 +190,7 @@ class Placement:
                 nursery.cancel_scope.cancel()
         except Exception as errors:
             if isinstance(error := first_cause(errors), LineLost):
-                self._roster.forget(worker)
+                self._roster.refuse(worker, str(error))
             raise error from None
         await trio.lowlevel.checkpoint_if_cancelled()
         return answer
@@ -222,6 +227,11 @@ async def _withdraw(line: Line, given_up: trio.Event) -> None:
     await given_up.wait()
     with suppress(LineLost):
         await line.ask(messages.Withdraw())
+
+
+def _without_secrets(agent: Agent) -> Agent:
+    """Whatever a client has sent, none crosses the network."""
+    return replace(agent, secrets={})
 
 
 def _arm_view(request: RunTrial, uploads: Mapping[str, Upload]) -> Upload:

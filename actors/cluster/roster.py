@@ -2,10 +2,11 @@
 
 import functools
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
+import msgspec
 import trio
 
 from actors.cluster.bridge import take_census
@@ -14,6 +15,7 @@ from protocol.errors import DaemonError
 from protocol.messages.cluster import ClusterStatus, Worker
 
 FRESH_SECONDS = 3
+REFUSED_SECONDS = 60  # A worker that hangs would hold up every census that asked it again.
 NO_WORKER_SECONDS = 10  # Time for one that is starting, or starting again.
 
 
@@ -24,14 +26,14 @@ class Roster:
         self._workers: dict[str, Worker] = {}
         self._serving_http: tuple[str, ...] = ()
         self._unreachable: str | None = None
-        self._counted_at = -math.inf
+        self._counted_at = self._retried_at = -math.inf
         self._counting = trio.Lock()
         self._taken: Counter[str] = Counter()
         self._freed = trio.Event()
 
     async def status(self) -> ClusterStatus:
         """As it is now."""
-        await self._refresh(trio.current_time())
+        await self._refresh(trio.current_time(), from_scratch=True)
         return ClusterStatus(workers=tuple(self._workers.values()), serving_http=self._serving_http)
 
     async def everyone(self) -> tuple[Worker, ...]:
@@ -54,9 +56,10 @@ class Roster:
             self._freed.set()
             self._freed = trio.Event()
 
-    def forget(self, worker: Worker) -> None:
-        """If it is still there, the next census enlists it again."""
-        self._workers.pop(worker.address, None)
+    def refuse(self, worker: Worker, why: str) -> None:
+        """If it stays on the scheduler's list, it is tried again later."""
+        if worker.address in self._workers:
+            self._workers[worker.address] = msgspec.structs.replace(worker, refusal=why)
         self._counted_at = -math.inf
 
     async def _free_worker(self, unfit: Mapping[str, str]) -> Worker:
@@ -73,11 +76,14 @@ class Roster:
             with trio.move_on_after(FRESH_SECONDS):
                 await self._freed.wait()
 
-    async def _refresh(self, since: float) -> None:
+    async def _refresh(self, since: float, *, from_scratch: bool = False) -> None:
         """Those who ask at the same time share one census, and its failure."""
         async with self._counting:
             if self._counted_at < since:
-                known = {address: worker for address, worker in self._workers.items() if not worker.refusal}
+                known = {} if from_scratch else dict(self._workers)
+                usable = {address: worker for address, worker in known.items() if not worker.refusal}
+                if not usable or trio.current_time() - self._retried_at > REFUSED_SECONDS:
+                    known, self._retried_at = usable, trio.current_time()
                 try:
                     census = await take_census(self._cluster, known)
                 except DaemonError as error:
@@ -90,10 +96,18 @@ class Roster:
             raise DaemonError(self._unreachable)
 
     def _nobody(self, unfit: Mapping[str, str]) -> str:
-        reasons = [f"{w.name}: {w.refusal or unfit[w.address]}" for w in self._workers.values()]
+        reasons = by_reason({worker: worker.refusal or unfit[worker.address] for worker in self._workers.values()})
         if not reasons:
             return f"the cluster at {self._cluster.address} has no worker. Start one with `harness cluster worker`"
         return f"no worker of the cluster can do this. {'; '.join(reasons)}"
+
+
+def by_reason(reasons: Mapping[Worker, str]) -> tuple[str, ...]:
+    """One line for each reason, after the names of the workers that have it."""
+    names: defaultdict[str, list[str]] = defaultdict(list)
+    for worker, reason in reasons.items():
+        names[reason].append(worker.name)
+    return tuple(sorted(f"{', '.join(sorted(workers))}: {reason}" for reason, workers in names.items()))
 
 
 @functools.cache

@@ -15,6 +15,7 @@ from actors.runs.diff import unified_diff
 from actors.runs.process import LaunchError
 from actors.runs.record import closed
 from actors.runs.sandbox import Sandbox
+from actors.runs.scratch import lack_of_space
 from actors.runs.stage import Site, open_sandbox, probe, set_up, without_project_config
 from actors.runs.watch import Ending, Watch
 from protocol.adapters.base import Launch, Setting
@@ -108,6 +109,8 @@ class TrialRun:
             access.provide_files = SkillShelf(sandbox).provide
             env = {**launch.env, **agent.target.env, **agent.secrets, "HARNESS_RUN_ID": self.run.run_id}
             ending = await self.watch.run(sandbox.process(launch.argv, env), request.prompt, sandbox.host.home)
+        if problem := lack_of_space(sandbox.host.root):  # Our fault, and no score of 0.
+            return Ending("failed", problem, "setup")
         if ending.outcome in ("failed", "cancelled"):
             return ending
         if by_search and self.watch.adapter.lists_tools and not access.reached:

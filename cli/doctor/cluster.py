@@ -38,12 +38,14 @@ async def check(session: Session, config: Config) -> list[Finding]:
     if os.stat(cluster.key_file).st_mode & 0o077:
         detail = f"whoever reads {cluster.key_file} can run code on the workers; run `chmod 600` on it"
         findings.append(Finding("cluster key", "warn", detail))
-    refused = {f"{worker.name}: {worker.refusal}" for worker in status.workers}
+    refused = tuple(worker.refusal for worker in status.workers if worker.refusal)
     for name, target in config.eval_target.items() if usable else ():
         with suppress(HarnessError):  # A target that no worker can run has a finding of its own.
             chosen = agents.resolve_agent(agents.Choice(name, target), config)
             ready = await session.ask(Prepare(agents.isolation(config, chosen), config.eval.sandbox, chosen.agent))
             findings += [
-                Finding(f"target {name}", "warn", f"leaves out {why}") for why in ready.left_out if why not in refused
+                Finding(f"target {name}", "warn", f"leaves out {why}")
+                for why in ready.left_out
+                if not why.endswith(refused)
             ]
     return findings

@@ -21,15 +21,17 @@ class ClusterConfig(Table, frozen=True, kw_only=True):
                 "a trial shares the network, and whoever reaches a worker can run code on it"
             )
         try:
-            host_and_port(self.scheduler.removeprefix("tls://"))
+            self.host_and_port()
         except ValueError:
             raise ValueError(f"`scheduler` must look like tls://HOST:{DEFAULT_PORT}") from None
 
+    def host_and_port(self) -> tuple[str, int]:
+        host, port = host_and_port(self.scheduler.removeprefix("tls://"))
+        return host, port or DEFAULT_PORT
+
     @property
     def address(self) -> str:
-        """The scheduler's, with its port."""
-        host, port = host_and_port(self.scheduler.removeprefix("tls://"))
-        return tls_address(host, port or DEFAULT_PORT)
+        return tls_address(*self.host_and_port())
 
 
 def host_and_port(text: str) -> tuple[str, int | None]:
