@@ -40,20 +40,21 @@ _SHAPES = (
     r"\b[a-z][a-z0-9+]*://([^\s/@:\"']*:[^\s/@\"']+)@",
     r"(?i:\bauthorization\\?[\"']?\s*[:=]\s*\\?[\"']?(?:bearer|basic|token) +([\w.~+/=-]{6,}))",
     r"(?i:\bx-[a-z-]*(?:key|token): *([\w.~+/=-]{8,}))",
-    r"\bcurl\b[^\n|;]*? (?:-u|--user)[ =]?[\"']?([^\s\"':]+:[^\s\"']+)",
     rf"(?i:--{_SECRET_NAME}[= ][\"']?([\w.~+/=][\w.~+/=-]{{7,}}))",
     rf"(?i:{_SECRET_NAME}\\?[\"']?\s*[:=]\s*\\?[\"']([^\s\"'\\$<{{\[][^\s\"'\\]{{7,}})\\?[\"'])",
     # Unquoted values are masked in the environment's style only: `token = next(tokens)` is code for a judge to read.
     rf"{_VARIABLE}=({_PLAIN_VALUE})(?:[\s\"';&,\\\x00]|\z)",
     rf"{_VARIABLE}: ({_PLAIN_VALUE})(?:[\s\"'\\]|\z)",  # Before `,` or `;` it is a name or a type.
 )
+# In a pass of its own, since what it skips over may hold any of the others.
+_CURL_LOGIN = r"\bcurl\b[^\n|;]*? (?:-u|--user)[ =]?[\"']?([^\s\"':]+:[^\s\"']+)"
 
 
 @functools.cache
-def _shapes() -> Any:
+def _shapes() -> list[Any]:
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1  # Files need not be UTF-8.
-    return re2.compile("|".join(_SHAPES).encode(), options)
+    return [re2.compile(pattern.encode(), options) for pattern in ("|".join(_SHAPES), _CURL_LOGIN)]
 
 
 def _mask(match: Any) -> bytes:
@@ -61,12 +62,7 @@ def _mask(match: Any) -> bytes:
     if match.lastindex is None:
         return MASK.encode()
     start, end = (position - match.start() for position in match.span(match.lastindex))
-    return _mask_shapes(whole[:start]) + MASK.encode() + whole[end:]  # What led up to it may hold another.
-
-
-def _mask_shapes(data: bytes) -> bytes:
-    masked: bytes = _shapes().sub(_mask, data) if data and _shapes().search(data) else data
-    return masked
+    return whole[:start] + MASK.encode() + whole[end:]
 
 
 def _spellings(value: str) -> set[bytes]:
@@ -123,7 +119,10 @@ class Redactor:
         return data
 
     def data(self, data: bytes) -> bytes:
-        return _mask_shapes(self.known(data))
+        data = self.known(data)
+        for shape in _shapes() if data else ():
+            data = shape.sub(_mask, data) if shape.search(data) else data
+        return data
 
     def text(self, text: str, limit: int | None = None) -> str:
         """Redact `text`, and only then cut it to `limit` bytes, so that no part of a secret is left."""
