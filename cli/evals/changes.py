@@ -12,6 +12,7 @@ from cli.evals import history
 from cli.evals.collection import Repository, Subject, repository_of
 from cli.evals.plan import Unmeasured
 from cli.evals.tasks import Question
+from protocol.config import Config
 from protocol.errors import InputError
 
 LEAST_LIKENESS_OF_A_RENAME = 0.5
@@ -24,21 +25,21 @@ class Change(NamedTuple):
     had_cases: bool
 
 
-def changed_skills(paths: Sequence[Path], revision: str) -> list[Change]:
+def changed_skills(paths: Sequence[Path], revision: str, config: Config) -> list[Change]:
     """Uncommitted edits count. The base is held in memory, so no copy of it is left for a trial to find."""
     known: dict[Path, Repository] = {}
     scopes: dict[Repository, list[Path]] = defaultdict(list)
     for given in paths:
         path = (given.parent if given.name.lower() == "skill.md" else given).resolve()
         existing = next(folder for folder in (path, *path.parents) if folder.is_dir())
-        repository = repository_of(existing, known)
+        repository = repository_of(existing, known, config)
         if git.top_level(existing) != repository.root:
             raise InputError(f"--changed-since: {given} is not tracked in a git repository")
         scopes[repository].append(path.relative_to(repository.root))
     changes: list[Change] = []
     for head, within in scopes.items():
         with history.checked_out(head.root, history.base_commit(head.root, revision)) as folder:
-            changes += _compare(head, Repository(folder, head.name, quiet=True), within, revision)
+            changes += _compare(head, head.earlier(folder), within, revision)
     return changes
 
 
@@ -46,8 +47,10 @@ def question_of(change: Change) -> Question | Unmeasured:
     subject, base, name, had_cases = change
     if subject is None:
         return Unmeasured(skill=name, reason="it was deleted")
+    if subject.skill.retired:
+        return Unmeasured(skill=name, reason="it is retired")
     cases = subject.cases  # They must load even where the base's are used, since they are the next change's base.
-    if base and any(graded.is_scored for graded in base.cases):
+    if base and not base.skill.retired and any(graded.is_scored for graded in base.cases):
         if _same_for_an_agent(subject, base):
             return Unmeasured(skill=name, reason="only its cases or its place changed, so it cannot have got worse")
         return Question(subject, base)

@@ -12,8 +12,10 @@ from cli import git
 from cli.graders import parse_grader
 from cli.graders.base import Grader
 from cli.graders.calls import SkillLoaded
+from cli.skills.clones import configured_name
 from cli.terminal import note
 from protocol.cases import Case, Delivery, load_cases
+from protocol.config import Config
 from protocol.errors import InputError
 from protocol.evals_json import load_json_cases
 from protocol.skills import EVALS, Skill, find_skills, load_skill, skill_file
@@ -37,15 +39,25 @@ class GradedCase:
 
 
 class Repository:
-    def __init__(
-        self, root: Path, name: str | None = None, ignored: frozenset[Path] = frozenset(), *, quiet: bool = False
-    ) -> None:
-        self._quiet = quiet
+    def __init__(self, root: Path, name: str | None = None, ignored: frozenset[Path] = frozenset()) -> None:
         self.root = root
         self.name = name or root.name or "skills"
         self.delivery: Delivery = "project"
+        self._served = "."  # The folder that its skills are served from.
+        self._warns = True
         self._ignored = ignored
         self._loaded: dict[Path, Skill] = {}
+
+    def adopt(self, config: Config) -> None:
+        """If it is a configured skill repo, serve it to trials as it is served every day."""
+        if name := configured_name(config, self.root):
+            self.name, self.delivery, self._served = name, "search", config.skill_repo[name].path or "."
+
+    def earlier(self, root: Path) -> "Repository":
+        """The same repository at another commit, whose files are in `root`."""
+        other = Repository(root, self.name)
+        other.delivery, other._served, other._warns = self.delivery, self._served, False
+        return other
 
     def is_ignored(self, path: Path) -> bool:
         return path in self._ignored or not self._ignored.isdisjoint(path.parents)
@@ -62,11 +74,11 @@ class Repository:
     def skills(self) -> dict[Path, Skill]:
         """All that can be read. One bad file never stops the rest."""
         skills = {}
-        for folder in self.folders(self.root):
+        for folder in self.folders(self.root / self._served):
             try:
                 skills[folder] = self.skill(folder)
             except InputError as error:
-                if not self._quiet:
+                if self._warns:
                     note(f"warning: a skill is left out of both arms: {error}")
         return skills
 
@@ -110,7 +122,7 @@ class Subject:
         mine, others = self.skill, dict[str, Skill]()
         for other in self.repository.skills.values():
             same_body = mine.body.strip() and other.body.split() == mine.body.split()
-            if other.slug != mine.slug and other.name != mine.name and not same_body:
+            if other.slug != mine.slug and other.name != mine.name and not same_body and not other.retired:
                 others.setdefault(other.slug, other)
         return tuple(others.values())
 
@@ -130,7 +142,7 @@ class Subject:
         return graded
 
 
-def find_subjects(paths: Sequence[Path]) -> list[Subject]:
+def find_subjects(paths: Sequence[Path], config: Config | None = None) -> list[Subject]:
     """The skills in each path: a skill folder, its SKILL.md, or any tree of them."""
     repositories: dict[Path, Repository] = {}
     subjects: dict[Path, Subject] = {}
@@ -138,7 +150,7 @@ def find_subjects(paths: Sequence[Path]) -> list[Subject]:
         if not os.path.exists(given):
             raise InputError(f"{given}: no such folder")
         path = (given.parent if given.name.lower() == "skill.md" else given).resolve()
-        repository = repository_of(path, repositories)
+        repository = repository_of(path, repositories, config)
         folders = repository.folders(path)
         if not folders:
             raise InputError(f"{given}: no SKILL.md in it, so no skill and no case to run")
@@ -147,12 +159,14 @@ def find_subjects(paths: Sequence[Path]) -> list[Subject]:
     return list(subjects.values())
 
 
-def repository_of(path: Path, known: dict[Path, Repository]) -> Repository:
+def repository_of(path: Path, known: dict[Path, Repository], config: Config | None = None) -> Repository:
     """The git checkout around `path`; without one, the `skills` folder that holds the skill, or else `path` itself."""
     top = git.top_level(path)
     if top and top != Path.home().resolve():
         if top not in known:
             known[top] = Repository(top, ignored=frozenset(git.ignored_paths(top)))
+            if config:
+                known[top].adopt(config)
         if not known[top].is_ignored(path):
             return known[top]
     root = path.parent if path.parent.name == "skills" and skill_file(path) else path

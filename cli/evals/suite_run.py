@@ -20,6 +20,7 @@ from cli.terminal import money, note, plural
 from protocol.config import Config
 from protocol.errors import DaemonError
 from protocol.messages.history import SaveSuiteRun
+from protocol.messages.skills import PrepareCatalog
 from protocol.records import SuiteRun, Trial
 
 
@@ -99,6 +100,9 @@ async def execute(
         Rounds(m, runner, [trial for trial in earlier if trial.measurement == m.index], suite_run.suite_run_id)
         for m in measurements
     ]
+    requests = (task.request for measurement in measurements for task in measurement.tasks.values())
+    for catalog in dict.fromkeys(request.catalog for request in requests if request.delivery == "search"):
+        await session.ask(PrepareCatalog(catalog))
     await save(session, suite_run, plan)
     # Enough at once to keep the workers busy. More would leave them all undecided when the money runs out.
     active = trio.CapacityLimiter(budget.concurrency)

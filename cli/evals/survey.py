@@ -46,13 +46,15 @@ class Survey:
         without_cases = []
         for subject in subjects:
             with self.noting_problems():
-                if subject.cases:
+                if subject.cases and subject.skill.retired and len(subjects) > 1:
+                    self.unmeasured.append(Unmeasured(skill=subject.folder.name, reason="it is retired"))
+                elif subject.cases:
                     self.questions.append(Question(subject))
                 else:
                     without_cases.append(subject)
         self.unmeasured += [Unmeasured(skill=subject.folder.name, reason="it has no case") for subject in without_cases]
-        if without_cases and len(without_cases) == len(subjects):
-            self.problems.append(no_cases(without_cases[0].folder))
+        if not self.questions and not self.problems:
+            self.problems.append(no_cases(without_cases[0].folder) if without_cases else "every skill here is retired")
 
     def ask_of_changes(self, changes: Sequence[Change]) -> None:
         for change in changes:
@@ -102,9 +104,9 @@ def survey(config: Config, options: Options, *, with_agents: bool = True) -> Sur
     found, paths = Survey(), [Path(path) for path in options.paths]
     with found.noting_problems():
         if options.changed_since is None:
-            found.ask_of(find_subjects(paths))
+            found.ask_of(find_subjects(paths, config))
         else:
-            found.ask_of_changes(changed_skills(paths, options.changed_since))
+            found.ask_of_changes(changed_skills(paths, options.changed_since, config))
     # A change that touches no skill passes even where there are no keys, as in a fork's pull request.
     found.equip(config, options, with_agents=with_agents and bool(found.questions or options.changed_since is None))
     found.refuse_if_unready()

@@ -17,6 +17,7 @@ from cli.gate.rule import Rule, rule_for
 from cli.judge import Judge
 from cli.labels.calibration import Calibration
 from cli.session import Session
+from protocol.cases import Delivery
 from protocol.config import Config
 from protocol.messages.control import Upload
 from protocol.messages.runs import Caps, Isolation, Prepare, Readiness, RunTrial, Stage
@@ -148,6 +149,7 @@ class Builder:
         for graded in question.cases:
             case, inputs, scheme = graded.case, self.inputs(graded), self.scheme(graded)
             delivery = self.options.delivery or case.settings.delivery or subject.repository.delivery
+            served = self._serving(delivery)
             stage = self.stage(graded, isolation, ready.sandbox, target.env)
             caps = msgspec.structs.replace(self.caps(graded), cost_usd=target.max_cost_usd, tokens=target.max_tokens)
             for name, (source, has_skill) in arms.items():
@@ -168,7 +170,7 @@ class Builder:
                     agent_version=version,
                     delivery=delivery,
                     config_hash=agent.config_hash,
-                    conditions=digest((case.name, inputs, given, agent.config_hash, version, delivery, ready.sandbox)),
+                    conditions=digest((case.name, inputs, given, agent.config_hash, version, served, ready.sandbox)),
                     grading=scheme.digest,
                 )
                 request = RunTrial(
@@ -186,7 +188,7 @@ class Builder:
                 tasks[case.name, name] = Task(request, scheme)
             cases.append(self._planned_case(graded, inputs, rule, Redactor(agent.agent.secrets)))
             identity[f"the case {case.name}"] = inputs
-            identity[f"the delivery of {case.name}"] = delivery
+            identity[f"the delivery of {case.name}"] = served
         planned = Planned(
             gate="regression" if question.base else "promotion",
             repo=subject.skill.repo,
@@ -219,6 +221,11 @@ class Builder:
             scored=graded.is_scored,
             should_trigger=graded.should_trigger,
         )
+
+    def _serving(self, delivery: Delivery) -> str:
+        """With the settings that sway what an agent finds and reads."""
+        embedder = self.config.model_api and self.config.model_api.embedding_model
+        return digest((embedder, self.config.skills.summary_max_chars)) if delivery == "search" else delivery
 
     def _catalog(self, subject: Subject) -> str:
         skills = tuple(sorted((subject.skill, *subject.others), key=lambda skill: skill.slug))

@@ -3,9 +3,11 @@
 import itertools
 import json
 import signal
+from contextlib import closing
 
 import pytest
 
+from tests.support.library import Library, down
 from tests.support.model_server import Status
 from tests.support.world import ANSWER_IS_RIGHT, of_arm, wait_until
 
@@ -242,3 +244,17 @@ def test_ctrl_c_ends_the_trials_and_keeps_the_finished_ones(world, serve):
     scores = [trial["score"] for trial in world.json("eval", "show", "last")["trials"]]
     assert (scores.count(1), scores.count(None)) == (4, 2)
     assert "running" not in {run["outcome"] for run in world.json("runs")["runs"]}
+
+
+def test_a_configured_skill_repo_is_served_to_trials_as_it_is_every_day(world):
+    with closing(Library(world)) as library:
+        world.case()
+        library.add("old", "How to fix the widget, once", status="retired")
+        world.commit()
+        world.agent("finish(' '.join(hit['id'] for hit in json.loads(mcp('search_skills', query='widget'))['skills']))")
+        report = world.evaluate(trials=1)
+        assert (world.finals(report, "with"), world.finals(report, "without")) == (["team/guide"], [""])
+        world.skill(description="How to mend the widget")
+        library.server.script = down
+        assert "embedding" in world.run("eval", "run", code=3).stderr
+        assert len(world.json("runs")["runs"]) == 2
