@@ -1,6 +1,7 @@
 """Reads files that people write into structs, with errors that name the file and the key."""
 
 import difflib
+import functools
 import io
 import tomllib
 from collections.abc import Iterable
@@ -100,8 +101,13 @@ def _decode(kind: Any, data: object, file: str, key: str) -> Any:
         raise InputError(f"{file}: {f'`{key}`: ' if key else ''}{problem}") from None
 
 
+@functools.cache
+def _declared(kind: type[Table]) -> dict[str, msgspec.structs.FieldInfo]:
+    return {field.encode_name: field for field in msgspec.structs.fields(kind)}
+
+
 def _fields(kind: type[Table], data: dict[str, object], file: str, key: str) -> dict[str, object]:
-    fields = {field.encode_name: field for field in msgspec.structs.fields(kind)}
+    fields = _declared(kind)
     for name in data:
         if name not in fields:
             raise InputError(f"{file}: unknown key `{_join(key, name)}`; {suggest(str(name), fields)}")
