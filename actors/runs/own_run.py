@@ -10,9 +10,9 @@ import msgspec
 import trio
 from trio.to_thread import run_sync
 
-from actors.index.messages import View
+from actors.index.messages import Served
 from actors.runs import checkout
-from actors.runs.access import Access, granted
+from actors.runs.access import Access, Caller, granted
 from actors.runs.admission import seated, used_up
 from actors.runs.jobs import Job
 from actors.runs.process import LaunchError, Process
@@ -24,6 +24,7 @@ from actors.runs.trial_actor import save
 from actors.runs.watch import Ending, Watch
 from actors.store.runs import SaveRun
 from protocol.adapters.base import Setting
+from protocol.config.skill_repos import served_to
 from protocol.errors import InputError, describe, first_cause
 from protocol.messages.everyday import DailyLimits, StartRun
 from protocol.messages.runs import Agent, Isolation
@@ -55,8 +56,12 @@ class OwnRun:
     async def carry_out(self) -> None:
         """The record is closed however this ends."""
         run, job = self.run, self._job
-        with granted(job, run.run_id, View("", ())) as access:
-            self.redactor = Redactor({**self._request.agent.secrets, "HARNESS_MCP_TOKEN": access.gateway.token})
+        secrets = self._request.agent.secrets
+        caller = Caller(
+            harness=run.harness, adapter=run.adapter, model=run.model, config_hash=run.config_hash, secrets=secrets
+        )
+        with granted(job, run.run_id, Served(run.harness), caller) as access:
+            self.redactor = Redactor({**secrets, "HARNESS_MCP_TOKEN": access.gateway.token})
             try:
                 with self._stopping:
                     async with seated(job, run.run_id):
@@ -116,7 +121,7 @@ class OwnRun:
             secret_names=tuple(agent.secrets),
             max_turns=request.caps.turns,
             gateway=access.gateway,
-            by_search=False,
+            by_search=bool(served_to(self._job.context.config.skill_repo, self.run.harness)),
             as_root=os.geteuid() == 0,
             own_home=request.isolation is None,
             auto_accept=request.auto_accept,

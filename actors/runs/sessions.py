@@ -1,0 +1,87 @@
+"""Records a session from its transcript. Its hook fires after every response, and each time updates the one run."""
+
+import glob
+import time
+from pathlib import Path
+
+import msgspec
+from trio.to_thread import run_sync
+
+from actors.runs.checkout import with_checkout
+from actors.runs.jobs import Job, perform
+from actors.runs.lines import MAX_LINE_BYTES
+from actors.runs.record import closed
+from actors.runs.watch import Ending, Watch
+from actors.store.runs import SaveSession
+from protocol.adapters.sessions import SESSIONS, SessionTrace
+from protocol.config.targets import Target
+from protocol.errors import InputError
+from protocol.messages.everyday import RecordSession
+from protocol.messages.runs import Agent, Caps
+from protocol.messages.skills import RECEIPT, ClaimCalls
+from protocol.records import MAX_KEPT_TEXT_BYTES, Run
+from protocol.redaction import Redactor
+from protocol.trees import digest
+
+MAX_TRANSCRIPT_BYTES = 2**30
+
+
+@perform.register
+async def _record(request: RecordSession, job: Job) -> None:
+    if request.adapter not in SESSIONS:
+        raise InputError(f"sessions of {request.adapter} cannot be read")
+    # One at a time, so that an older reading never overwrites a newer one.
+    with job.context.stay_alive():
+        async with job.underway.reading_session:
+            trace = SESSIONS[request.adapter]()
+            receipts = await run_sync(_read, Path(request.transcript), trace)
+            if trace.turns or trace.failure:  # Else it was opened and closed again.
+                await _save(request, trace, receipts, job)
+
+
+def _read(transcript: Path, trace: SessionTrace) -> tuple[str, ...]:
+    """Fill the trace. Gives the receipts that the gateway put in its replies."""
+    pattern = trace.subagents(glob.escape(transcript.name))
+    paths = [transcript, *(sorted(transcript.parent.glob(pattern)) if pattern else ())]
+    paths = [path for path in paths if path.is_file()]
+    if sum(path.stat().st_size for path in paths) > MAX_TRANSCRIPT_BYTES:
+        raise InputError(f"{transcript}: larger than the limit of 1 GiB")
+    receipts: set[str] = set()
+    for path in paths:
+        with path.open("rb") as file:
+            while line := file.readline(MAX_LINE_BYTES):
+                trace.feed(line, transcript=True)
+                receipts.update(RECEIPT.findall(line.decode(errors="replace")))
+    for key, event in trace.events.items():
+        at = trace.called_at.get(key, 0.0) - (trace.started_at or 0.0)
+        trace.events[key] = msgspec.structs.replace(event, at=round(max(0.0, at), 3))
+    return tuple(receipts)
+
+
+async def _save(request: RecordSession, trace: SessionTrace, receipts: tuple[str, ...], job: Job) -> None:
+    post, redactor, workdir = job.context.post, Redactor(request.secrets), Path(request.workdir)
+    run = Run(
+        run_id=digest((request.adapter, request.session_id))[:16],
+        name=f"{request.adapter}/{workdir.name}",
+        kind="session",
+        trigger="headless" if trace.headless else "interactive",
+        harness=request.adapter,
+        adapter=request.adapter,
+        model=trace.requested_model and redactor.text(trace.requested_model, 200),
+        agent_version=trace.version and redactor.text(trace.version, 200),
+        started_at=trace.started_at or time.time(),
+        workdir=request.workdir,
+    )
+    watch = Watch(
+        Agent(target=Target(adapter=request.adapter), prices=job.context.config.budget.prices), Caps(seconds=0)
+    )
+    watch.trace, watch.wall_seconds = trace, round(trace.working_seconds, 3)
+    watch.cost = await watch.price()
+    ending = Ending("unknown")
+    if trace.failure:
+        ending = Ending("unknown", f"its last request failed: {trace.failure.message}", trace.failure.error_class)
+    use = await post.ask(ClaimCalls(run.run_id, receipts))
+    run = await with_checkout(run, workdir, trace.commands)
+    run, detail = await run_sync(closed, run, ending, watch, redactor, None, set(use.loaded), set(use.shown))
+    prompt = await run_sync(redactor.text, trace.prompt, MAX_KEPT_TEXT_BYTES)
+    await post.ask(SaveSession(run, msgspec.structs.replace(detail, prompt=prompt)))

@@ -1,0 +1,121 @@
+"""Sessions: runs of an agent that the user started by hand, read from the transcript that it keeps."""
+
+import shlex
+from datetime import datetime
+
+from protocol.adapters.claude_code import ClaudeTrace
+from protocol.adapters.codex import CodexTrace
+from protocol.adapters.trace import Json, Trace, api_failure, subject_of, text
+
+
+class SessionTrace(Trace):
+    def __init__(self) -> None:
+        super().__init__()
+        self.prompt = ""  # The one that the model first answered.
+        self.version: str | None = None
+        self.headless = False
+        self.started_at: float | None = None
+        self.working_seconds = 0.0  # Without the waits for the user's next prompt.
+        self.called_at: dict[object, float] = {}  # By the key in `events`.
+        self.commands: list[tuple[float, float]] = []  # When each shell command began and ended.
+        self._last = 0.0
+
+    @staticmethod
+    def subagents(transcript_name: str) -> str | None:
+        """A pattern, from the transcript's folder, for the transcripts of the session's subagents."""
+        return None
+
+    def _advance(self, now: float, *, prompted: bool) -> None:
+        if self.started_at is None:
+            self.started_at = now
+        elif not prompted:
+            self.working_seconds += max(0.0, now - self._last)
+        self._last = max(now, self._last)
+
+
+class ClaudeSession(SessionTrace, ClaudeTrace):
+    @staticmethod
+    def subagents(transcript_name: str) -> str:
+        return f"{transcript_name.removesuffix('.jsonl')}/subagents/**/*.jsonl"
+
+    def read_transcript(self, entry: Json) -> None:
+        if entry["type"] not in ("user", "assistant"):
+            return
+        now, message = _time(entry), entry["message"]
+        content = message["content"]
+        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        words = "\n".join(text(block["text"]) for block in blocks if block["type"] == "text")
+        results = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
+        if not entry.get("isSidechain"):
+            self._read_own(entry, words, answers_calls=bool(results))
+        if entry["type"] == "assistant":
+            self.turns.pop(message["id"], None)  # It comes once for each block, and the last has the whole count.
+        self.read(entry)
+        self.called_at |= {block["id"]: now for block in blocks if block["type"] == "tool_use"}
+        self.commands += [(self.called_at[key], now) for key in results if self.events[key].tool == "Bash"]
+
+    def _read_own(self, entry: Json, words: str, *, answers_calls: bool) -> None:
+        prompted = entry["type"] == "user" and not answers_calls
+        # Claude Code writes a made-up response when a session is resumed, which can be days later.
+        synthetic = entry["message"].get("model") == "<synthetic>"
+        self._advance(_time(entry), prompted=prompted or synthetic)
+        self.version = text(entry.get("version", "")) or None
+        self.headless = text(entry.get("entrypoint", "")).startswith("sdk")
+        if prompted and not self.turns and not entry.get("isMeta"):
+            self.prompt = words
+        elif entry.get("isApiErrorMessage"):
+            self.failure = api_failure(words)
+        elif entry["type"] == "assistant" and not synthetic:
+            self.failure, self.final = None, words or self.final
+            self.requested_model = text(entry.get("requestedModel", "")) or self.requested_model
+
+
+class CodexSession(SessionTrace, CodexTrace):
+    def __init__(self) -> None:
+        super().__init__()
+        self._asked_at = 0.0  # When the model last called a tool. A command's own start is written down late.
+
+    def read_transcript(self, entry: Json) -> None:
+        super().read_transcript(entry)
+        now, payload = _time(entry), entry["payload"]
+        match entry["type"], payload.get("type"):
+            case "session_meta", _:
+                self.version, self.headless = text(payload["cli_version"]), payload.get("source") == "exec"
+            case "event_msg", "task_started":
+                self._advance(now, prompted=True)
+                self.failure = None
+            case "event_msg", "task_complete":
+                self._advance(now, prompted=False)
+                self.failure = api_failure(payload["error"]["message"]) if payload.get("error") else None
+            case "event_msg", "item_completed":
+                self._advance(now, prompted=False)
+                self._read_finished(payload["item"], min(self._asked_at or now, payload["started_at_ms"] / 1000), now)
+            case "response_item", "function_call" | "custom_tool_call":
+                self._asked_at = now
+
+    def _read_finished(self, item: Json, began: float, ended: float) -> None:
+        key, failed = item["id"], item.get("status") in ("failed", "declined")
+        match item["type"]:
+            case "UserMessage" if not self.turns:
+                self.prompt = "\n".join(text(part.get("text", "")) for part in item["content"])
+            case "AgentMessage":
+                self.final = "".join(text(part["text"]) for part in item["content"])
+            case "CommandExecution":
+                self.call(
+                    key, "bash", command=shlex.join(item["command"]), is_error=failed or bool(item.get("exit_code"))
+                )
+                self.commands.append((began, ended))
+            case "FileChange":
+                self.call(key, "apply_patch", subject=" ".join(item["changes"]), is_error=failed)
+            case "McpToolCall":
+                self.call(key, item["tool"], subject=subject_of(item.get("arguments")), is_error=failed)
+            case "WebSearch":
+                self.call(key, "web_search", subject=subject_of(item), is_error=failed)
+        self.called_at[key] = began
+
+
+def _time(entry: Json) -> float:
+    return datetime.fromisoformat(entry["timestamp"]).timestamp()
+
+
+SESSIONS: dict[str, type[SessionTrace]] = {"claude-code": ClaudeSession, "codex": CodexSession}
