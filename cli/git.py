@@ -30,6 +30,16 @@ def git(folder: Path, *arguments: str, stdin: bytes = b"", env: Mapping[str, str
     return done.stdout
 
 
+def config_env(settings: Mapping[str, str]) -> dict[str, str]:
+    """Config for one call, as variables: unlike `-c`, they show in no process list. The caller's own are kept."""
+    given = os.environ.get("GIT_CONFIG_COUNT", "")
+    first = int(given) if given.isdecimal() else 0
+    env = {"GIT_CONFIG_COUNT": str(first + len(settings))}
+    for number, (key, value) in enumerate(settings.items(), first):
+        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    return env
+
+
 def git_text(folder: Path, *arguments: str) -> str:
     return os.fsdecode(git(folder, *arguments)).removesuffix("\n")
 

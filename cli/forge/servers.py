@@ -105,19 +105,20 @@ def remote_named(config: Config, to: str) -> Remote:
     return remote
 
 
-def known_servers(config: Config, named: str | None = None, first: DistillConfig | None = None) -> list[Server]:
+def known_servers(config: Config, named: str | None = None, *chosen: DistillConfig) -> list[Server]:
     """The servers that the user named, those with a token first. A remote alone never adds one: anyone can set that."""
-    servers = []
-    for table in filter(None, dict.fromkeys((first, *distillers(config).values()))):
-        if table.forge_token:
-            servers.append(server_at(_address(config, table), table.read_token()))
+    tables = [table for table in dict.fromkeys((*chosen, *distillers(config).values())) if table.to or table.forge_url]
+    servers = [server_at(_address(config, table), table.read_token()) for table in tables if table.forge_token]
     if job := actions_server():
         servers.append(job)
     # A token in the shell has no server of its own, so it goes to one only: the most deliberately named.
-    keyless = [table for table in (first, *distillers(config).values()) if table and (table.to or table.forge_url)]
-    address = named or os.environ.get("GITEA_URL") or (_address(config, keyless[0]) if keyless else None)
+    address = named or os.environ.get("GITEA_URL") or (_address(config, tables[0]) if tables else None)
     servers += [server_at(address)] if address else []
     return sorted([*servers, server_at(GITHUB)], key=lambda server: server.token is None)
+
+
+def shell_tokens() -> dict[str, str]:
+    return {name: os.environ.get(name, "").strip() for name in (*GITHUB_TOKENS, "GH_ENTERPRISE_TOKEN", "GITEA_TOKEN")}
 
 
 def server_of(remote: Remote, servers: Sequence[Server]) -> Server | None:
@@ -125,6 +126,17 @@ def server_of(remote: Remote, servers: Sequence[Server]) -> Server | None:
         if server.url == remote.root if remote.root else urlsplit(server.url).hostname == remote.host:
             return server
     return None
+
+
+def require_server(remote: Remote, servers: Sequence[Server]) -> Server:
+    server = server_of(remote, servers)
+    if server is None:
+        root = remote.root or f"https://{remote.host}"
+        raise InputError(
+            f"{remote.host} is sent no token until you name it: pass --forge {root} for a Gitea, "
+            f"or --forge {root}/api/v3 for GitHub Enterprise Server"
+        )
+    return server
 
 
 def _address(config: Config, table: DistillConfig) -> str:

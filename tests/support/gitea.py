@@ -95,9 +95,9 @@ class Gitea:
         assert reply.is_success, f"{method} {path}: {reply.status_code} {reply.text}"
         return reply.json() if reply.content else None
 
-    def new_repo(self, private=False):
+    def new_repo(self, private=False, readme=False):
         name = f"repo{next(self._names)}"
-        self.api("POST", "/user/repos", name=name, private=private, default_branch="main")
+        self.api("POST", "/user/repos", name=name, private=private, auto_init=readme, default_branch="main")
         self.api("PUT", f"/repos/{AUTHOR}/{name}/collaborators/{REVIEWER}", permission="write")
         return Hosted(self, f"{AUTHOR}/{name}")
 

@@ -5,5 +5,6 @@ CREATE TABLE run_pulls (
     state TEXT NOT NULL,
     review_rounds INTEGER,
     red_to_green INTEGER,
-    reverted INTEGER
+    reverted INTEGER,
+    settled INTEGER NOT NULL DEFAULT 0 -- Nothing more can happen to it, so the forge is not asked again.
 ) STRICT;

@@ -1,0 +1,37 @@
+"""The pull requests of recorded runs."""
+
+import apsw
+import msgspec
+
+from actors.store.database import handle
+from protocol.messages.ledger import CommittingRun, ListCommittingRuns, PullOutcome, SavePulls
+from protocol.records import Run
+
+_COLUMNS = PullOutcome.__struct_fields__
+
+
+@handle.register
+def _list(request: ListCommittingRuns, db: apsw.Connection) -> list[CommittingRun]:
+    rows = db.execute(
+        f"SELECT record, {', '.join(_COLUMNS)} FROM runs LEFT JOIN run_pulls USING (run_id) "
+        "WHERE kind IN ('run', 'session') AND (started_at >= ? OR NOT settled) "
+        "AND json_array_length(record, '$.commits') > 0 ORDER BY started_at",
+        (request.since,),
+    )
+    return [
+        CommittingRun(
+            run=msgspec.json.decode(record, type=Run),
+            pull=msgspec.convert(dict(zip(_COLUMNS, pull, strict=True)), PullOutcome, strict=False)
+            if pull[0]
+            else None,
+        )
+        for record, *pull in rows
+    ]
+
+
+@handle.register
+def _save(request: SavePulls, db: apsw.Connection) -> None:
+    db.executemany(
+        f"INSERT OR REPLACE INTO run_pulls (run_id, {', '.join(_COLUMNS)}) VALUES (?{', ?' * len(_COLUMNS)})",
+        [(run_id, *msgspec.structs.astuple(pull)) for run_id, pull in request.by_run_id.items()],
+    )

@@ -1,0 +1,211 @@
+import argparse
+import re
+import shlex
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from cli import agents, git, options
+from cli.distill import draft
+from cli.distill.case import as_argv, case_files, prove
+from cli.distill.commits import read_commit
+from cli.distill.evidence import Evidence, commit_named, linked_issue, merged_range
+from cli.distill.fix import Fix, split_change
+from cli.distill.settings import add_settings, chosen_settings
+from cli.evals.collection import find_subjects
+from cli.forge.client import Client
+from cli.forge.repository import Repository
+from cli.forge.servers import known_servers, parse_remote, require_server
+from cli.skills.lint import lint_skill
+from cli.terminal import note, one_line, plural, show, show_json, show_verdict
+from protocol import places
+from protocol.adapters import ADAPTERS
+from protocol.config import Config, load_config
+from protocol.errors import HarnessError, InputError
+from protocol.records import Record
+from protocol.skills import EVALS, SKILL_FILE, skill_file
+from protocol.strict import read_text
+from protocol.trees import Tree, read_tree, write_tree
+
+EXAMPLES = """\
+examples:
+  harness distill case skills/money --repo ../shop --base 1a2b3c --merge 4d5e6f --task issue.md --check "pytest -q"
+  harness distill case skills/money --repo ../shop --pull 412 --check "pytest -q" --author claude
+
+exit codes: 0 proven and written; 1 not red on the base, or not green on the merge; 2 bad input; 3 the author failed"""
+
+
+class Distilled(Record, frozen=True, kw_only=True):
+    schema: int = 1
+    case: str
+    proven: bool
+    problems: list[str]
+    evidence: Evidence
+    hidden_tests: list[str]
+    task_leak: bool
+    quoted: list[str]
+    author_run_id: str | None = None
+    lint: list[str] = []
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = EXAMPLES
+    parser.add_argument("skill", type=Path, metavar="SKILL_DIR", help="the skill's folder; it need not exist")
+    fix = parser.add_argument_group("the evidence")
+    fix.add_argument("--repo", type=Path, required=True, metavar="DIR", help="a clone that has the fix")
+    fix.add_argument("--base", metavar="REV", help="the commit before the fix (default: the merge's first parent)")
+    which = fix.add_mutually_exclusive_group(required=True)
+    which.add_argument("--merge", metavar="REV", help="the commit with the fix")
+    which.add_argument("--pull", type=options.positive_int, metavar="N", help="a merged pull request of its `origin`")
+    fix.add_argument("--task", type=Path, metavar="FILE", help="the task statement (default: the issue --pull closed)")
+    fix.add_argument("--check", required=True, metavar="COMMAND", help="the check that went green")
+    case = parser.add_argument_group("the case")
+    case.add_argument("--name", help="its folder in evals/ (default: from the pull request or the commit)")
+    case.add_argument("--setup", metavar="COMMAND", help="run before the agent, to install what the check needs")
+    case.add_argument("--test", action="append", default=[], metavar="GLOB", help="also a test; repeatable")
+    case.add_argument("--not-test", action="append", default=[], metavar="GLOB", help="part of the fix; repeatable")
+    case.add_argument("--author", metavar="TARGET", help="have this target, or this agent, draft the SKILL.md")
+    case.add_argument("--no-sandbox", action="store_true", help="run the check and the author with your own access")
+    add_settings(parser)
+    options.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    config, skill = load_config(places.config_file()), arguments.skill.resolve()
+    as_argv(arguments.check, "--check")
+    author = _author(config, arguments.author, skill) if arguments.author else None
+    repo = _top(arguments.repo)
+    evidence, task = _evidence(arguments, config, repo)
+    name = arguments.name or (f"pull-{evidence.pull}" if evidence.pull else f"fix-{evidence.merge[:8]}")
+    if not re.fullmatch(r"[^\W_][\w.-]{0,99}", name):
+        raise InputError("--name takes letters, digits, `-`, `_` and `.`, and starts with a letter or a digit")
+    fix = _fix(arguments, repo, skill, evidence)
+    files, folder = case_files(fix, task, evidence, arguments.setup), skill / EVALS / name
+    if folder.exists() and read_tree(folder) != files:
+        raise InputError(f"{folder} already holds another case; remove it, or pass another --name")
+
+    note(f"Running the check on the base, {evidence.base[:10]}, and on the merge, {evidence.merge[:10]}")
+    problems, quoted = prove(config, files, no_sandbox=arguments.no_sandbox), fix.quoted_in(task)
+    run_id, lint = None, []
+    if not problems:
+        _write(folder, files)
+        if skill_file(skill) is None:
+            (skill / SKILL_FILE).write_text(draft.outline(skill.name, evidence, fix), encoding="utf-8")
+    if author and not problems:
+        try:
+            text, run_id = draft.authored(
+                config, author, skill.name, task, evidence, fix, sandbox=not arguments.no_sandbox
+            )
+        except HarnessError:
+            note(f"The case is proven and kept in {folder}. The same command tries the author again.")
+            raise
+        (skill / SKILL_FILE).write_text(text, encoding="utf-8")
+        lint = [str(problem) for problem in lint_skill(find_subjects([skill])[0])]
+    result = Distilled(
+        case=str(folder),
+        proven=not problems,
+        problems=problems,
+        evidence=evidence,
+        hidden_tests=[name for name, file in fix.tests.items() if fix.scaffold.get(name) != file],
+        task_leak=bool(quoted),
+        quoted=quoted,
+        author_run_id=run_id,
+        lint=lint,
+    )
+    show_json(result) if arguments.json else _present(result, arguments.skill)
+    return 0 if result.proven else 1
+
+
+def _author(config: Config, name: str, skill: Path) -> agents.Choice:
+    if (existing := skill_file(skill)) and not draft.is_outline(existing):
+        raise InputError(f"--author would replace {existing}; move it away, or leave --author out")
+    is_adapter = name in ADAPTERS and name not in config.eval_target
+    (choice,) = agents.choose_targets(config, [] if is_adapter else [name], name if is_adapter else None, None)
+    agents.resolve_agent(choice, config)
+    return choice
+
+
+def _top(repo: Path) -> Path:
+    if not repo.is_dir():
+        raise InputError(f"--repo: {repo}: no such folder")
+    git.git(repo, "rev-parse", "--git-dir")
+    return git.top_level(repo.resolve()) or repo.resolve()
+
+
+def _evidence(arguments: argparse.Namespace, config: Config, repo: Path) -> tuple[Evidence, str]:
+    remote = parse_remote(git.origin(repo) or "")
+    task = read_text(arguments.task) if arguments.task else None
+    if task is not None and (not task.strip() or "\0" in task):
+        raise InputError(f"{arguments.task}: {'not UTF-8 text' if task.strip() else 'the task statement is empty'}")
+    url, base = remote and remote.url, arguments.base and commit_named(repo, arguments.base, "--base")
+    if arguments.pull:
+        if remote is None:
+            raise InputError(f"--pull: the `origin` of {repo} is not on GitHub or Gitea; pass --base and --merge")
+        settings = chosen_settings(config, arguments.distiller)
+        with Client(require_server(remote, known_servers(config, arguments.forge, settings))) as client:
+            forge = Repository(client, remote.name)
+            pull = forge.pull(arguments.pull)
+            before, merge = merged_range(repo, forge, pull, settings.revert_window_days)
+            url, base, task = forge.url, base or before, task or linked_issue(forge, pull)
+    elif task is None:
+        raise InputError("--merge needs --task FILE, the task as it was asked")
+    else:
+        merge = commit_named(repo, arguments.merge, "--merge")
+        base = base or commit_named(repo, f"{merge}^", "--base")
+    day = git.git_text(repo, "show", "--no-patch", "--no-show-signature", "--format=%cs", merge)
+    evidence = Evidence(
+        repository=url or None, pull=arguments.pull, base=base, merge=merge, merged_on=day, check=arguments.check
+    )
+    return evidence, task
+
+
+def _fix(arguments: argparse.Namespace, repo: Path, skill: Path, evidence: Evidence) -> Fix:
+    def snapshot(commit: str) -> Tree:
+        # Where the skill is kept in the same repository, a snapshot would hand it and its answers to both arms.
+        own = f"{skill.relative_to(repo)}/" if skill.is_relative_to(repo) else "/"
+        return {name: file for name, file in read_commit(repo, commit).items() if not name.startswith(own)}
+
+    base, merge = snapshot(evidence.base), snapshot(evidence.merge)
+    fix = split_change(base, merge, evidence.check, arguments.test, arguments.not_test)
+    if base == merge:
+        raise InputError("the base and the merge have the same files, so there is no fix")
+    if not fix.solution and not fix.deleted:
+        raise InputError("the change touches only tests; name the files that are the fix with --not-test")
+    if submodules := [name for name, file in base.items() if file.kind == "folder"]:
+        note(f"warning: submodules are left out of the snapshot: {', '.join(submodules)}")
+    return replace(fix, scaffold={name: file for name, file in base.items() if file.kind != "folder"})
+
+
+def _write(folder: Path, files: Tree) -> None:
+    """Whole or not at all: half a scaffold would still load as a case."""
+    if folder.exists():
+        return
+    unfinished = folder.with_name(f".{folder.name}.unfinished")
+    shutil.rmtree(unfinished, ignore_errors=True)
+    try:
+        write_tree(files, unfinished)
+        unfinished.rename(folder)
+    finally:
+        shutil.rmtree(unfinished, ignore_errors=True)
+
+
+def _present(result: Distilled, skill: Path) -> None:
+    if not result.proven:
+        for problem in result.problems:
+            show_verdict("fail", problem)
+        show(f"Nothing was written. Taken for tests: {', '.join(result.hidden_tests) or 'no changed file'}.")
+        show("--test and --not-test correct that, and --setup installs what the check needs.")
+        return
+    show_verdict("pass", f"{result.case}: the check is red on the base and green on the merge")
+    if result.hidden_tests:
+        show(f"Given to the graders only: {one_line(', '.join(result.hidden_tests), 400)}")
+    if result.quoted:
+        show(f"warning: task_leak: the task quotes {plural(len(result.quoted), 'line')} of the fix. Edit `prompt`:")
+        show("\n".join(f"  {one_line(line)}" for line in result.quoted[:10]))
+    if result.author_run_id:
+        show(f"Drafted {skill / SKILL_FILE} in run {result.author_run_id}. Read it before you propose it.")
+    elif (existing := skill_file(skill)) and draft.is_outline(existing):
+        show(f"Fill in the TODOs of {existing}, or run this again with --author TARGET.")
+    for problem in result.lint:
+        show(problem)
+    show(f"Next: harness distill propose {shlex.quote(str(skill))} --dry-run")

@@ -1,0 +1,160 @@
+import argparse
+import tempfile
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+import trio
+
+from cli import options
+from cli.commands import eval_run
+from cli.distill import vetting
+from cli.distill.candidate import Candidate, read_candidate
+from cli.distill.destination import find_destination
+from cli.distill.dossier import dossier
+from cli.distill.proposal import Proposal
+from cli.distill.settings import add_settings, chosen_settings
+from cli.distill.vetting import Held
+from cli.evals.check import check_cases
+from cli.evals.survey import no_cases
+from cli.forge.client import Client
+from cli.forge.repository import Repository
+from cli.forge.servers import known_servers, require_server, token_variable
+from cli.reports.model import EXIT_CODES, Report
+from cli.reports.text import show_report
+from cli.skills.lint import lint_skill
+from cli.terminal import note, show, show_json
+from protocol import places
+from protocol.config import Config, load_config
+from protocol.config.distill import DistillConfig
+from protocol.errors import HarnessError, InputError
+from protocol.records import Record
+
+EXAMPLES = """\
+examples:
+  harness distill propose skills/money --agent claude-code --dry-run
+  harness distill propose drafts/money --to https://github.com/acme/skills --target claude --target codex
+
+exit codes: 0 proposed, or nothing new; 1 held back; 2 bad usage, config or token; 3 partial, or the forge failed"""
+
+
+class Proposed(Record, frozen=True, kw_only=True):
+    schema: int = 1
+    action: Literal["opened", "updated", "unchanged", "dry_run", "held"]
+    held: str | None = None
+    reason: str
+    pull_url: str | None = None
+    dossier: str | None = None
+    report: Report | None = None
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = EXAMPLES
+    parser.add_argument("skill", type=Path, metavar="SKILL_DIR")
+    parser.add_argument("--to", metavar="REPO", help="a [skill_repo] or a URL (default: `to`, else this `origin`)")
+    parser.add_argument("--dry-run", action="store_true", help="run the suite and print the dossier; push nothing")
+    parser.add_argument("--public-evidence", action="store_true", help="its evidence may be shown in a public repo")
+    parser.add_argument("--replace-edits", action="store_true", help="undo what others changed on its branch")
+    add_settings(parser)
+    eval_run.add_measuring(parser)
+    options.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    config = load_config(places.config_file())
+    settings = chosen_settings(config, arguments.distiller)
+    try:
+        with ExitStack() as stack:
+            result = _propose(arguments, config, settings, stack)
+    except Held as held:
+        result = Proposed(action="held", held=held.kind, reason=str(held))
+    if arguments.json:
+        show_json(result)
+    elif arguments.dry_run and result.dossier:
+        show(result.dossier)
+        note(f"No pull request: {result.reason}")
+    else:
+        if result.report:
+            show_report(result.report)
+        show(f"{result.action.title()} {result.pull_url}" if result.pull_url else f"No pull request: {result.reason}")
+    return 0 if result.held is None else 3 if result.held == "partial" else 1
+
+
+def _propose(arguments: argparse.Namespace, config: Config, settings: DistillConfig, stack: ExitStack) -> Proposed:
+    """All that can refuse the candidate for free comes before the suite, and is asked again after it."""
+    candidate = read_candidate(arguments.skill)
+    _lint(candidate)
+    vetting.check_secrets(config, candidate)
+    vetting.check_scope(candidate, settings)
+    proposal = _reach(arguments, config, settings, candidate, stack)
+    standing = proposal.standing() if proposal else None
+    if standing and standing.merged == candidate.files:
+        return Proposed(action="unchanged", reason="the skill repo already has this very skill")
+    _prove_cases(config, candidate, no_sandbox=arguments.no_sandbox)
+
+    chosen = eval_run.chosen_options(arguments, [candidate.subject.folder])
+    chosen = msgspec.structs.replace(chosen, targets=(*settings.eval_targets, *chosen.targets))
+    report = eval_run.measure(places.state_dir(), config, chosen)
+    results = [result for result in report.results if result.skill == candidate.slug]
+    if read_candidate(arguments.skill).files != candidate.files or {r.skill_version for r in results} != {
+        candidate.version
+    }:
+        raise HarnessError(f"{arguments.skill} changed while it was measured, so nothing is proposed; run this again")
+    passed = EXIT_CODES[report.verdict] == 0
+    if proposal and passed:
+        standing = proposal.standing()
+    body = dossier(candidate, report, standing, config.skills.summary_max_chars)
+    outcome = partial(Proposed, dossier=body, report=report)
+    if not passed:
+        reasons = [f"{r.verdict} on {r.target}: {r.reason}" for r in report.results if r.verdict != "pass"]
+        return outcome(action="held", held=report.verdict, reason="; ".join(reasons) or report.reason)
+    if arguments.dry_run or not proposal or not standing:
+        return outcome(action="dry_run", reason="it passes, and this is a dry run")
+    pull = proposal.publish(standing, body)
+    return outcome(action="updated" if standing.pull else "opened", reason=report.reason, pull_url=pull.html_url)
+
+
+def _lint(candidate: Candidate) -> None:
+    problems = lint_skill(candidate.subject)
+    for problem in problems:
+        note(str(problem))
+    if errors := [problem for problem in problems if problem.level == "error"]:
+        raise Held("lint", "lint found: " + "; ".join(dict.fromkeys(problem.message for problem in errors)))
+    if not candidate.subject.cases:
+        raise InputError(no_cases(candidate.subject.folder))
+
+
+def _prove_cases(config: Config, candidate: Candidate, *, no_sandbox: bool) -> None:
+    checked = trio.run(partial(check_cases, places.state_dir(), config, [candidate.subject], no_sandbox=no_sandbox))
+    if problems := [f"{case.case}: {problem}" for case in checked for problem in case.problems]:
+        raise Held("case", "; ".join(problems))
+
+
+def _reach(
+    arguments: argparse.Namespace, config: Config, settings: DistillConfig, candidate: Candidate, stack: ExitStack
+) -> Proposal | None:
+    """None for a dry run that has no repo or no token."""
+    # The configured token stays with the configured server: --to gets a table of its own.
+    named = DistillConfig(to=arguments.to) if arguments.to else settings
+    try:
+        to = find_destination(config, named.to, candidate.subject.folder)
+        server = require_server(to.remote, servers := known_servers(config, arguments.forge, named, settings))
+        if not server.token:
+            raise InputError(f"there is no token for {server.url}; set {token_variable(server)}, or `forge_token`")
+    except InputError as error:
+        if not arguments.dry_run:
+            raise
+        note(f"warning: the skill repo and the evidence are not checked: {error}")
+        return None
+    return Proposal(
+        candidate=candidate,
+        to=to,
+        repository=Repository(stack.enter_context(Client(server)), to.remote.name),
+        servers=servers,
+        settings=settings,
+        scratch=Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="harness-proposal-"))),
+        public_evidence=arguments.public_evidence,
+        replace_edits=arguments.replace_edits,
+    )
