@@ -39,6 +39,10 @@ def read_commit(repo: Path, commit: str, folder: str = "") -> Tree:
             tree[name] = File(b"", "folder")
         elif LITTER.isdisjoint(name.split("/")):
             entries.append((name, mode, blob, int(size)))
+    # A forged tree can hold both a link and a folder of one name, and writing it out would go through the link.
+    links = tuple(f"{name.lower()}/" for name, mode, *_ in entries if _KINDS.get(mode) == "link")
+    if inside := next((name for name, *_ in entries if name.lower().startswith(links)), None):
+        raise InputError(f"{commit[:10]}: {inside} lies behind a link")
     if len(entries) > MAX_TREE_FILES or sum(size for *_, size in entries) > MAX_TREE_BYTES:
         raise InputError(f"{commit[:10]}: over the limit of {MAX_TREE_BYTES >> 20} MiB or {MAX_TREE_FILES:,} files")
     stream = io.BytesIO(git.git(repo, "cat-file", "--batch", stdin="".join(f"{e[2]}\n" for e in entries).encode()))

@@ -11,7 +11,7 @@ from cli.reports.model import Report
 from cli.reports.summary import Table
 from cli.terminal import plural
 from protocol.redaction import Redactor
-from protocol.skills import summary
+from protocol.skill_summary import summary
 from protocol.trees import Tree, tree_sha
 
 MAX_CHARACTERS = 65_000  # GitHub refuses a longer body.

@@ -1,15 +1,20 @@
 """What must hold of a candidate's files and evidence before any of it leaves this machine."""
 
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+
+import msgspec
 
 from cli.distill.candidate import Candidate
 from cli.distill.destination import Destination, cited_remote
 from cli.distill.evidence import Evidence
 from cli.forge.client import Client, ForgeError, Server
 from cli.forge.repository import Repository
-from cli.forge.servers import GITHUB, Remote, server_of, shell_tokens
+from cli.forge.servers import GITHUB, TOKEN_VARIABLES, Remote, server_of
+from protocol.adapters import ADAPTERS, adapter_named
 from protocol.config import Config, env_files
 from protocol.config.distill import DistillConfig
 from protocol.errors import HarnessError
@@ -29,9 +34,12 @@ class Held(HarnessError):
 
 def check_secrets(config: Config, candidate: Candidate) -> None:
     """Only for keys that are known. A snapshot's tests often hold made-up ones."""
-    secrets = list(shell_tokens().items())
+    in_shell = {*TOKEN_VARIABLES, *(name for adapter in ADAPTERS for name in adapter_named(adapter).credentials)}
+    secrets = [(name, os.environ.get(name, "").strip()) for name in sorted(in_shell)]
+    referenced = re.findall(r"\$\{(\w+)\}", msgspec.json.encode(config).decode())
     for path in filter(Path.exists, map(Path, env_files(config))):
-        secrets += [(name, value) for name, value in read_env_file(path).items() if is_credential_name(name)]
+        values = read_env_file(path)
+        secrets += [(name, values[name]) for name in values if is_credential_name(name) or name in referenced]
     for variable, value in secrets:
         redactor = Redactor({"value": value})  # Under a plain name, a short placeholder such as `none` is no secret.
         for name, file in candidate.files.items():

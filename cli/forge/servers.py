@@ -14,6 +14,7 @@ from protocol.errors import InputError
 
 GITHUB = "https://github.com"
 GITHUB_TOKENS = ("GH_TOKEN", "GITHUB_TOKEN")
+TOKEN_VARIABLES = (*GITHUB_TOKENS, "GH_ENTERPRISE_TOKEN", "GITEA_TOKEN")
 
 _REMOTE = re.compile(
     r"(?:(?P<scheme>https?|ssh|git)://(?:[^/]*@)?(?P<host>[\w.-]+|\[[\da-f:]+\])(?::(?P<port>\d+))?/"
@@ -115,10 +116,6 @@ def known_servers(config: Config, named: str | None = None, *chosen: DistillConf
     address = named or os.environ.get("GITEA_URL") or (_address(config, tables[0]) if tables else None)
     servers += [server_at(address)] if address else []
     return sorted([*servers, server_at(GITHUB)], key=lambda server: server.token is None)
-
-
-def shell_tokens() -> dict[str, str]:
-    return {name: os.environ.get(name, "").strip() for name in (*GITHUB_TOKENS, "GH_ENTERPRISE_TOKEN", "GITEA_TOKEN")}
 
 
 def server_of(remote: Remote, servers: Sequence[Server]) -> Server | None:

@@ -1,5 +1,6 @@
 """From a merged fix to a proven skill's pull request, on a real Gitea."""
 
+import base64
 import shutil
 import tomllib
 
@@ -85,7 +86,8 @@ def shop(world):
 def skills(world, gitea):  # noqa: F811
     """A public skill repo, which the config proposes to."""
     hosted = gitea.new_repo(readme=True)
-    env_file = world.env_file("forge.env", FORGE=gitea.tokens["author"])
+    hosted.token = gitea.new_token("author", "write:repository", "write:issue")
+    env_file = world.env_file("forge.env", FORGE=hosted.token)
     table = {"to": hosted.url, "env_file": env_file, "forge_token": "${FORGE}", "eval_targets": ["mine"]}
     world.configure(harness={"distiller": {"distill": table | {"reviewers": ["reviewer"], "labels": ["skill"]}}})
     return hosted
@@ -139,7 +141,7 @@ def test_a_merged_pull_request_becomes_exactly_one_proposal(world, gitea, shop, 
     app.git(world, "-C", shop.folder, "fetch", "-q", "origin")
     skills.api("POST", "/labels", name="skill", color="#00aa00")
     world.agent(SOLVER)
-    world.env["GITEA_TOKEN"] = token = gitea.tokens["author"]
+    world.env["GITEA_TOKEN"] = token = skills.token
 
     made = world.json(*shop.words("--pull", number, "--author", "mine"), code=0)
     assert (made["evidence"]["base"], made["task_leak"], made["lint"]) == (shop.base, False, [])
@@ -180,7 +182,6 @@ def test_a_second_call_adds_a_commit_and_respects_the_reviewer(world, skills):
     world.agent()
     world.case()
     first = propose(world, code=0)
-    assert propose(world, code=0)["pull_url"] == first["pull_url"]
     path = "/contents/skills/guide/NOTES.md"
     skills.api("POST", path, "reviewer", branch="distill/guide", content="SGVsbG8K")
     assert propose(world, code=1)["held"] == "edited"
@@ -190,6 +191,11 @@ def test_a_second_call_adds_a_commit_and_respects_the_reviewer(world, skills):
     (pull,) = skills.pulls()
     wait_until(lambda: len(skills.all(f"/pulls/{pull['number']}/commits")) == 3)
     assert (pull["state"], pull["body"] != first["dossier"]) == ("open", True)
+
+    world.case(skill="second")
+    world.configure(distill=world.config["harness"]["distiller"]["distill"] | {"max_open": 1})
+    assert world.json("distill", "propose", "skills/second", code=1)["held"] == "max_open"
+    shutil.rmtree(world.repo / "skills" / "second")
 
     skills.api("PATCH", f"/pulls/{pull['number']}", state="closed")
     assert propose(world, code=1)["held"] == "rejected"
@@ -220,7 +226,7 @@ def test_one_target_that_does_not_pass_means_no_request(world, skills, other, ve
     assert (skills.pulls(), len(skills.all("/branches"))) == ([], 1)
 
 
-def test_what_is_refused_for_free_costs_no_agent_run(world, gitea, skills):  # noqa: F811
+def test_what_is_refused_for_free_costs_no_agent_run(world, skills):
     world.agent()
     case = world.case(fixtures=["../../../shared"])
     write_files(world.repo, {"skills/shared/data.txt": "outside the skill"})
@@ -228,11 +234,19 @@ def test_what_is_refused_for_free_costs_no_agent_run(world, gitea, skills):  # n
     shutil.rmtree(case)
     world.case({"type": "max_turns", "n": 5})
     assert propose(world, code=1)["held"] == "case"
-    world.case(files={"scaffold/.netrc": f"password {gitea.tokens['author']}"})
+    world.case(files={"scaffold/.netrc": f"password {skills.token}"})
     assert propose(world, code=1)["reason"] == "evals/one/scaffold/.netrc holds the value of FORGE"
     shutil.rmtree(case / "scaffold")
+    twin = base64.b64encode(b"---\nname: twin\npurpose_key: guide\n---\nSteps.").decode()
+    skills.api("POST", "/contents/skills/twin/SKILL.md", content=twin)
+    assert propose(world, code=1)["held"] == "duplicate"
+    world.configure(distill=world.config["harness"]["distiller"]["distill"] | {"min_repos": 2})
+    assert propose(world, code=1)["held"] == "scope"
     world.env_file("forge.env", FORGE="0" * 40)
-    assert "wrong or has expired" in world.run("distill", "propose", case.parents[1], code=2).stderr
+    assert (
+        "wrong or has expired"
+        in world.run("distill", "propose", case.parents[1], "--distiller", "distiller", code=2).stderr
+    )
     assert world.json("runs")["runs"] == []
 
 

@@ -42,7 +42,7 @@ def test_a_reviewed_fixed_merged_and_reverted_request_shows_in_efficacy(world, g
     hosted = gitea.new_repo(private=True)
     world.git("remote", "add", "origin", hosted.url)
     hosted.push(world, world.repo)
-    env_file = world.env_file("forge.env", FORGE=gitea.tokens["author"])
+    env_file = world.env_file("forge.env", FORGE=gitea.new_token("author", "read:repository"))
     world.configure(distill={"forge_url": gitea.url, "env_file": env_file, "forge_token": "${FORGE}"})
 
     def propose(branch):

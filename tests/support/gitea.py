@@ -81,8 +81,8 @@ class Gitea:
         except httpx.TransportError:
             return False
 
-    def new_token(self, user, scope="all"):
-        body = {"name": f"token-{next(self._names)}", "scopes": [scope]}
+    def new_token(self, user, *scopes):
+        body = {"name": f"token-{next(self._names)}", "scopes": scopes or ["all"]}
         reply = self._http.post(f"/users/{user}/tokens", json=body, auth=(user, "pass-word-1"))
         return reply.raise_for_status().json()["sha1"]
 

@@ -9,6 +9,7 @@ from cli.distill.commits import read_commit, write_commit
 from cli.distill.evidence import Evidence
 from cli.distill.fix import Fix, split_change
 from cli.graders.base import match_pattern
+from protocol.errors import InputError
 from protocol.trees import File, tree_sha
 
 EVIDENCE = Evidence(base="a" * 40, merge="b" * 40, merged_on="2026-01-01", check="pytest")
@@ -80,3 +81,10 @@ def test_files_go_through_a_commit_unchanged(world):
     second = write_commit(world.repo, first, "sk*lls/a", files, "A <a@example.invalid>", "Two")
     assert read_commit(world.repo, second, "sk*lls/a") == files
     assert world.git("rev-parse", f"{second}:sk*lls/a") == tree_sha(files)
+
+
+def test_a_tree_with_a_file_behind_a_link_is_refused(world):
+    files = {"Out": File(b"../elsewhere", "link"), "out/x": File(b"")}
+    commit = write_commit(world.repo, world.commit(), "a", files, "A <a@example.invalid>", "One")
+    with pytest.raises(InputError, match="behind a link"):
+        read_commit(world.repo, commit)

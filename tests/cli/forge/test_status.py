@@ -118,7 +118,7 @@ def test_a_real_gitea_shows_it_even_after_a_rename(world, gitea, monkeypatch):
     world.git("remote", "add", "origin", hosted.url)
     head = hosted.push(world, world.repo)
     hosted.name = hosted.api("PATCH", "", name="renamed")["full_name"]
-    monkeypatch.setenv("GITEA_TOKEN", gitea.tokens["author"])
+    monkeypatch.setenv("GITEA_TOKEN", gitea.new_token("author", "write:repository"))
     with reporting(world.repo / "skills", gitea.url) as outcome:
         outcome.record("fail", "worse")
     shown = [(status["context"], status["status"]) for status in hosted.statuses(head)]
