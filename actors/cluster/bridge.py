@@ -16,7 +16,7 @@ from actors.cluster.line import Line, LineLost
 from actors.cluster.tls import security, why_not_connected
 from protocol import VERSION
 from protocol.config.cluster import ClusterConfig
-from protocol.errors import DaemonError, describe
+from protocol.errors import DaemonError, describe, first_cause
 from protocol.messages.cluster import Worker
 
 CONNECT_SECONDS = 5
@@ -33,13 +33,13 @@ class Census:
 async def take_census(cluster: ClusterConfig, known: Mapping[str, Worker]) -> Census:
     """Ask the scheduler for its workers, and enlist those that are not `known`."""
     keys = await run_sync(security, cluster, "client")
-    async with trio_asyncio.open_loop():
-        try:
+    try:
+        async with trio_asyncio.open_loop():
             with trio.fail_after(3 * ENLIST_SECONDS):
                 census: Census = await _call(_census, cluster.address, keys, known)
                 return census
-        except (OSError, trio.TooSlowError) as error:
-            problem = why_not_connected(error)
+    except* Exception as errors:
+        problem = why_not_connected(first_cause(errors))
     raise DaemonError(f"the cluster's scheduler at {cluster.address} cannot be reached: {problem}")
 
 
@@ -59,7 +59,10 @@ async def open_line(cluster: ClusterConfig, worker: Worker) -> AsyncIterator[Lin
 
 
 async def _call(function: Any, *arguments: object) -> Any:
-    return await trio_asyncio.aio_as_trio(function)(*arguments)
+    try:
+        return await trio_asyncio.aio_as_trio(function)(*arguments)
+    except asyncio.CancelledError:  # Dask's own, as it closes. Trio's comes as trio.Cancelled.
+        raise ConnectionAbortedError("the connection was closed") from None
 
 
 async def _connect(address: str, arguments: dict[str, Any]) -> Any:
@@ -70,7 +73,9 @@ async def _connect(address: str, arguments: dict[str, Any]) -> Any:
 
 async def _census(address: str, keys: Any, known: Mapping[str, Worker]) -> Census:
     options = {"asynchronous": True, "set_as_default": False, "timeout": CONNECT_SECONDS}
-    async with distributed.Client(address, security=keys, **options) as client:
+    client = distributed.Client(address, security=keys, **options)
+    try:
+        await client
         cluster = await client.scheduler.identity()
         listed = {at: facts for at, facts in cluster["workers"].items() if facts["status"] in ("running", "paused")}
         new = await asyncio.gather(*(_enlist(client, at, facts) for at, facts in listed.items() if at not in known))
@@ -78,6 +83,8 @@ async def _census(address: str, keys: Any, known: Mapping[str, Worker]) -> Censu
         if new:
             with suppress(ImportError):  # A scheduler without Harness has no worker beside it to hide its keys from.
                 private.update(await client.run_on_scheduler(scheduler_keys))
+    finally:
+        await client.close()
     workers = {at: known[at] for at in listed if at in known} | {worker.address: worker for worker, _ in new}
     nodes = {address: cluster, **listed}
     return Census(workers, private, tuple(at for at, facts in nodes.items() if facts["services"]))

@@ -178,6 +178,7 @@ class Placement:
                     lost_once.add(worker.address)
 
     async def _ask(self, worker: Worker, order: Request[R], visit: _Visit) -> R:
+        failure = None
         try:
             async with (
                 _ending_gently() as given_up,
@@ -188,11 +189,13 @@ class Placement:
                 nursery.start_soon(_withdraw, line, given_up)
                 answer = await line.ask(order)
                 nursery.cancel_scope.cancel()
-        except Exception as errors:
-            if isinstance(error := first_cause(errors), LineLost):
-                self._roster.refuse(worker, str(error))
-            raise error from None
+        except* Exception as errors:  # Left beside a cancellation, it would get past every handler and stop `runs`.
+            failure = first_cause(errors)
+        if isinstance(failure, LineLost):
+            self._roster.refuse(worker, str(failure))
         await trio.lowlevel.checkpoint_if_cancelled()
+        if failure:
+            raise failure
         return answer
 
     def _stage(self, stage: Stage) -> Stage:

@@ -7,6 +7,7 @@ import socket
 import ssl
 import subprocess
 import sys
+import time
 import uuid
 
 import psutil
@@ -19,7 +20,7 @@ from protocol.config import Config, load_config
 from protocol.messages.control import RestartActor
 from tests.support.cluster import Cluster
 from tests.support.model_server import Call, Status
-from tests.support.world import ANSWER_IS_RIGHT, PRELUDE, processes_with, wait_until
+from tests.support.world import ANSWER_IS_RIGHT, PRELUDE, is_alive, processes_with, wait_until
 
 KEYS = {"one": "first-workers-own-8841", "two": "second-workers-own-8841"}
 
@@ -348,6 +349,19 @@ def test_a_worker_can_join_while_a_suite_runs(world, own_cluster, serve):
     own_cluster.start_worker("late")
     wait_until(lambda: len(suite.starts) > 4)
     assert runs_of(world)[suite.starts[4]]["worker"] == "late"
+
+
+def test_a_daemon_that_loses_its_worker_as_it_stops_still_stops_cleanly(world, own_cluster, serve):
+    suite = Agents(world, serve, hanging={1})
+    command = suite.start_suite()
+    for name in KEYS:
+        own_cluster.nodes[name].process.send_signal(signal.SIGSTOP)
+    os.kill(pid := world.daemon_pid(), signal.SIGTERM)
+    time.sleep(1)  # It now waits for the worker to end the trial.
+    own_cluster.close()
+    wait_until(lambda: not is_alive(pid))
+    assert world.log() == ""
+    assert [trial["outcome"] for trial in suite.report(command, 3)["trials"]] == ["error"]
 
 
 def test_losing_the_scheduler_gives_a_partial_run_that_resumes(world, own_cluster, serve):
