@@ -16,9 +16,9 @@ from typing import Any
 import trio
 from distributed.core import Status
 
+from actors.cluster.gateway_relay import GatewayRelay
 from actors.cluster.line import Line
 from actors.cluster.orders import Conversation, Workshop
-from actors.cluster.relay import Relay
 from actors.runs.scratch import scratch_folder
 from actors.runs.stage import Site
 from protocol import VERSION
@@ -67,7 +67,7 @@ class Host:
     async def _serve(self, slots: int, private: Collection[str], started: Future[None]) -> None:
         self._token, self._closing = trio.lowlevel.current_trio_token(), trio.Event()
         with scratch_folder() as scratch, socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
-            relay = Relay(listener)
+            relay = GatewayRelay(listener)
             self._workshop = Workshop(Site(scratch, tuple(map(Path, sorted(private)))), slots, relay)
             async with trio.open_nursery() as services:
                 services.start_soon(relay.serve)

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from trio.to_thread import run_sync
 
 from actors.cluster import messages
+from actors.cluster.gateway_relay import GatewayRelay
 from actors.cluster.line import Line, LineLost
 from actors.cluster.outfit import outfit
-from actors.cluster.relay import Relay
 from actors.runs.access import Access
 from actors.runs.inspect import inspect
 from actors.runs.prepare import prepare
@@ -44,7 +44,7 @@ class _Rehearsal:
 class Workshop:
     """What a worker's jobs share."""
 
-    def __init__(self, site: Site, slots: int, relay: Relay) -> None:
+    def __init__(self, site: Site, slots: int, relay: GatewayRelay) -> None:
         self.site = site
         self.slots = trio.Semaphore(slots)  # Each daemon counts its own jobs, but there can be several daemons.
         self.relay = relay

@@ -14,11 +14,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import apsw
-from protocol.messages.skills import SearchSkills
 
 from cli import daemon
 from protocol.messages.control import GetStatus
 from protocol.messages.history import ListRuns
+from protocol.messages.skills import SearchSkills
 from tests.bench.figure import Figure
 from tests.support.world import HARNESS, World, processes_with, wait_until, write_files
 

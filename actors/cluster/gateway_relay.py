@@ -31,7 +31,7 @@ class _Caller:
     redactor: Redactor
 
 
-class Relay:
+class GatewayRelay:
     def __init__(self, listener: socket.socket) -> None:
         self._listener = listener
         self._callers: dict[str, _Caller] = {}
