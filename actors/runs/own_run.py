@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -25,7 +25,7 @@ from actors.runs.watch import Ending, Watch
 from actors.store.runs import SaveRun
 from protocol.adapters.base import Setting
 from protocol.config.skill_repos import served_to
-from protocol.errors import InputError, describe, first_cause
+from protocol.errors import DaemonError, InputError, describe, first_cause
 from protocol.messages.everyday import DailyLimits, StartRun
 from protocol.messages.runs import Agent, Isolation
 from protocol.records import MAX_KEPT_TEXT_BYTES
@@ -95,9 +95,11 @@ class OwnRun:
         while True:
             run = with_progress(self.run, self.watch, self.redactor)
             if run != kept:
-                await save(self._job, SaveRun(kept := run))
-                if (reason := await self._out_of_money()) and self.watch.trace.final is None:
-                    self.stop(Ending("budget_exceeded", reason))
+                with suppress(DaemonError):  # A store that fails for a moment must not end the agent's work.
+                    await save(self._job, SaveRun(run))
+                    if (reason := await self._out_of_money()) and self.watch.trace.final is None:
+                        self.stop(Ending("budget_exceeded", reason))
+                    kept = run
             await trio.sleep(PROGRESS_SECONDS)
 
     @asynccontextmanager
