@@ -16,7 +16,9 @@ from cli.suites.stored import Ask, latest, saving, suite_path
 from cli.suites.text import title
 from cli.suites.verdict import concluded
 from cli.terminal import note, plural, show, show_json, show_verdict
+from protocol.errors import InputError
 from protocol.messages.history import GetSuiteRun
+from protocol.skills import skill_file
 
 EXAMPLES = """\
 examples:
@@ -93,6 +95,8 @@ def _find(ask: Ask, given: str) -> tuple[SuiteReport | None, list[tuple[Path, It
     path = Path(given)
     if path.is_dir() or path.name.lower() == "skill.md":
         folder = (path if path.is_dir() else path.parent).resolve()
+        if not skill_file(folder):
+            raise InputError(f"{given}: not a skill's folder; name a suite's file, a skill, or a run's id")
         return None, list(sources.skill_items(ask, sources.latest_skill_run(ask, folder), folder))
     if path.exists() or not re.fullmatch(r"[0-9a-f]+|last", given):
         report = latest(ask, str(suite_path(path)))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from cli.files import read_json, write_json
 from cli.statistics import cohen_kappa, wilson
+from cli.terminal import plural
 from protocol.records import Record
 from protocol.skills import EVALS
 
@@ -16,7 +17,7 @@ class Calibration(Record, frozen=True, kw_only=True):
     judge: str
     n: int
     failures: int  # Outputs that people failed.
-    kappa: float | None  # None until people have both passed and failed something.
+    kappa: float | None  # None if the labels and the judge only ever gave the same one answer.
     recall_on_failures: float | None
     recall_ci: tuple[float, float] | None
     false_positive_rate: float | None  # Of the outputs that people passed, the share that the judge failed.
@@ -36,11 +37,13 @@ class Calibration(Record, frozen=True, kw_only=True):
     @property
     def wording(self) -> str:
         if self.kappa is None:
-            return f"not calibrated (its {self.n} labels must hold both passes and failures)"
+            return "not calibrated (its labels must hold both passes and failures)"
         recall = _share(self.recall_on_failures, self.failures, self.recall_ci)
         alarms = _share(self.false_positive_rate, self.n - self.failures, self.false_positive_ci)
         shown = min(self.kappa, MIN_KAPPA - 0.01) if self.distrusted else self.kappa  # Never rounded up to the bar.
-        figures = f"kappa {shown:.2f} on {self.n} labels, recall on failures {recall}, false positives {alarms}"
+        figures = (
+            f"kappa {shown:.2f} on {plural(self.n, 'label')}, recall on failures {recall}, false positives {alarms}"
+        )
         if self.distrusted:
             return f"{figures}; under {MIN_KAPPA}, so it gates nothing"
         return figures if self.trusted else f"not calibrated (it needs {MIN_LABELS} labels; so far {figures})"
@@ -55,7 +58,7 @@ def calibration_from(judge: str, pairs: Sequence[tuple[bool, bool]], rubrics: Se
         judge=judge,
         n=len(pairs),
         failures=failures,
-        kappa=cohen_kappa(pairs) if failures and passes else None,
+        kappa=cohen_kappa(pairs),
         recall_on_failures=caught / failures if failures else None,
         recall_ci=wilson(caught, failures),
         false_positive_rate=alarms / passes if passes else None,

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from cli.suites.document import Bare, parse_yaml
+from cli.suites.document import Bare, json_text, parse_yaml
 from protocol.errors import InputError
 from protocol.strict import MAX_TEXT_BYTES, read_text
 
@@ -35,7 +35,7 @@ def _json_lines(path: Path, text: str) -> Rows:
             continue
         try:
             row = decoder.decode(line)
-            json.dumps(row, ensure_ascii=False).encode()  # Half a surrogate pair could be sent nowhere.
+            json_text(row).encode()  # Half a surrogate pair could be sent nowhere.
         except (ValueError, RecursionError) as error:
             raise InputError(f"{path}:{number}: each line must be one JSON object: {error}") from None
         if not isinstance(row, dict):

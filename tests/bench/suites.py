@@ -4,6 +4,7 @@ A private daemon is a child of the command, so its time is counted, and so is th
 model server's is not. No price is configured, so Harness loads its price table, as it would for a new user.
 """
 
+import itertools
 import json
 import os
 import socket
@@ -117,7 +118,7 @@ def run(options):
     assert not peers or [name for _, name in socket.if_nameindex()] == ["lo"], "run the peers through ./ops/offline"
     server = ModelServer(lambda seen: Status(200, body=REPLY))
     try:
-        for kind, cases in (("command", 1), ("command", CASES), ("model", CASES)):
+        for kind, cases in itertools.product(("command", "model"), (1, CASES)):
             cpu, wall = median(3, harness, kind, cases, server.url, peers)
             tools = (promptfoo, inspect) if peers else ()
             others = {tool.__name__: timed(tool, kind, cases, server.url, peers) for tool in tools}

@@ -54,6 +54,7 @@ def test_calibration(pairs):
 def test_agreement_alone_earns_no_trust():
     always_passes = calibration_from("judge", [(True, True)] * 90 + [(False, True)] * 10)
     assert (always_passes.kappa, always_passes.distrusted) == (0, True)
+    assert calibration_from("judge", [(False, True)] * 20).distrusted
     for pairs in ([(True, True)] * 50, [(True, True), (False, False)]):
         found = calibration_from("judge", pairs)
         assert not found.trusted and not found.distrusted and found.wording.startswith("not calibrated")
