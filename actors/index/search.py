@@ -33,19 +33,19 @@ class Embedder:
 async def search(scope: Scope, embedder: Embedder | None, query: str, limit: int, paths: Sequence[str] = ()) -> Found:
     query = query.encode(errors="replace").decode().strip()
     whole, query = query, shortened(query, MAX_QUERY_CHARS)
-    text = TextMatches({}, {})
+    terms, text = query_terms(query), TextMatches({}, {})
     cosine: Scores = {}
     degraded: Degraded | None = None if embedder else "embeddings_unavailable"
     cause = None
 
     async def match_text() -> None:
         nonlocal text
-        text = await scope.tables.ask(MatchText(scope.repos, query_terms(query), query_phrase(query)))
+        text = await scope.tables.ask(MatchText(scope.repos, terms, query_phrase(query)))
 
     vector = None
     async with trio.open_nursery() as nursery:
         nursery.start_soon(match_text)
-        if embedder and query:
+        if embedder and terms:
             try:
                 vector = await embedder.embed(embedder.redactor.text(whole)[:MAX_EMBEDDED_CHARS])
             except HarnessError as error:
