@@ -2,6 +2,7 @@
 
 import importlib.util
 import time
+from array import array
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,10 @@ from protocol.errors import DaemonError
 from protocol.messages import StoreRequest
 
 # Comparing whole vectors takes 3 ms for 1,000 skills, so only those whose signs are most like the query's get that.
-SHORTLIST = 500
+SHORTLIST = 250
+CENTRE_SAMPLE = 128  # Fewer than the shortlist, so there is a centre by the time that signs matter.
+
+_SIGNS = "vec_quantize_binary(vec_sub(vec_normalize({}), :centre))".format
 
 
 class GetGists(StoreRequest[dict[str, str]], frozen=True):
@@ -85,11 +89,19 @@ def _put(request: PutVectors, db: apsw.Connection) -> None:
             "SET stored_at = excluded.stored_at, vector = excluded.vector RETURNING number",
             (request.model, gist_hash, time.time(), vector),
         ).get
-        db.execute(
+        select(
+            db,
             "INSERT OR REPLACE INTO skill_vectors "
-            "SELECT number, repo, ?, ?, vec_quantize_binary(?) FROM skills WHERE gist_hash = ?",
-            (request.model, number, vector, gist_hash),
+            f"SELECT number, repo, :model, :number, {_SIGNS(':vector')} FROM skills WHERE gist_hash = :hash",
+            model=request.model,
+            number=number,
+            vector=vector,
+            hash=gist_hash,
+            centre=_centre(db, request.model, len(vector)) or bytes(len(vector)),
         )
+    for size in set(map(len, request.vectors.values())):
+        if _centre(db, request.model, size) is None:
+            _find_centre(db, request.model, size)
 
 
 @handle.register
@@ -108,14 +120,14 @@ def _expire(request: ExpireVectors, db: apsw.Connection) -> None:
 @handle.register
 def _match(request: MatchVector, db: apsw.Connection) -> VectorMatches:
     _load_sqlite_vec(db)
-    signs = db.execute("SELECT vec_quantize_binary(?)", (request.vector,)).get
+    centre = _centre(db, request.model, len(request.vector)) or bytes(len(request.vector))
+    ((signs,),) = select(db, f"SELECT {_SIGNS(':vector')}", vector=request.vector, centre=centre)
     comparable = f"FROM skill_vectors WHERE model = :model AND length(signs) = {len(signs)} AND {IN_REPOS}"
     bindings = {"repos": request.repos, "model": request.model, "vector": request.vector, "signs": signs}
     rows = select(
         db,
         f"SELECT {CANDIDATE_COLUMNS}, score FROM ("
-        # The cosine of a vector of zeros is NULL.
-        "SELECT skill, 1 - coalesce(vec_distance_cosine(vector, :vector), 1) AS score FROM ("
+        "SELECT skill, 1 - vec_distance_cosine(vector, :vector) AS score FROM ("
         f"SELECT skill, embedding {comparable} "
         f"ORDER BY vec_distance_hamming(vec_bit(signs), vec_bit(:signs)) LIMIT {SHORTLIST}"
         f") CROSS JOIN embeddings ON number = embedding ORDER BY score DESC LIMIT {CANDIDATES}"
@@ -124,6 +136,31 @@ def _match(request: MatchVector, db: apsw.Connection) -> VectorMatches:
     )
     sql = f"SELECT (SELECT count(*) FROM skills WHERE {IN_REPOS}) - (SELECT count(*) {comparable})"
     return VectorMatches(scores(rows), select(db, sql, **bindings)[0][0])
+
+
+def _centre(db: apsw.Connection, model: str, size: int) -> bytes | None:
+    sql = "SELECT vector FROM embedding_centres WHERE model = ? AND length(vector) = ?"
+    centre: bytes | None = db.execute(sql, (model, size)).get
+    return centre
+
+
+def _find_centre(db: apsw.Connection, model: str, size: int) -> None:
+    """Once, as soon as there are enough vectors. Skills are embedded in random order, so those are a fair sample."""
+    own = "FROM embeddings WHERE model = :model AND length(vector) = :size"
+    sample = select(db, f"SELECT vec_normalize(vector) {own} LIMIT {CENTRE_SAMPLE}", model=model, size=size)
+    if len(sample) < CENTRE_SAMPLE:
+        return
+    dimensions = zip(*(array("f", vector) for (vector,) in sample), strict=True)
+    centre = array("f", (sum(values) / len(sample) for values in dimensions)).tobytes()
+    db.execute("INSERT INTO embedding_centres VALUES (?, ?)", (model, centre))
+    select(
+        db,
+        f"UPDATE skill_vectors SET signs = (SELECT {_SIGNS('vector')} FROM embeddings WHERE number = embedding) "
+        f"WHERE embedding IN (SELECT number {own})",
+        model=model,
+        size=size,
+        centre=centre,
+    )
 
 
 def _load_sqlite_vec(db: apsw.Connection) -> None:

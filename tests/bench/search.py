@@ -52,13 +52,13 @@ def run(options):
 
 
 def indexing(library, size):
-    seconds, repo = timed(library.sync)
+    seconds, repo = timed(library.sync, False)
     assert (repo["skills"], repo["without_vector"]) == (size, 0), repo
     cpu = f"the daemon's CPU {cpu_seconds(library.world.daemon_pid()):.1f} s"
     target = ("under 30 s", seconds < 30) if size == 10_000 else ("", None)
     yield Figure(f"first sync of {size:,} skills, with the clone", f"{seconds:.1f} s", *target, cpu)
     library.embedded()
-    seconds, _ = timed(library.sync)
+    seconds, _ = timed(library.world.run, "skills", "sync")
     texts = len(library.embedded())
     yield Figure("  again with no change: texts embedded", str(texts), "0", texts == 0, f"{seconds:.1f} s")
 

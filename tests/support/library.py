@@ -37,9 +37,10 @@ class Library:
         text = skill_text(slug, description, body or f"The steps of {slug}.", **fields)
         write_files(self.world.repo / "skills" / slug, {"SKILL.md": text, **(files or {})})
 
-    def sync(self):
+    def sync(self, commit=True):
         """Commit and sync. The daemon then stays until the test ends."""
-        self.world.commit()
+        if commit:
+            self.world.commit()
         syncing = self.world.start("skills", "sync", "--json")
         wait_until(lambda: self._hold() or syncing.poll() is not None)
         out, self.warnings = syncing.communicate(timeout=180)

@@ -50,7 +50,13 @@ CREATE TABLE embeddings (
     UNIQUE (model, gist_hash)
 ) STRICT;
 
--- One bit for each dimension, in rows that are narrow enough to scan for every search.
+-- The mean of a model's first vectors. Many models keep to a narrow cone, in which plain signs would hardly differ.
+CREATE TABLE embedding_centres (
+    model TEXT NOT NULL,
+    vector BLOB NOT NULL
+) STRICT;
+
+-- A bit for each dimension, set where the vector is above the centre: narrow enough to scan for every search.
 CREATE TABLE skill_vectors (
     skill INTEGER PRIMARY KEY REFERENCES skills ON DELETE CASCADE,
     repo TEXT NOT NULL,
