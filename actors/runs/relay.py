@@ -25,7 +25,7 @@ from actors.runs.lines import MAX_LINE_BYTES, Lines
 from protocol.adapters import adapter_named
 from protocol.adapters.providers import ANY_KEY
 from protocol.adapters.trace import Failure, Json, Trace, Turn, api_failure
-from protocol.adapters.wire import read_response
+from protocol.adapters.wire import error_in, read_response
 from protocol.config.pins import ROUTE_URLS
 from protocol.messages.runs import Agent
 from protocol.model_api import classify_status
@@ -35,7 +35,8 @@ KEY_VARIABLE = "HARNESS_MODEL_KEY"
 _ANSWERING_PATHS = ("/chat/completions", "/v1/messages")
 _PATHS = (*_ANSWERING_PATHS, "/v1/messages/count_tokens")
 _NOT_FORWARDED = frozenset(
-    b"host connection keep-alive transfer-encoding content-length content-encoding accept-encoding date server".split()
+    b"host connection keep-alive transfer-encoding content-length content-encoding accept-encoding date server "
+    b"location".split()  # A redirect would lead the agent around the relay.
 )
 
 
@@ -129,17 +130,17 @@ class Relay:
                 started = True
                 await send({"type": "http.response.start", "status": response.status_code, "headers": kept})
                 if not response.is_success:
-                    said = (await _read_all(response.aiter_bytes())).decode(errors="replace")
-                    said = said.replace(self._key, self._stand_in) if self._key else said
+                    said = self._without_key(await _read_all(response.aiter_bytes()))
                     self.failure = self._failure(response.status_code, said) if matters else self.failure
-                    await _send_body(send, said.encode())
+                    await _send_body(send, said)
                 elif path in _ANSWERING_PATHS:
                     await self._pass_on_answer(response, aside, send)
                 else:
                     await _send_body(send, await _read_all(response.aiter_bytes()))
         except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
-            message = f"cannot connect to {self._endpoint}: {error or type(error).__name__}"
-            message = message.replace(self._key, self._stand_in) if self._key else message
+            # What a request that cannot be sent raises may quote its headers.
+            cause = "a header is not valid" if isinstance(error, httpx.LocalProtocolError) else str(error)
+            message = f"cannot connect to {self._endpoint}: {cause or type(error).__name__}"
             self.failure = Failure(message, "transport") if matters else self.failure
             # A response that has begun is left unfinished, so that the agent sees it break too.
             return None if started else _refusal(502, message)
@@ -147,44 +148,54 @@ class Relay:
         return None
 
     async def _pass_on_answer(self, response: httpx.Response, aside: bool, send: Any) -> None:
-        """Nothing goes on from the first line that breaks the pin: the agent never acts on the wrong model's word."""
-        key, checked, pin = object(), list[bytes](), self._pin
-        turn = Turn(aside=aside)
+        """Under a pin, nothing goes on until the response has named its model: the agent never obeys another."""
+        key, held, pin = object(), list[bytes](), self._pin
+        turn, error = Turn(aside=aside), None
 
-        def check(data: bytes) -> None:
-            nonlocal turn
+        def read(data: bytes) -> None:
+            nonlocal turn, error
             turn = read_response(turn, data)
+            error = error or (error_in(data) if b'"error"' in data else None)
             if turn.model or turn.usage:
                 self._trace.responses[key] = turn
             if pin:
                 self.mismatch = self.mismatch or pin.mismatch(turn.model, turn.provider)
-            checked.append(data + b"\n")
+            held.append(data + b"\n")
 
-        # LiteLLM answers in the name of the model that was asked for, so its header has the last word.
+        def unnamed() -> str | None:
+            return pin.missing(turn.model, turn.provider) if pin else None
+
+        # LiteLLM can answer in the name of the model that was asked for, so its header has the last word.
         if pin and response.headers.get("x-litellm-attempted-fallbacks", "0") != "0":
             other = response.headers.get("x-litellm-model-group", "another model")[:200]
             self.mismatch = f"the model is pinned to {pin.model}, but the gateway fell back to {other}"
         if "text/event-stream" in response.headers.get("content-type", ""):
-            lines = Lines(check)
+            lines = Lines(read)
             async with aclosing(response.aiter_bytes()) as chunks:  # type: ignore[type-var]
                 async for chunk in chunks:
                     lines.add(chunk)
                     if self.mismatch:
                         return
-                    await _send_body(send, b"".join(checked))
-                    checked.clear()
+                    if not unnamed():
+                        await _send_body(send, b"".join(held))
+                        held.clear()
             lines.add(b"\n")
         else:
-            check(await _read_all(response.aiter_bytes()))
-        self._trace.responses[key] = turn
-        if pin:
-            self.missing = self.missing or pin.missing(turn.model, turn.provider)
+            read(await _read_all(response.aiter_bytes()))
+        if error and unnamed():  # No model answered, so the pin is not broken. The agent gets the failure alone.
+            held = [line for line in held if not line.startswith(b"data:") or error_in(line)]
+        else:
+            self.missing = self.missing or unnamed()
         if not (self.mismatch or self.missing):
-            await _send_body(send, b"".join(checked))
+            await _send_body(send, self._without_key(b"".join(held)))
 
-    def _failure(self, status: int, said: str) -> Failure:
+    def _without_key(self, data: bytes) -> bytes:
+        return data.replace(self._key.encode(), self._stand_in.encode()) if self._key else data
+
+    def _failure(self, status: int, body: bytes) -> Failure:
+        said = body[:2000].decode(errors="replace").strip()
         by_status = classify_status(status)
-        message = f"{self._endpoint} answered {status}: {said.strip()[:2000]}"
+        message = f"{self._endpoint} answered {status}: {said}"
         # An empty account is a 429 or a 400 too, and will not mend.
         return Failure(message, "setup" if api_failure(said).error_class == "setup" and status < 500 else by_status)
 

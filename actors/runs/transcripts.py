@@ -67,10 +67,9 @@ class Database:
                 db.config(apsw.SQLITE_DBCONFIG_ENABLE_VIEW, 0)
                 db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
                 db.set_progress_handler(lambda: time.monotonic() > deadline, 100_000)
-                return [bytes(row) for (row,) in db.execute(f"WITH q(entry) AS ({self._query}) {_AS_BYTES}")]
-
-
-_AS_BYTES = "SELECT CAST(entry AS BLOB) FROM q"  # A command's output need not be UTF-8.
+                # As bytes, since a command's output need not be UTF-8.
+                query = f"WITH q(place, entry) AS ({self._query}) SELECT CAST(entry AS BLOB) FROM q ORDER BY place"
+                return [bytes(entry) for (entry,) in db.execute(query)]
 
 
 def _open_inside(path: Path, home: Path) -> BinaryIO:

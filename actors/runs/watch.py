@@ -166,7 +166,8 @@ class Watch:
         return Ending("model_unattested", missing, error_class) if missing else None
 
     def _api_failure(self) -> Failure | None:
-        return (self._relay and self._relay.failure) or self.trace.failure or self.trace.retrying
+        trace = self.trace
+        return (self._relay and self._relay.failure) or trace.fault or trace.failure or trace.retrying
 
     def _over_a_cap(self) -> Ending | None:
         trace, caps, usage = self.trace, self._caps, self.trace.usage()
@@ -182,10 +183,11 @@ class Watch:
 
     def _hopeless(self) -> Ending | None:
         """Reasons to stop that are not the agent's failure."""
-        failure, left = self.trace.retrying and self._api_failure(), self._caps.suite_usd
-        if failure and (failure.error_class == "auth" or self.trace.gave_up):  # Agents retry a bad key for minutes.
+        trace, failure, left = self.trace, self._api_failure(), self._caps.suite_usd
+        # Agents retry a bad key for minutes.
+        if failure and (trace.fault or (trace.retrying and failure.error_class == "auth")):
             return Ending("failed", failure.message, failure.error_class)
-        if left is not None and self.cost and self.cost.usd > left and self.trace.final is None:
+        if left is not None and self.cost and self.cost.usd > left and trace.final is None:
             return Ending("cancelled", "the suite reached its cost cap")
         return None
 
@@ -203,6 +205,8 @@ class Watch:
 
     def _outcome(self, *, timed_out: bool) -> Ending:
         trace = self.trace
+        if trace.fault and (failure := self._api_failure()):
+            return Ending("failed", failure.message, failure.error_class)
         # Judged on the whole trace, so that the outcome does not hang on whether the stop came in time.
         if capped := self._over_a_cap():
             return capped

@@ -1,10 +1,14 @@
 """Starts each sandbox, and each agent's program inside one."""
 
+import os
+
 from cli import agents
 from cli.doctor import Finding
 from cli.session import Session
 from protocol.adapters import ADAPTERS, adapter_named
+from protocol.adapters.providers import PROVIDER_KEYS
 from protocol.config import Config
+from protocol.config.targets import Target
 from protocol.errors import HarnessError
 from protocol.messages.runs import Prepare
 
@@ -17,10 +21,16 @@ async def check(session: Session, config: Config) -> list[Finding]:
     findings = [Finding("sandbox", "ok", f"{sandbox} started a process")]
     for name, target in config.eval_target.items():
         findings.append(await _try_agent(session, config, agents.Choice(name, target)))
-    if not config.eval_target:
+        findings += _gaps(f"target {name}", target)
+    for name, harness in config.harness.items():
+        findings += _gaps(f"harness {name}", harness) if harness.adapter else []
+    if not config.eval_target and not config.cluster:  # On a cluster, the agents are the workers'.
         installed = [name for name in ADAPTERS if (p := adapter_named(name).program) and agents.find_program(p)]
         for name in installed:
-            findings.append(await _try_agent(session, config, agents.choose_targets(config, [], name, None)[0]))
+            # Only the provider matters here: `--model` will name the model.
+            provider = next((p for p, keys in PROVIDER_KEYS.items() if os.environ.keys() & keys), "anthropic")
+            model = f"{provider}/MODEL" if adapter_named(name).needs_model else None
+            findings.append(await _try_agent(session, config, agents.choose_targets(config, [], name, model)[0]))
         if not installed:
             hint = adapter_named("claude-code").install_hint
             findings.append(
@@ -39,7 +49,42 @@ async def _try_agent(session: Session, config: Config, choice: agents.Choice) ->
     detail = f"version {ready.agent_version} runs in the sandbox" if ready.agent_version else "its program is there"
     if chosen.agent.secrets:
         detail += f", with {', '.join(chosen.agent.secrets)} (not tried: that would cost money)"
-    if ready.cost_known is False:
+    if ready.cost_known is False and not choice.from_shell:
         model = choice.target.model
         return Finding(name, "warn", f'{detail}. No cost cap can hold until you add [budget.prices."{model}"]')
     return Finding(name, "ok", detail)
+
+
+def _gaps(name: str, target: Target) -> list[Finding]:
+    """What the agent cannot report, and the caps and pins that are weaker for it."""
+    adapter, pin, relayed = adapter_named(target.adapter), target.model_pin, target.is_relayed()
+    findings = []
+    if not adapter.reports_tokens and not relayed:
+        cap = "`max_tokens` cannot hold" if target.max_tokens else "no `max_tokens` could hold"
+        detail = (
+            f"{target.adapter} does not report its tokens, so they are null, {cap}, and a saving shows only in the "
+            "cost that it works out itself. With a `base_url` or a `model_pin`, Harness counts them"
+        )
+        findings.append(Finding(f"{name} caps", "fail" if target.max_tokens else "warn", detail))
+    if target.adapter == "jsonl" and (target.max_tokens or target.max_cost_usd):
+        detail = "turn, token and cost caps hold only as far as it prints `turn` events with those figures"
+        findings.append(Finding(f"{name} caps", "ok", detail))
+    if not adapter.reports_served_model and not relayed:
+        fix = "A `model_pin` attests it" if adapter.api else "It takes no `model_pin`"
+        detail = f"{target.adapter} does not say which model answered, so a swapped model would go unseen. {fix}"
+        findings.append(Finding(f"{name} model", "warn" if adapter.api else "ok", detail))
+    if target.adapter == "opencode" and not agents.find_program("rg"):
+        detail = "`rg` is not on PATH, so OpenCode downloads it in each trial, or cannot load a skill. Install ripgrep"
+        findings.append(Finding(f"{name} skills", "warn", detail))
+    if pin:
+        detail = f"every response must name {pin.model}"
+        if pin.attests_provider:
+            detail += f" and the provider {' or '.join(pin.providers)}"
+        else:
+            detail += "; only the model is attested, not the provider that serves it"
+        if not relayed:
+            detail += ". That is the agent's own word, from its `turn` events"
+        elif pin.route == "litellm":
+            detail += f". That is the word of the gateway at {target.base_url}, which may repeat the name it was given"
+        findings.append(Finding(f"{name} pin", "ok" if relayed else "warn", detail))
+    return findings

@@ -64,7 +64,8 @@ class Adapter:
     # As `transcript`, under `own_folder`, which holds other runs too: `{session}` is `Trace.session_id`.
     own_transcript: str | None = None
     project_files: tuple[str, ...] = ()  # Workspace files that it would take as config, with no switch to stop that.
-    database: tuple[str, str] | None = None  # A SQLite transcript under HOME, and a query that gives JSON entries.
+    # A SQLite transcript under HOME, and a query that gives each entry's place in the order and its JSON.
+    database: tuple[str, str] | None = None
     needs_model: bool = False
     many_providers: bool = False  # Its model is `provider/model`, or one on `base_url`, which is then relayed.
     api: Literal["chat", "messages"] | None = None  # What it speaks to `base_url`, if the relay can read that.

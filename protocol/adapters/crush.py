@@ -12,9 +12,10 @@ from protocol.adapters.trace import Json, Trace, Turn, api_failure, command_of, 
 
 _DATA = "crush-data"
 _QUERY = """
-SELECT json_object('type', role, 'id', m.id, 'parts', json(parts), 'subagent', parent_session_id IS NOT NULL)
-FROM (SELECT rowid AS position, * FROM messages ORDER BY rowid) AS m LEFT JOIN sessions AS s ON s.id = session_id
-UNION ALL SELECT json_object('type', 'cost', 'usd', sum(cost)) FROM sessions WHERE parent_session_id IS NULL
+SELECT m.rowid, json_object(
+    'type', role, 'id', m.id, 'session', session_id, 'parts', json(parts), 'subagent', parent_session_id IS NOT NULL
+) FROM messages AS m LEFT JOIN sessions AS s ON s.id = session_id
+UNION ALL SELECT 0, json_object('type', 'cost', 'usd', sum(cost)) FROM sessions WHERE parent_session_id IS NULL
 """
 # A failed command is reported as a success that ends in these words.
 _FAILED_COMMAND = re.compile(r"\n(Exit code \d+|Command was aborted before completion)\s*(<cwd>.*</cwd>\s*)?\Z")
@@ -25,6 +26,7 @@ class CrushTrace(Trace):
     def __init__(self) -> None:
         super().__init__()
         self._last_message: str | None = None
+        self._callers: dict[tuple[str, str], str] = {}  # The latest message to use each id: some servers repeat them.
 
     def feed(self, line: bytes, *, transcript: bool = False) -> None:
         if transcript:  # Standard output is the model's own text, which could pass for anything.
@@ -38,7 +40,8 @@ class CrushTrace(Trace):
                 for result in _parts(entry, "tool_result"):
                     self.expects_calls = True
                     if result["is_error"] or _failed(result["name"], result["content"]):
-                        self.call_failed(result["tool_call_id"])
+                        call = result["tool_call_id"]
+                        self.call_failed((self._callers.get((entry["session"], call)), call))
             case "cost":  # Zero for a model that it has no price for.
                 self.total_cost_usd = dollars(entry["usd"]) or None
 
@@ -47,8 +50,10 @@ class CrushTrace(Trace):
             arguments = None
             with suppress(ValueError):  # Still streaming, or the model's mistake.
                 arguments = json.loads(call["input"])
-            command = command_of(call["name"], arguments)
-            self.call(call["id"], call["name"], command=command, subject=subject_of(arguments))
+            key, tool = (message["id"], call["id"]), call["name"]
+            if key not in self.events:
+                self._callers[message["session"], call["id"]] = message["id"]
+            self.call(key, tool, command=command_of(tool, arguments), subject=subject_of(arguments))
         finish = next(iter(_parts(message, "finish")), None)
         if finish and finish["reason"] == "error":
             if not message["subagent"]:

@@ -21,6 +21,7 @@ class GeminiTrace(Trace):
     def __init__(self) -> None:
         super().__init__()
         self._message: list[str] = []  # What the model has said since its last tool call.
+        self._served: str | None = None
 
     def read(self, event: Json) -> None:
         match event["type"]:
@@ -46,6 +47,8 @@ class GeminiTrace(Trace):
             # Only the total has the thinking in it.
             output = max(count(stats["output_tokens"]), count(stats["total_tokens"]) - tokens_in)
             self.total_usage = _usage(tokens_in, count(stats["cached"]), output)
+            outputs = {text(name): count(used["output_tokens"]) for name, used in stats.get("models", {}).items()}
+            self._served = max(filter(outputs.get, outputs), key=outputs.__getitem__, default=None)
             self.expects_calls = count(stats["tool_calls"]) > 0
         if result["status"] == "success":
             self.final = "".join(self._message)
@@ -65,6 +68,9 @@ class GeminiTrace(Trace):
             outputs = [part.get("functionResponse", {}).get("response", {}) for part in call.get("result") or []]
             bad_exit = call["name"] == "run_shell_command" and any(map(_command_failed, outputs))
             self._call(call["id"], call["name"], call["args"], failed=call["status"] == "error" or bad_exit)
+
+    def served_model(self) -> str | None:
+        return self._served  # The transcript names only the model that was asked for.
 
     def read_stderr(self, line: str) -> None:
         if re.match(r"Attempt \d+ failed", line):

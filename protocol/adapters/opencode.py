@@ -7,6 +7,7 @@ from typing import Any
 from protocol.adapters import providers
 from protocol.adapters.base import MCP_SERVER, Adapter, Launch, Setting
 from protocol.adapters.trace import (
+    Failure,
     Json,
     Trace,
     Turn,
@@ -23,8 +24,8 @@ from protocol.records import Usage
 MAX_ATTEMPTS = 4  # About 15 s of its back-off. Left alone, it goes on for over a minute.
 
 _SUBAGENT_PARTS = """
-SELECT json_set(part.data, '$.id', part.id) FROM part JOIN session ON session.id = part.session_id
-WHERE session.parent_id IS NOT NULL AND part.data ->> 'type' IN ('tool', 'step-finish') ORDER BY part.id
+SELECT part.id, json_set(part.data, '$.id', part.id) FROM part JOIN session ON session.id = part.session_id
+WHERE session.parent_id IS NOT NULL AND part.data ->> 'type' IN ('tool', 'step-finish')
 """
 _STREAM_ERROR = re.compile(r'message="stream error" .* small=false .* error\.error="?(.*?)"?$')
 _SWITCHED_OFF = "PROJECT_CONFIG CLAUDE_CODE EXTERNAL_SKILLS AUTOUPDATE MODELS_FETCH LSP_DOWNLOAD".split()
@@ -64,11 +65,14 @@ class OpenCodeTrace(Trace):
         if logged := _STREAM_ERROR.search(line):
             self.retrying = api_failure(logged[1])
             self._failed_attempts += 1
-            self.gave_up = self._failed_attempts >= MAX_ATTEMPTS
+            if self._failed_attempts >= MAX_ATTEMPTS:
+                self.fault = self.retrying
 
     def _read_call(self, part: Json) -> None:
         tool, state = part["tool"], part["state"]
         arguments = state["input"]
+        if tool == "skill" and "ripgrep" in state.get("error", ""):
+            self.fault = Failure(f"OpenCode cannot load a skill without `rg` on PATH: {state['error']}", "setup")
         # A failed command is "completed", with no exit code if it timed out. So is a call to an unknown tool.
         failed_command = tool == "bash" and state["status"] == "completed" and state["metadata"]["exit"] != 0
         failed = state["status"] == "error" or tool == "invalid" or failed_command
@@ -91,11 +95,14 @@ def launch(setting: Setting) -> Launch:
     argv = [setting.program, "run", "--format=json", "--print-logs", "--log-level=ERROR"]
     argv += ["--auto"] if setting.auto_accept else []
     config: dict[str, Any] = {}
-    env = {}
+    env, files = {}, {}
     if not setting.own_home:
         argv += ["--pure", "--title=trial"]  # Without a title it pays the model for one.
         config = {"autoupdate": False, "share": "disabled", "permission": {"skill": {"customize-opencode": "deny"}}}
         env = {f"OPENCODE_DISABLE_{feature}": "1" for feature in _SWITCHED_OFF}
+        # Or every trial would install the plugin kit from npm, which --pure leaves unused.
+        lock = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
+        files = {".config/opencode/package-lock.json": json.dumps(lock), ".config/opencode/node_modules/.keep": ""}
     if target.base_url:
         options = {"baseURL": target.base_url, **({"apiKey": f"{{env:{key}}}"} if key else {})}
         provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {target.model: {}}}
@@ -107,7 +114,7 @@ def launch(setting: Setting) -> Launch:
         server = {"type": "remote", "url": setting.gateway.url, "headers": headers, "oauth": False, "timeout": 60_000}
         config["mcp"] = {MCP_SERVER: server}
     env["OPENCODE_CONFIG"] = str(setting.home / "opencode.json")  # Laid over the user's own config.
-    return Launch([*argv, *target.args], env, {"opencode.json": json.dumps(config)})
+    return Launch([*argv, *target.args], env, files | {"opencode.json": json.dumps(config)})
 
 
 ADAPTER = Adapter(

@@ -33,11 +33,14 @@ class PiTrace(Trace):
         match event["type"]:
             case "tool_execution_start":
                 tool, arguments = event["toolName"], event["args"]
-                self.call(event["toolCallId"], tool, command=command_of(tool, arguments), subject=subject_of(arguments))
+                self.call(self._key(event), tool, command=command_of(tool, arguments), subject=subject_of(arguments))
             case "tool_execution_end" if event["isError"]:
-                self.call_failed(event["toolCallId"])
+                self.call_failed(self._key(event))
             case "message_end" if event["message"]["role"] == "assistant":  # Four other events repeat the message.
                 self._read_response(event["message"])
+
+    def _key(self, call: Json) -> tuple[int, str]:
+        return len(self.turns), call["toolCallId"]  # Some servers use the same ids in every response.
 
     def _read_response(self, message: Json) -> None:
         self.final = None

@@ -10,6 +10,8 @@ async function ask(method, params, signal) {
     },
     body: JSON.stringify({ jsonrpc: "2.0", id: 1, method, params }),
     signal,
+  }).catch((error) => {
+    throw new Error(`cannot reach the skill gateway: ${error.cause?.message ?? error.message}`);
   });
   if (!response.ok) throw new Error(`the skill gateway answered ${response.status}`);
   const { result, error } = await response.json();

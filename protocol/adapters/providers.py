@@ -16,6 +16,10 @@ ANY_KEY = tuple(dict.fromkeys(name for names in PROVIDER_KEYS.values() for name 
 LOGIN_HINT = "Set the key of the model's provider, such as ANTHROPIC_API_KEY for anthropic/MODEL,"
 
 
+def keys_of(provider: str) -> tuple[str, ...]:
+    return PROVIDER_KEYS.get(provider, (f"{provider.upper().replace('-', '_')}_API_KEY",))
+
+
 def key_name(setting: Setting) -> str | None:
     return next(iter(setting.secret_names), None)
 

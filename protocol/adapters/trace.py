@@ -50,7 +50,7 @@ class Trace:
         self.final: str | None = None  # Set only when the agent has finished its task.
         self.failure: Failure | None = None
         self.retrying: Failure | None = None  # The model API is failing, and the agent is still trying.
-        self.gave_up = False  # It has been trying for long enough, and has no setting that would stop it.
+        self.fault: Failure | None = None  # The agent would go on, but nothing that it does now can be scored.
         self.hit_turn_cap = False
         self.expects_calls = False  # Something other than a call's own event says that tools were called.
         self.total_usage: Usage | None = None  # The agent's own totals, which beat the sum of the turns.

@@ -22,6 +22,14 @@ def read_response(turn: Turn, data: bytes) -> Turn:
     return turn
 
 
+def error_in(data: bytes) -> str | None:
+    """A failure that comes after the status 200, in place of an answer."""
+    with suppress(*MISSHAPEN):
+        if error := json.loads(data.removeprefix(b"data:"))["error"]:
+            return json.dumps(error)[:2000]
+    return None
+
+
 def _usage(usage: Json) -> Usage | None:
     details = usage.get("prompt_tokens_details") or {}
     read, written = count(details.get("cached_tokens")), count(details.get("cache_write_tokens"))

@@ -12,7 +12,7 @@ from protocol.config.distill import DistillConfig
 from protocol.config.evals import EvalConfig
 from protocol.config.harnesses import Harness
 from protocol.config.models import BudgetConfig, ModelApiConfig
-from protocol.config.skill_repos import McpConfig, SkillRepo, SkillsConfig
+from protocol.config.skill_repos import McpConfig, SkillRepo, SkillsConfig, check_repo_names
 from protocol.config.targets import Target
 from protocol.errors import InputError
 from protocol.secrets import referenced_name
@@ -38,6 +38,7 @@ class Config(Table, frozen=True, kw_only=True):
     utility: UtilityConfig = msgspec.field(default_factory=UtilityConfig)
 
     def __post_init__(self) -> None:
+        check_repo_names(self.skill_repo)
         if self.skill_repo and not (self.model_api and self.model_api.embedding_model):
             raise ValueError("a [skill_repo] needs [model_api] with an `embedding_model`, which search ranks with")
 

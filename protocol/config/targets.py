@@ -5,7 +5,7 @@ from pathlib import Path
 
 from protocol import secrets
 from protocol.adapters import ADAPTERS, adapter_named
-from protocol.adapters.providers import PROVIDER_KEYS
+from protocol.adapters.providers import ANY_KEY, PROVIDER_KEYS, keys_of
 from protocol.config.models import check_url
 from protocol.config.pins import ModelPin
 from protocol.redaction import Redactor
@@ -74,8 +74,11 @@ class Target(Table, frozen=True, kw_only=True):
             return PROVIDER_KEYS["openrouter"]
         if not adapter.many_providers:
             return adapter.credentials
-        provider = "openai" if self.base_url else (self.model or "").partition("/")[0]
-        return PROVIDER_KEYS.get(provider, adapter.credentials)
+        if self.base_url:
+            return PROVIDER_KEYS["openai"]
+        provider, slash, _ = (self.model or "").partition("/")
+        logins = [name for name in adapter.credentials if name not in ANY_KEY]
+        return (*keys_of(provider), *logins) if slash else adapter.credentials
 
     def secret_names(self) -> tuple[str, ...]:
         return adapter_named(self.adapter).default_secrets if self.secrets_env is None else self.secrets_env

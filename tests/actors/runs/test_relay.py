@@ -1,0 +1,67 @@
+import threading
+from contextlib import asynccontextmanager
+
+import httpx
+import trio
+
+from actors.runs.watch import Watch
+from protocol.config.pins import ModelPin
+from protocol.config.targets import Target
+from protocol.messages.runs import Agent, Caps
+from tests.support.model_server import Status
+
+KEY = "real-key-0123456789"
+ASK = {"model": "dear-model", "messages": [{"role": "user", "content": "Hi"}], "tools": [{}], "fallbacks": ["other"]}
+
+
+@asynccontextmanager
+async def pinned_client(model):
+    target = Target(adapter="pi", base_url=f"{model.url}/v1", model_pin=ModelPin(route="litellm", model="pinned"))
+    secrets = {"LAB_KEY": KEY, "ANTHROPIC_API_KEY": "another-provider", "FORGE_TOKEN": "for-the-task"}
+    async with Watch(Agent(target=target, secrets=secrets), Caps(seconds=60)).relayed() as agent:
+        assert list(agent.secrets) == ["HARNESS_MODEL_KEY", "FORGE_TOKEN"]
+        headers = {"Authorization": f"Bearer {agent.secrets['HARNESS_MODEL_KEY']}"}
+        async with httpx.AsyncClient(base_url=agent.target.base_url, headers=headers, timeout=60) as client:
+            yield client
+
+
+async def test_the_key_is_used_for_the_pinned_model_and_nothing_else(serve):
+    model = serve(lambda seen: "Hello")
+    async with pinned_client(model) as client:
+        without_prefix = client.base_url.copy_with(path="/chat/completions")
+        for url in ("/key/generate", "/embeddings", "/chat/completions/%2e%2e/models", without_prefix):
+            assert (await client.post(url, json=ASK)).status_code == 404
+        for body in (b"", b"[]", b"{}", b'{"messages": [1]}', b"\xff"):
+            assert (await client.post("/chat/completions", content=body)).status_code == 400
+        answer = await client.post("/chat/completions", json=ASK)
+    assert answer.json()["choices"][0]["message"]["content"] == "Hello"
+    [seen] = model.seen
+    assert (seen.model, seen.headers["authorization"], "fallbacks" in seen.body) == ("pinned", f"Bearer {KEY}", False)
+
+
+async def test_a_refusal_is_passed_on_without_the_key(serve):
+    async with pinned_client(serve(lambda seen: Status(429, {"Retry-After": 7}, seen.headers))) as client:
+        answer = await client.post("/chat/completions", json=ASK)
+    assert (answer.status_code, answer.headers["retry-after"]) == (429, "7")
+    assert "Bearer" in answer.text and KEY not in answer.text
+
+
+async def test_a_failure_inside_a_stream_does_not_break_the_pin_and_an_unnamed_answer_does(serve):
+    unnamed, failure = b'data: {"choices": ["unnamed"]}\n\n', b'data: {"error": {"message": "overloaded"}}\n\n'
+    model = serve(lambda seen: Status(200, {"Content-Type": "text/event-stream"}, streams.pop(0)))
+    streams = [unnamed + failure, unnamed]
+    async with pinned_client(model) as client:
+        failed, withheld, refused = [await client.post("/chat/completions", json=ASK) for _ in range(3)]
+    assert (failed.content.strip(), withheld.content, refused.status_code) == (failure.strip(), b"", 400)
+
+
+async def test_it_closes_with_a_request_under_way(serve):
+    over = threading.Event()
+    model = serve(lambda seen: over.wait(120) and "Late")
+    with trio.fail_after(60):
+        async with pinned_client(model) as client, trio.open_nursery() as nursery:
+            nursery.start_soon(lambda: client.post("/chat/completions", json=ASK))
+            while not model.seen:  # noqa: ASYNC110
+                await trio.sleep(0.02)
+            nursery.cancel_scope.cancel()
+    over.set()
