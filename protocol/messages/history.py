@@ -70,3 +70,4 @@ class GetRun(StoreRequest[StoredRun], frozen=True):
 
 class ListRuns(StoreRequest[list[Run]], frozen=True):
     limit: int
+    kind: str | None = None
