@@ -21,7 +21,7 @@ from protocol.prices import Cost, price
 from protocol.records import MAX_EVENTS, CostSource, RunOutcome
 
 if TYPE_CHECKING:
-    from actors.runs.relay import Relay
+    from actors.model_relay import Relay
 
 MAX_OUTPUT_BYTES = 2**30
 TRANSCRIPT_POLL_SECONDS = 0.1
@@ -61,7 +61,7 @@ class Watch:
         if not self._agent.target.is_relayed():
             yield self._agent
             return
-        from actors.runs.relay import Relay
+        from actors.model_relay import Relay
 
         self._relay = Relay(self._agent, self.trace, lambda: self._news.set())
         async with self._relay.opened() as agent:
