@@ -9,7 +9,7 @@ from cli import agents, git, options
 from cli.distill import draft
 from cli.distill.case import as_argv, case_files, prove
 from cli.distill.commits import read_commit
-from cli.distill.evidence import Evidence, commit_named, linked_issue, merged_range
+from cli.distill.evidence import EVIDENCE_FILE, Evidence, commit_named, linked_issue, merged_range
 from cli.distill.fix import Fix, split_change
 from cli.distill.settings import add_settings, chosen_settings
 from cli.evals.collection import find_subjects
@@ -20,6 +20,7 @@ from cli.skills.lint import lint_skill
 from cli.terminal import note, one_line, plural, show, show_json, show_verdict
 from protocol import places
 from protocol.adapters import ADAPTERS
+from protocol.cases import CASE_FILE, load_case
 from protocol.config import Config, load_config
 from protocol.errors import HarnessError, InputError
 from protocol.records import Record
@@ -81,8 +82,11 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--name takes letters, digits, `-`, `_` and `.`, and starts with a letter or a digit")
     fix = _fix(arguments, repo, skill, evidence)
     files, folder = case_files(fix, task, evidence, arguments.setup), skill / EVALS / name
-    if folder.exists() and read_tree(folder) != files:
-        raise InputError(f"{folder} already holds another case; remove it, or pass another --name")
+    if folder.exists() and (kept := read_tree(folder)) != files:
+        if not author or kept.get(EVIDENCE_FILE) != files[EVIDENCE_FILE]:
+            raise InputError(f"{folder} already holds another case; remove it, or pass another --name")
+        note(f"{folder} is kept as you edited it")
+        files, task = kept, load_case(folder / CASE_FILE, skill).settings.prompt
 
     note(f"Running the check on the base, {evidence.base[:10]}, and on the merge, {evidence.merge[:10]}")
     problems, quoted = prove(config, files, no_sandbox=arguments.no_sandbox), fix.quoted_in(task)
@@ -128,7 +132,10 @@ def _author(config: Config, name: str, skill: Path) -> agents.Choice:
 def _top(repo: Path) -> Path:
     if not repo.is_dir():
         raise InputError(f"--repo: {repo}: no such folder")
-    git.git(repo, "rev-parse", "--git-dir")
+    try:
+        git.git(repo, "rev-parse", "--git-dir")
+    except git.GitError as error:
+        raise InputError(f"--repo: {error}") from None
     return git.top_level(repo.resolve()) or repo.resolve()
 
 

@@ -25,7 +25,7 @@ from cli.forge.servers import known_servers, require_server, token_variable
 from cli.reports.model import EXIT_CODES, Report
 from cli.reports.text import show_report
 from cli.skills.lint import lint_skill
-from cli.terminal import note, show, show_json
+from cli.terminal import note, plural, show, show_json
 from protocol import places
 from protocol.config import Config, load_config
 from protocol.config.distill import DistillConfig
@@ -121,7 +121,7 @@ def _lint(candidate: Candidate) -> None:
     for problem in problems:
         note(str(problem))
     if errors := [problem for problem in problems if problem.level == "error"]:
-        raise Held("lint", "lint found: " + "; ".join(dict.fromkeys(problem.message for problem in errors)))
+        raise Held("lint", f"lint found {plural(len(errors), 'error')}, the first at {errors[0]}")
     if not candidate.subject.cases:
         raise InputError(no_cases(candidate.subject.folder))
 

@@ -17,6 +17,7 @@ SHOP = {
     "tests/run.sh": 'for t in tests/*_test.sh; do sh "$t" || exit 1; done\n',
     "tests/even_test.sh": 'test "$(sh share.sh 10 2)" = 5\n',
     "tests/down_test.sh": 'test "$(sh share.sh 10 3)" = 3\n',
+    ".gitignore": "*.txt\n",
     ".gitattributes": "share.sh export-ignore\n",
 }
 DRAFT = """---
@@ -68,7 +69,7 @@ class Shop:
         return self.world.git("-C", self.folder, *arguments)
 
     def commit(self, message):
-        self.git("add", "-A")
+        self.git("add", "--all", "--force")
         self.git("commit", "-qm", message)
         return self.git("rev-parse", "HEAD")
 
@@ -109,6 +110,13 @@ def test_a_case_is_the_base_without_history_and_keeps_the_new_tests_from_the_age
     assert [grader["type"] for grader in graders] == ["command", "file_regex", "file_exists"]
     assert propose(world, "--dry-run", code=1)["held"] == "lint"  # The outline is still to be filled in.
 
+    edited = (case / "case.toml").read_text().replace("Try `echo $((($1+$2-1)/$2))`.", "")
+    (case / "case.toml").write_text(edited)
+    reply = f"```markdown\n{DRAFT}```"
+    world.agent(f"finish({reply!r})")  # As an agent with no tools would answer.
+    result = world.json(*shop.words("--author", "mine"), code=0)
+    assert (result["task_leak"], result["lint"], (case / "case.toml").read_text()) == (False, [], edited)
+
 
 @pytest.mark.parametrize(
     ("check", "problem"), [("sh tests/even_test.sh", "not red on the base"), ("false", "not green on the merge")]
@@ -141,6 +149,7 @@ def test_a_merged_pull_request_becomes_exactly_one_proposal(world, gitea, shop, 
     app.git(world, "-C", shop.folder, "fetch", "-q", "origin")
     skills.api("POST", "/labels", name="skill", color="#00aa00")
     world.agent(SOLVER)
+    world.commit()
     world.env["GITEA_TOKEN"] = token = skills.token
 
     made = world.json(*shop.words("--pull", number, "--author", "mine"), code=0)
@@ -167,6 +176,7 @@ def test_a_merged_pull_request_becomes_exactly_one_proposal(world, gitea, shop, 
     assert [pull["requested_reviewers"][0]["login"], pull["labels"][0]["name"]] == ["reviewer", "skill"]
     changed = {file["filename"] for file in skills.all(f"/pulls/{pull['number']}/files")}
     assert changed == {str(path.relative_to(world.repo)) for path in shop.skill.rglob("*") if path.is_file()}
+    assert "skills/guide/evals/bill/scaffold/legacy.txt" in changed  # Though its .gitignore names it.
 
     world.stop_daemon()
     kept = b"".join(path.read_bytes() for path in world.state.rglob("*") if path.is_file())
