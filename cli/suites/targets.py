@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import msgspec
 import trio
 
 from cli.engine.grading import Scheme
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 TIMEOUT_SECONDS = 120
 CONCURRENCY = 4
 CUSTOM_SECONDS = 60
+SHOWN_CHARS = 2000
 FAILURES_IN_A_ROW = 8  # Each after its own retries. By then the API is down.
 
 
@@ -87,7 +89,10 @@ class Caller:
             stdin=stdin.encode(errors="replace"),
             seconds=seconds,
         )
-        return await runner.session.ask(request)
+        done = await runner.session.ask(request)
+        if len(done.stderr) > SHOWN_CHARS:  # The daemon cut its start, perhaps through a secret.
+            done = msgspec.structs.replace(done, stderr=runner.redactor.text(done.stderr)[-SHOWN_CHARS:])
+        return done
 
     async def check(self, runner: Runner, argv: tuple[str, ...], stdin: str, env: Mapping[str, str]) -> CommandResult:
         """For `custom` graders."""
@@ -126,7 +131,8 @@ class CommandTarget(Target):
         if done.ended == "timeout":
             return Answer("timeout", text, f"no answer in {seconds:g} s", done.seconds)
         if done.ended:
-            return Answer("crashed", text, f"its output is over {MAX_OUTPUT_BYTES // 2**20} MiB", done.seconds)
+            start = runner.redactor.text(text, SHOWN_CHARS)
+            return Answer("crashed", start, f"its output is over {MAX_OUTPUT_BYTES // 2**20} MiB", done.seconds)
         if done.exit_code:
             return Answer("crashed", text, f"exited with {done.exit_code}\n{done.stderr}".strip(), done.seconds)
         return Answer("answered", text, None, done.seconds)

@@ -82,7 +82,9 @@ def test_the_callers_secrets_are_graded_and_never_kept(world):
     world.env |= {"SERVICE_TOKEN": "plain-words-1234", "PGPASSWORD": "other-words-5678"}
     check = {"type": "custom", "command": 'cat; test "$PGPASSWORD"'}
     cases = [{"input": "0", "graders": [{"type": "contains", "expected": "words-12"}, check]}, equal("1", "x")]
-    suite(world, cases, shell('echo "$SERVICE_TOKEN $PGPASSWORD" | tee /dev/stderr; exit $(cat)'))
+    # Only the last 64 KiB of standard error are kept, and they start inside the first secret.
+    script = 'echo "$SERVICE_TOKEN $PGPASSWORD" | tee /dev/stderr; printf %65506s end >&2; exit $(cat)'
+    suite(world, cases, shell(script))
     done = world.run("suite", "run", "evals/s.yaml", "--json", "--html", "out.html", code=1)
     assert [case["status"] for case in json.loads(done.stdout)["cases"]] == ["pass", "fail"]
     world.stop_daemon()
