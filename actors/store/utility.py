@@ -17,9 +17,10 @@ class AddSpend(StoreRequest[None], frozen=True):
     use: str
     usd: float | None
     tokens: int
+    unpriced: tuple[str, ...]
 
 
-class GetSpend(StoreRequest[tuple[float, int]], frozen=True):
+class GetSpend(StoreRequest[tuple[float, int, set[str]]], frozen=True):
     day: str
 
 
@@ -31,9 +32,9 @@ class AmendRun(StoreRequest[None], frozen=True):
 @handle.register
 def _add(request: AddSpend, db: apsw.Connection) -> None:
     db.execute(
-        "INSERT INTO utility_days VALUES (?, ?, ?) "
-        "ON CONFLICT DO UPDATE SET usd = usd + excluded.usd, tokens = tokens + excluded.tokens",
-        (request.day, request.usd or 0.0, request.tokens),
+        "INSERT INTO utility_days VALUES (?, ?, ?, ?) "
+        "ON CONFLICT DO UPDATE SET usd = usd + excluded.usd, tokens = tokens + excluded.tokens, unpriced = ?4",
+        (request.day, request.usd or 0.0, request.tokens, to_json(request.unpriced)),
     )
     counters.add(db, "utility_tokens", (request.use,), request.tokens)
     if request.usd is not None:
@@ -41,8 +42,9 @@ def _add(request: AddSpend, db: apsw.Connection) -> None:
 
 
 @handle.register
-def _get(request: GetSpend, db: apsw.Connection) -> tuple[float, int]:
-    return db.execute("SELECT usd, tokens FROM utility_days WHERE day = ?", (request.day,)).get or (0.0, 0)
+def _get(request: GetSpend, db: apsw.Connection) -> tuple[float, int, set[str]]:
+    row = db.execute("SELECT usd, tokens, unpriced FROM utility_days WHERE day = ?", (request.day,)).get
+    return (row[0], row[1], msgspec.json.decode(row[2], type=set[str])) if row else (0.0, 0, set())
 
 
 @handle.register

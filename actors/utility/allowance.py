@@ -75,15 +75,15 @@ class Allowance:
         with trio.move_on_after(10, shield=True):
             cost = await trio.to_thread.run_sync(price, usage, models, self._context.config.budget.prices)
             tokens = usage.tokens_in + usage.output
-            if cost:
-                self.unpriced.discard(models[0])
-                self._usd_per_token[models[0]] = cost.usd / max(1, tokens)
-            else:
-                self.unpriced.add(models[0])
             try:
                 day = await self._turn_the_day()
+                if cost:
+                    self.unpriced.discard(models[0])
+                    self._usd_per_token[models[0]] = cost.usd / max(1, tokens)
+                else:
+                    self.unpriced.add(models[0])
                 self.usd, self.tokens = self.usd + (cost.usd if cost else 0), self.tokens + tokens
-                await self._context.post.ask(AddSpend(day, use, cost.usd if cost else None, tokens))
+                await self._context.post.ask(AddSpend(day, use, cost.usd if cost else None, tokens, (*self.unpriced,)))
             except DaemonError as error:
                 log.warning("utility spending was not stored: %s", error)
 
@@ -92,6 +92,6 @@ class Allowance:
         if self._day != today:
             async with self._turning_the_day:
                 if self._day != today:
-                    self.usd, self.tokens = await self._context.post.ask(GetSpend(today))
+                    self.usd, self.tokens, self.unpriced = await self._context.post.ask(GetSpend(today))
                     self._day = today
         return today

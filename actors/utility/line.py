@@ -13,7 +13,7 @@ import trio
 
 from actors.context import Context
 from actors.metrics.messages import ModelApiCalled
-from actors.utility.allowance import SEARCHING, Allowance
+from actors.utility.allowance import Allowance
 from protocol.config import Config
 from protocol.errors import DaemonError, HarnessError, ModelApiError
 from protocol.records import Usage
@@ -153,7 +153,7 @@ class Line:
         charge = partial(
             self._allowance.charge, call.use, (call.model, answer.served_model or ""), usage or call.estimate
         )
-        if call.share == SEARCHING:  # Pricing can take a second, and someone is waiting.
+        if call.use == "search":  # Pricing can take a second, and an agent is waiting.
             self._nursery.start_soon(charge)
         else:
             await charge()

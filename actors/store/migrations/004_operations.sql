@@ -38,7 +38,8 @@ CREATE INDEX backlog_by_queue ON backlog (queue);
 CREATE TABLE utility_days (
     day TEXT PRIMARY KEY,
     usd REAL NOT NULL,
-    tokens INTEGER NOT NULL
+    tokens INTEGER NOT NULL,
+    unpriced TEXT NOT NULL -- A JSON list of the models whose cost was unknown.
 ) STRICT;
 
 CREATE TABLE schedule (

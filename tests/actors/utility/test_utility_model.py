@@ -201,12 +201,13 @@ async def test_the_ceiling_survives_a_restart_and_keeps_its_last_tenth_for_searc
     async with running(world, actor.child) as (context, _):
         with pytest.raises(HeldBack, match=key):
             await context.post.ask(Embed(("text",), 30))
+        assert (await context.post.ask(GetUtilityStatus())).unpriced == ("unpriced",) * (model == "unpriced")
     assert len(api.seen) == 3
 
 
 async def test_under_the_rate_limit_background_calls_wait_and_leave_room_for_searches(autojump_clock):
     async def nothing_spent(request):
-        return 0.0, 0
+        return 0.0, 0, set()
 
     limits = SimpleNamespace(requests_per_minute=60, daily_cost_usd=1, daily_tokens=1)
     allowance = Allowance(
