@@ -17,6 +17,7 @@ from actors.runs.process import Process, Tail
 from actors.store.schedule import AdoptSchedule, ClaimWindow, CloseOrphanWindows, CloseWindow
 from actors.supervisor import Ready
 from protocol.config import Config, anchored
+from protocol.config.skill_repos import serving_clone, synced_commit
 from protocol.errors import HarnessError, InputError
 from protocol.messages.operations import Window, WindowOutcome
 from protocol.redaction import Redactor, head_and_tail
@@ -112,7 +113,7 @@ def _paths(context: Context) -> list[str]:
         return [anchored(path, context.live_config.path.parent) for path in config.eval.schedule_paths]
     if not config.skill_repo:
         raise InputError("there is nothing to measure: set [eval] schedule_paths, or add a [skill_repo]")
-    clones = {name: context.state / "skills" / name for name in config.skill_repo}
-    if missing := [name for name, clone in clones.items() if not clone.exists()]:
+    clones = {name: serving_clone(context.state, name) for name in config.skill_repo}
+    if missing := [name for name, clone in clones.items() if not synced_commit(clone)]:
         raise InputError(f"the skill repo {missing[0]} has no serving clone; run `harness skills sync`")
     return [str(clone / (config.skill_repo[name].path or "")) for name, clone in clones.items()]

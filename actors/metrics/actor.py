@@ -18,7 +18,9 @@ from protocol.messages.operations import ExportStatus
 
 async def run(context: Context, ready: Ready) -> None:
     # These start at zero, since Prometheus sees no increase in a series that is born with its first count.
-    counts: Counter[tuple[str, tuple[str, ...]]] = Counter({("degraded", ("embeddings_unavailable",)): 0})
+    counts: Counter[tuple[str, tuple[str, ...]]] = Counter()
+    for reason in ("embeddings_unavailable", "skills_not_embedded"):
+        counts["degraded", (reason,)] = 0
     for endpoint in ("embeddings", "chat/completions"):
         for outcome in ("ok", *get_args(ErrorClass)):
             counts["requests", (endpoint, outcome)] = 0

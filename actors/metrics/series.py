@@ -25,7 +25,7 @@ _COUNTERS = {
     "cost": ("skill_eval_cost_usd", _ARM, "Known cost of those runs and of their judge calls."),
     "loads": ("skill_loads", "repo skill harness", "Everyday runs that loaded the skill."),
     "outcomes": ("skill_run_outcomes", "repo skill exposure outcome", "Everyday runs, by their exposure to the skill."),
-    "degraded": ("skill_search_degraded", "reason", "Searches and index passes that went without embeddings."),
+    "degraded": ("skill_search_degraded", "reason", "Searches, and batches of skills, that went without embeddings."),
     "requests": ("model_api_requests", "endpoint outcome", "The daemon's requests to the model API."),
     "utility_cost": ("utility_cost_usd", "use", "Known cost of the daemon's model calls."),
     "utility_tokens": ("utility_tokens", "use", "Tokens of the daemon's model calls."),

@@ -66,6 +66,11 @@ class Traces:
                         await module.export(self._context, waiting.chore)
                     except module.Rejected as error:
                         rejection = str(error)
+                    except HarnessError:
+                        raise
+                    except Exception as error:  # It would fail the same way again, and take /metrics with it.
+                        log.exception("a trace was dropped")
+                        rejection = f"a trace was dropped: {type(error).__name__}"
                     await post.ask(EndChore(waiting.number, dropped=rejection is not None))
                     self._note(rejection)
         except HarnessError as error:

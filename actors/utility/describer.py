@@ -82,12 +82,21 @@ class _Describer:
             try:
                 while waiting := await self._context.post.ask(NextChore("descriptions")):
                     with self._context.stay_alive():
-                        await self._describe(waiting)
+                        await self._attempt(waiting)
             except (DaemonError, InputError):  # Held back, or the key or the store cannot be read.
                 with trio.move_on_after(HELD_BACK_SECONDS):
                     await self._context.reloaded(self._context.config)
             else:
                 await self._more.wait()
+
+    async def _attempt(self, waiting: Waiting) -> None:
+        """A crash counts against the run that was in hand, or its calls would be paid for without end."""
+        try:
+            await self._describe(waiting)
+        except Exception as error:
+            if not isinstance(error, DaemonError | InputError):
+                self._context.post.tell(NoteAttempt(waiting.number))
+            raise
 
     async def _describe(self, waiting: Waiting) -> None:
         post, api = self._context.post, self._context.config.model_api
@@ -95,11 +104,11 @@ class _Describer:
         if api and api.utility_model and not given_up:
             stored = await post.ask(GetRun(waiting.chore.run_id or ""))
             for use in USES if stored.detail else ():
-                if use.applies(stored.run) and (value := await self._ask(use, stored, waiting)) != use.fallback:
+                if use.applies(stored.run) and (value := await self._ask(use, stored)) != use.fallback:
                     await post.ask(AmendRun(stored.run.run_id, {use.name: value}))
         await post.ask(EndChore(waiting.number, dropped=given_up))
 
-    async def _ask(self, use: Use, stored: StoredRun, waiting: Waiting) -> object:
+    async def _ask(self, use: Use, stored: StoredRun) -> object:
         while True:
             try:
                 return self._checked(use, await self._line.call(self._call(use, stored)))
@@ -107,8 +116,7 @@ class _Describer:
                 return use.fallback
             except ModelApiError as error:
                 if self._line.crashed_by:
-                    self._context.post.tell(NoteAttempt(waiting.number))
-                    await trio.sleep_forever()  # The crash is under way.
+                    raise
                 if not self._adapts_to(error):
                     return use.fallback
 

@@ -9,11 +9,12 @@ import trio
 
 from actors.context import Context
 from actors.mail import Envelope
+from actors.metrics.messages import SearchDegraded
 from actors.supervisor import Ready
 from actors.utility.allowance import INDEXING, SEARCHING, Allowance
 from actors.utility.line import Answer, Call, Health, open_line
 from actors.utility.messages import Embed
-from protocol.errors import DaemonError, ModelApiError
+from protocol.errors import DaemonError, HarnessError, ModelApiError
 from protocol.records import Usage
 from protocol.redaction import Redactor
 
@@ -45,7 +46,12 @@ async def run(context: Context, allowance: Allowance, health: Health, ready: Rea
     async def answer(envelope: Envelope) -> object:
         request = envelope.request
         if isinstance(request, Embed):
-            return await line.call(_call(context, request, "index" if request.background else "search"))
+            try:
+                return await line.call(_call(context, request, "index" if request.background else "search"))
+            except HarnessError:
+                if request.background:  # The index counts the searches itself, since it knows which went without.
+                    context.post.tell(SearchDegraded("skills_not_embedded"))
+                raise
         (vector,) = await probe()
         return f"a vector of {len(vector) // 4:,} dimensions"
 

@@ -149,10 +149,8 @@ class Line:
                 self._nursery.start_soon(self._allowance.charge, call.use, (call.model,), call.estimate)
             raise
         self._context.post.tell(ModelApiCalled(self._endpoint, "ok"))
-        usage = answer.usage if answer.usage and answer.usage.tokens_in > 0 and answer.usage.output >= 0 else None
-        charge = partial(
-            self._allowance.charge, call.use, (call.model, answer.served_model or ""), usage or call.estimate
-        )
+        usage = _believable(answer.usage, call.estimate)
+        charge = partial(self._allowance.charge, call.use, (call.model, answer.served_model or ""), usage)
         if call.use == "search":  # Pricing can take a second, and an agent is waiting.
             self._nursery.start_soon(charge)
         else:
@@ -176,6 +174,12 @@ class Line:
 
             self._clients[base_url, key] = ModelApi(base_url, key, timeout=float("inf"), retries=0)
         return self._clients[base_url, key], Redactor({"API_KEY": key or ""})
+
+
+def _believable(reported: Usage | None, estimate: Usage) -> Usage:
+    """One absurd figure must not use up the day, nor a negative one give it back."""
+    most = 20 * (estimate.tokens_in + estimate.output) + 1000
+    return reported if reported and 0 < reported.tokens_in <= most and 0 <= reported.output <= most else estimate
 
 
 async def _within(call: Call[T], api: "ModelApi", redactor: Redactor) -> Answer[T]:

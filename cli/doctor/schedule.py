@@ -8,6 +8,7 @@ from cli.session import Session
 from cli.terminal import moment
 from protocol import places
 from protocol.config import Config, anchored
+from protocol.config.skill_repos import serving_clone, synced_commit
 from protocol.messages.control import GetStatus
 from protocol.messages.operations import ListDeclines, ListWindows
 
@@ -58,4 +59,7 @@ def _problem(config: Config) -> str | None:
     for path in config.eval.schedule_paths:
         if not os.path.exists(folder := anchored(path, places.config_file().parent)):
             return f"[eval] schedule_paths: {folder} does not exist"
+    for name in () if config.eval.schedule_paths else config.skill_repo:
+        if not synced_commit(serving_clone(places.state_dir(), name)):
+            return f"the skill repo {name} has no serving clone; run `harness skills sync`"
     return None

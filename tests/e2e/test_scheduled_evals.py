@@ -2,6 +2,8 @@ import os
 from pathlib import Path
 
 from protocol.messages.operations import ListWindows
+from tests.support import utility_api
+from tests.support.model_server import Status
 from tests.support.service import Service, doctor
 from tests.support.world import HELPED, processes_with, wait_until
 
@@ -30,6 +32,24 @@ def test_a_skill_that_has_got_worse_overnight_shows_in_doctor_and_the_metrics(wo
     assert "has got worse on mine: its pass rate fell from 100% to 0%" in checks["skill repo/guide"][1]
     assert checks["schedule"][0] == "ok"
     assert series("skill_eval_regressed", skill="guide") == series("eval_schedule_ok") == 1
+
+
+def test_with_no_paths_it_measures_the_serving_clones(world, serve):
+    api = serve(lambda seen: Status(503))
+    utility_api.configure(world, api)
+    world.agent()
+    world.case(delivery="project")
+    world.commit()
+    world.configure(skill_repo={"team": {"remote": str(world.repo)}}, eval={"schedule": "@every 1s"})
+    with Service(world) as service:
+        assert "run `harness skills sync`" in ended(service, "error").reason
+        world.run("skills", "sync")
+        (result,) = world.json("eval", "show", ended(service, "done").suite_run_id)["results"]
+        assert world.json("skills", "search", "widget")["degraded"]
+        series = service.scrape()
+    assert (result["repo"], result["skill"], result["verdict"]) == ("team", "guide", "pass")
+    assert series("skill_search_degraded_total", reason="embeddings_unavailable") == 1
+    assert series("skill_search_degraded_total", reason="skills_not_embedded") >= 1
 
 
 def test_the_eval_is_a_child_process_that_never_overlaps_and_ends_with_its_time_or_the_daemon(world):

@@ -40,6 +40,15 @@ def test_every_actor_of_the_tree_restarts_alone(world):
         assert "did you mean `scheduler`" in world.run("status", "--restart", "schedular", code=2).stderr
 
 
+def test_a_daemon_starts_without_the_libraries_that_it_may_never_need(world):
+    world.configure(server={"metrics_listen": ":0"})
+    with Service(world, {"PYTHONPROFILEIMPORTTIME": "1"}) as service:
+        service.ask(GetExportStatus())
+    imported = {line.rpartition("|")[2].strip() for line in world.log().splitlines()}
+    assert "trio" in imported
+    assert not imported & {"httpx", "hypercorn", "prometheus_client", "opentelemetry", "cronsim", "genai_prices"}
+
+
 def test_systemd_hears_of_the_start_the_reloads_and_the_stop(world):
     def notice():
         while (text := manager.recv(4096).decode()) == "WATCHDOG=1":

@@ -205,6 +205,14 @@ async def test_the_ceiling_survives_a_restart_and_keeps_its_last_tenth_for_searc
     assert len(api.seen) == 3
 
 
+@pytest.mark.parametrize("tokens", [None, -5, 10**18])
+async def test_usage_that_cannot_be_true_is_charged_as_an_estimate(world, api, tokens):
+    api.script = lambda seen: Status(200, body={"data": [{"embedding": [1]}], "usage": {"prompt_tokens": tokens}})
+    async with running(world, actor.child) as (context, _):
+        await context.post.ask(Embed(("x" * 30,), 30, background=True))
+        assert (await context.post.ask(GetUtilityStatus())).tokens_today == 11
+
+
 async def test_under_the_rate_limit_background_calls_wait_and_leave_room_for_searches(autojump_clock):
     async def nothing_spent(request):
         return 0.0, 0, set()
