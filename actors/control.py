@@ -100,7 +100,7 @@ class _Client:
                 raise DaemonError(f"unknown request {call.kind!r}")
             request = msgspec.msgpack.decode(call.body, type=kind)
             reply = frame(Reply(call.id, raw(await self._handle(request, wanted))))
-        except Exception as error:
+        except* Exception as error:
             failure = as_reply(error, call)
             message = str(failure).encode(errors="replace").decode()
             reply = frame(Reply(call.id, error=message, error_type=type(failure).__name__))

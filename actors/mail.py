@@ -93,7 +93,7 @@ class Mailbox:
         async def respond(envelope: Envelope) -> None:
             try:
                 self.settle(envelope, await handle(envelope))
-            except Exception as error:
+            except* Exception as error:  # It can come grouped with a cancellation, which goes on.
                 self.settle(envelope, as_reply(error, envelope.request))
 
         with self.opened():

@@ -145,7 +145,7 @@ class Supervisor:
                 return None
             slot.last_error = "killed"
             log.error("%s was killed", slot.child.name)
-        except Exception as error:
+        except* Exception as error:  # It can come grouped with the cancellation that stops the child.
             slot.last_error = describe(error)
             foreseen = isinstance(first_cause(error), HarnessError)
             log.error("%s crashed: %s", slot.child.name, slot.last_error, exc_info=not foreseen)

@@ -38,6 +38,10 @@ def child(context: Context) -> Child:
     async def run(ready: Ready) -> None:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(context.post.mailbox("utility-model").serve, status)
-            await children.run(ready)
+            nursery.start_soon(allowance.settle_tabs)
+            try:
+                await children.run(ready)
+            finally:
+                await allowance.settle_tab()
 
     return Child("utility-model", run, shutdown_seconds=15, essential=False, supervises=children)

@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 # How much of the rate and of the ceiling each kind of call may use up. What is left over is kept for those above it.
 SEARCHING, INDEXING, DESCRIBING = 1.0, 0.9, 0.7
+TAB_SECONDS = 2
 
 
 class HeldBack(DaemonError):
@@ -33,6 +34,8 @@ class Allowance:
         self._used, self._used_at = 0.0, trio.current_time()  # A leaky bucket that holds a minute's requests.
         self._unsettled_usd = 0.0
         self._usd_per_token: dict[str, float] = {}
+        self._tab: dict[tuple[str, str], Usage] = {}  # By use and model.
+        self._tab_opened = trio.Event()
 
     async def admit(self, share: float, patience: float) -> None:
         """Wait for a turn under the rate limit, or raise HeldBack."""
@@ -54,9 +57,11 @@ class Allowance:
         await self._turn_the_day()
         config = self._context.config.utility
         kept = "" if share == SEARCHING else f" ({1 - share:.0%} of it is kept for search)"
-        if self.usd + self._unsettled_usd >= config.daily_cost_usd * share:
+        tab = [(model, usage.tokens_in + usage.output) for (_, model), usage in self._tab.items()]
+        usd = self.usd + self._unsettled_usd + sum(n * self._usd_per_token.get(model, 0.0) for model, n in tab)
+        if usd >= config.daily_cost_usd * share:
             return f"[utility] daily_cost_usd, ${config.daily_cost_usd:g}, is used up until midnight{kept}"
-        if self.tokens >= config.daily_tokens * share:
+        if self.tokens + sum(n for _, n in tab) >= config.daily_tokens * share:
             return f"[utility] daily_tokens, {config.daily_tokens:,}, is used up until midnight{kept}"
         return None
 
@@ -69,6 +74,23 @@ class Allowance:
             yield
         finally:
             self._unsettled_usd -= usd
+
+    def charge_soon(self, use: str, model: str, usage: Usage) -> None:
+        """Small and frequent calls run up a tab, so that none of them waits behind a write to the disk."""
+        self._tab[use, model] = self._tab.get((use, model), Usage()) + usage
+        self._tab_opened.set()
+
+    async def settle_tabs(self) -> None:
+        while True:
+            await self._tab_opened.wait()
+            self._tab_opened = trio.Event()
+            await trio.sleep(TAB_SECONDS)
+            await self.settle_tab()
+
+    async def settle_tab(self) -> None:
+        while self._tab:
+            (use, model), usage = self._tab.popitem()
+            await self.charge(use, (model,), usage)
 
     async def charge(self, use: str, models: tuple[str, ...], usage: Usage) -> None:
         """What was spent is recorded even while the daemon stops."""

@@ -150,11 +150,10 @@ class Line:
             raise
         self._context.post.tell(ModelApiCalled(self._endpoint, "ok"))
         usage = _believable(answer.usage, call.estimate)
-        charge = partial(self._allowance.charge, call.use, (call.model, answer.served_model or ""), usage)
         if call.use == "search":  # Pricing can take a second, and an agent is waiting.
-            self._nursery.start_soon(charge)
+            self._allowance.charge_soon(call.use, call.model, usage)
         else:
-            await charge()
+            await self._allowance.charge(call.use, (call.model, answer.served_model or ""), usage)
         return answer
 
     async def _connect(self) -> tuple["ModelApi", Redactor]:

@@ -3,7 +3,10 @@ from itertools import pairwise
 import pytest
 import trio
 
+from actors.mail import Envelope, Mailbox
 from actors.supervisor import Child, Escalated, Supervisor
+from protocol.errors import DaemonError
+from protocol.messages.control import GetStatus
 
 
 def worker(name, events, *, starts_in=0, stops_in=0, **options):
@@ -106,6 +109,29 @@ async def test_an_escalation_restarts_the_subtree_alone(autojump_clock):
     tree = Supervisor([worker("a", events), Child("inner", inner.run, supervises=inner)])
     await run_for(2.5, tree)
     assert events == ["+a", "+b", "-b", "+b", "-b", "-a"]
+
+
+async def fails_while_cancelled(*_):
+    try:
+        await trio.sleep_forever()
+    except trio.Cancelled as cancelled:
+        raise BaseExceptionGroup("both", [cancelled, OSError("in clean-up")]) from None
+
+
+async def test_a_child_that_fails_as_it_is_stopped_holds_nothing_up(autojump_clock):
+    events = []
+    tree = Supervisor([worker("a", events), Child("b", fails_while_cancelled, shutdown_seconds=60)])
+    await run_for(1, tree)
+    assert (trio.current_time(), events, tree.status()[1].last_error) == (1, ["+a", "-a"], "OSError: in clean-up")
+
+
+async def test_a_request_that_fails_as_its_actor_stops_is_answered_and_fails_alone(autojump_clock):
+    mailbox, envelope = Mailbox(), Envelope(GetStatus())
+    await mailbox.put(envelope)
+    with trio.move_on_after(1):
+        await mailbox.serve(fails_while_cancelled)
+    with pytest.raises(DaemonError, match="in clean-up"):
+        await envelope.reply()
 
 
 async def test_nested_children_are_shown_and_killed_by_name_and_keep_their_counts(autojump_clock, nursery):
