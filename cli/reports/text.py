@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cli.evals.tally import total_tokens
-from cli.reports.model import ArmReport, Interval, Report, Result
+from cli.reports.model import ArmReport, CaseReport, Interval, Report, Result
 from cli.terminal import duration, money, one_line, plural, show, show_verdict, table
 from protocol.records import Trial
 
@@ -18,14 +18,23 @@ def case_rows(result: Result) -> list[list[str]]:
     rows = []
     for case in result.cases:
         for name, arm in case.arms().items():
-            delta = _estimate(case.delta, case.delta_se) if name == "with" and case.delta is not None else ""
-            rows.append([case.case if name == "with" else "", name, *_arm_cells(arm, delta)])
+            first = name == "with"
+            rows.append([case.case if first else "", name, *_arm_cells(arm, _gain(case) if first else "")])
     return rows
+
+
+def _gain(case: CaseReport) -> str:
+    """Against what the gate compares with."""
+    if case.base and case.base.score_mean is not None and case.with_skill.score_mean is not None:
+        return f"{case.with_skill.score_mean - case.base.score_mean:+.2f} on base"
+    return "" if case.delta is None else _estimate(case.delta, case.delta_se)
 
 
 def summary_lines(result: Result) -> list[str]:
     lines = []
-    if result.delta is not None and result.delta_ci:
+    if result.change is not None:
+        lines.append(f"The mean score changed by {result.change:+.2f} against the base.")
+    elif result.delta is not None and result.delta_ci:
         line = f"Delta {_estimate(result.delta, result.delta_se)}; 95% interval {_span(result.delta_ci)} on these cases"
         lines.append(line + (f", {_span(result.clustered_ci)} on cases like them." if result.clustered_ci else "."))
     loaded, trials = (sum(getattr(case.with_skill, name) for case in result.cases) for name in ("loaded", "trials"))
@@ -71,16 +80,25 @@ def show_trials(report: Report, trials: Sequence[Trial]) -> None:
     for number, result in enumerate(report.results):
         own = sorted((t for t in trials if t.measurement == number), key=lambda t: (t.case, t.arm, t.trial, t.attempt))
         rows = [
-            (t.run_id[:8], t.case, t.arm, t.trial, t.outcome, _figure(t.score, ".2f"), total_tokens(t), _why(t))
+            (
+                t.run_id[:8],
+                t.case,
+                t.arm,
+                t.trial,
+                t.outcome,
+                _figure(t.score, ".2f"),
+                total_tokens(t),
+                why_not_passed(t),
+            )
             for t in own
         ]
         show(f"\nTrials of {title(result)}:")
         show(table(("run", "case", "arm", "trial", "outcome", "score", "tokens", "why not passed"), rows, "  "))
 
 
-def _why(trial: Trial) -> str:
+def why_not_passed(trial: Trial, limit: int = 80) -> str:
     failed = (f"{grade.type}: {grade.evidence}" for grade in trial.graders if grade.counted and grade.passed is False)
-    return one_line(trial.reason or next(failed, ""), 80)
+    return one_line(trial.reason or next(failed, ""), limit)
 
 
 def _arm_cells(arm: ArmReport, delta: str) -> list[str]:

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from cli import daemon
 from cli.evals.tally import total_tokens
 from cli.reports.page.model import Mark, Passage, Side, Status, Step
-from cli.terminal import duration, money, one_line, plural, printable
+from cli.reports.text import why_not_passed
+from cli.terminal import duration, money, plural, printable
 from protocol.messages.reports import GetDetails
 from protocol.records import Detail, Event, Grade, Trial
 
@@ -36,12 +37,11 @@ def details_of(state: Path, run_ids: Sequence[str]) -> Iterator[tuple[str, Detai
 
 
 def side_of(trial: Trial, detail: Detail | None, room: int, notes: Sequence[str] = ()) -> Side:
-    failed = (f"{grade.type}: {grade.evidence}" for grade in trial.graders if grade.counted and grade.passed is False)
     side = Side(
         arm=trial.arm,
         status="error" if trial.score is None else "pass" if trial.passed else "fail",
         label=_label(trial),
-        why=one_line(trial.reason or next(failed, ""), 120),
+        why=why_not_passed(trial, 120),
         facts=_facts(trial),
         notes=[cut(note, room) for note in (trial.reason, *notes) if note],
         marks=[_mark(grade, room // len(trial.graders)) for grade in trial.graders],
