@@ -1,6 +1,7 @@
 """The one client for OpenAI-compatible endpoints."""
 
 import email.utils
+import functools
 import random
 import time
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ from protocol.redaction import Redactor
 T = TypeVar("T")
 
 MAX_RETRY_AFTER_SECONDS = 120
+
+_parsed = functools.lru_cache(httpx.URL)
 
 
 class Completion(NamedTuple):
@@ -74,11 +77,14 @@ class ModelApi:
         self._passing = ("quota", "transport", "timeout") if retry_timeouts else ("quota", "transport")
         self._timeout = timeout
         self._redactor = Redactor({"API_KEY": api_key or ""})
-        self._client = httpx.AsyncClient(
+        self._new_client = functools.partial(
+            httpx.AsyncClient,
             headers={b"Authorization": f"Bearer {api_key}".encode()} if api_key else {},
             timeout=httpx.Timeout(None, connect=10),
-            limits=httpx.Limits(max_connections=None),
+            verify=httpx.create_ssl_context(),
         )
+        # One for each request under way. A shared pool polls all its connections at each request, at twice the cost.
+        self._idle = [self._new_client()]
 
     async def __aenter__(self) -> Self:
         return self
@@ -87,7 +93,8 @@ class ModelApi:
         await self.aclose()
 
     async def aclose(self) -> None:
-        await self._client.aclose()
+        while self._idle:
+            await self._idle.pop().aclose()
 
     async def chat(self, model: str, messages: Sequence[dict[str, str]], **options: object) -> Completion:
         reply = await self.post("chat/completions", {**options, "model": model, "messages": messages}, _ChatReply)
@@ -111,10 +118,17 @@ class ModelApi:
             attempt += 1
             await trio.sleep(wait)
 
+    async def _send(self, url: str, body: object) -> httpx.Response:
+        client = self._idle.pop() if self._idle else self._new_client()
+        try:
+            return await client.send(httpx.Request("POST", _parsed(url), headers=client.headers, json=body))
+        finally:
+            self._idle.append(client)
+
     async def _post_once(self, url: str, body: object, reply: type[T]) -> T:
         try:
             with trio.fail_after(self._timeout):
-                response = await self._client.post(url, json=body)
+                response = await self._send(url, body)
         except trio.TooSlowError:
             raise ModelApiError(f"{url} did not answer in {self._timeout:g} s", "timeout") from None
         except (httpx.HTTPError, httpx.InvalidURL) as error:
