@@ -32,6 +32,7 @@ def served_skills(root: Path, path: str | None, repo: str) -> Iterator[Entry | N
         return
     folders, stray = skill_folders(start, root)
     yield from stray
+    yield from _submodules(start, root)
     first_with: dict[tuple[str, str], str] = {}
     slugs: set[str] = set()
     # Of two with one name, the one that is not tucked away keeps it.
@@ -76,6 +77,17 @@ def skill_folders(start: Path, root: Path) -> tuple[list[Path], list[Notice]]:
 def cause_of(error: InputError, folder: Path) -> str:
     """The message without the path that it starts with."""
     return _as_text(str(error).removeprefix(str(folder.parent)).removeprefix(f"/{folder.name}").partition(": ")[2])
+
+
+def _submodules(start: Path, root: Path) -> Iterator[Notice]:
+    listing = root / ".gitmodules"
+    text = listing.read_text(encoding="utf-8", errors="replace") if listing.is_file() else ""
+    for name in re.findall(r"(?m)^[ \t]*path[ \t]*=[ \t]*(\S.*)", text):
+        folder = root / name.strip()
+        if folder.is_relative_to(start) and os.path.isdir(folder) and not any(folder.iterdir()):
+            yield Notice(
+                name.strip(), "a submodule, which is not fetched; give it a [skill_repo] of its own", fault=True
+            )
 
 
 def _longer_slug(folder: str, taken: set[str]) -> str:

@@ -9,7 +9,8 @@ from actors.context import Context
 from actors.index.catalogs import Catalogs
 from actors.index.messages import Fetch, Fetched, ListServed, Search, Served, View
 from actors.index.render import render
-from actors.index.repos import NO_SUCH_SKILL, Repos, embedding_model
+from actors.index.repos import NO_SUCH_SKILL, Repos
+from actors.index.vectors import embedding_model
 from actors.mail import Envelope
 from actors.metrics.messages import SearchDegraded
 from actors.store.calls import ExpireCalls
@@ -50,7 +51,7 @@ async def run(context: Context, ready: Ready) -> None:
 class _Index:
     def __init__(self, context: Context) -> None:
         self.repos = Repos(context)
-        self._catalogs = Catalogs(context.post)
+        self._catalogs = Catalogs(context)
         self._context = context
 
     async def keep_tidy(self) -> None:

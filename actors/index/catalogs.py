@@ -1,17 +1,18 @@
 """Indexes of the skills that a suite uploaded: each a database in memory, with the store's own tables and SQL."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import apsw
 import trio
 
+from actors.context import Context
 from actors.index import vectors
 from actors.index.documents import document
 from actors.index.messages import View
 from actors.index.search import Embedder, Scope, search
-from actors.mail import Post
 from actors.store.database import handle, open_database
 from actors.store.skills import PutSkills
 from actors.store.vectors import DropOtherSizes
@@ -31,9 +32,10 @@ RETRY_PAUSES = (0.5, 2.0)
 
 
 class Catalog:
-    def __init__(self, post: Post, skills: Sequence[Skill]) -> None:
+    def __init__(self, context: Context, skills: Sequence[Skill]) -> None:
         self.used_at = trio.current_time()
-        self._post = post
+        self._context = context
+        self._post = context.post
         self._skills = skills
         self._repos = tuple({skill.repo for skill in skills})
         self._db: apsw.Connection | None = None
@@ -46,16 +48,12 @@ class Catalog:
         reply: R = await trio.to_thread.run_sync(self._handle, request, limiter=self._db_turn)
         return reply
 
-    async def fill(self, model: str) -> None:
-        async with self._filling:
-            if self._filled_by != model:
-                await vectors.fill(self._post, self, model)
-                self._filled_by = model
-
     async def search(
         self, withheld: tuple[str, ...], model: str | None, query: str, limit: int, paths: Sequence[str], by: Redactor
     ) -> Found:
-        embedder = Embedder(model, lambda text: self._embed(model, text), by) if model and self._skills else None
+        if not self._skills:
+            return Found()
+        embedder = Embedder(model, partial(self._embed, model), by) if model else None
         return await search(Scope(self, self._repos, withheld), embedder, query, limit, paths)
 
     async def _embed(self, model: str, query: str) -> bytes:
@@ -73,7 +71,9 @@ class Catalog:
                 await self._post.ask(DropOtherSizes(model, len(vector)))
                 await self.ask(DropOtherSizes(model, len(vector)))
                 self._vector_bytes, self._filled_by = len(vector), None
-        await self.fill(model)
+            if self._filled_by != model:
+                await vectors.fill(self._context, self, model)
+                self._filled_by = model
         return vector
 
     def _handle(self, request: object) -> Any:
@@ -89,12 +89,12 @@ class Catalog:
 class Catalogs:
     """The latest few. One that was dropped is made again from its view, with no request to the model."""
 
-    def __init__(self, post: Post) -> None:
-        self._post = post
+    def __init__(self, context: Context) -> None:
+        self._context = context
         self._by_key: dict[str, Catalog] = {}
 
     def of(self, view: View) -> Catalog:
-        catalog = self._by_key.pop(view.catalog, None) or Catalog(self._post, view.skills)
+        catalog = self._by_key.pop(view.catalog, None) or Catalog(self._context, view.skills)
         catalog.used_at = trio.current_time()
         self._by_key = dict([*self._by_key.items(), (view.catalog, catalog)][-MAX_CATALOGS:])
         return catalog

@@ -3,6 +3,7 @@
 import itertools
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from actors.index import vectors
 from actors.index.documents import content_hash, document
 from actors.index.messages import Fetched
 from actors.index.search import Embedder, Scope, search
+from actors.index.vectors import embedding_model
+from actors.metrics.messages import SearchDegraded
 from actors.store.skills import (
     BeginReindex,
     Document,
@@ -28,7 +31,6 @@ from actors.store.skills import (
 )
 from actors.store.vectors import DropOtherSizes
 from protocol import VERSION
-from protocol.config import Config
 from protocol.config.skill_repos import serving_clone, synced_commit
 from protocol.errors import HarnessError, InputError
 from protocol.messages.skills import Found, IndexState, Reindexed
@@ -45,17 +47,13 @@ MAX_RETRY_SECONDS = 60
 NO_SUCH_SKILL = "no skill has that id; a search gives the ids"
 
 
-def embedding_model(config: Config) -> str | None:
-    return config.model_api.embedding_model if config.model_api else None
-
-
 class Repos:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._post = context.post
         self._followed: object = None  # The config that the rows were last checked against.
         self._following = trio.Lock()
-        self._reindexing = trio.Lock()
+        self._reindexing: defaultdict[str, trio.Lock] = defaultdict(trio.Lock)  # By repo.
         self._filling = trio.Lock()
         self._vectors_wanted = trio.Event()
         self._vector_bytes: int | None = None  # Of the latest query's vector.
@@ -70,19 +68,20 @@ class Repos:
         async with self._following:
             if self._followed != wanted:
                 for name in (await self._post.ask(GetStamps())).keys() - config.skill_repo.keys():
-                    async with self._reindexing:
+                    async with self._reindexing[name]:
                         await self._drop(list(await self._post.ask(BeginReindex(name))))
                         await self._post.ask(DropRepo(name))
                 for name in config.skill_repo:
-                    await self.reindex(name)
+                    if not self._reindexing[name].locked():  # No search waits for a sync.
+                        await self.reindex(name)
                 self._followed = wanted
                 self._vectors_wanted.set()
 
     async def reindex(self, name: str) -> Reindexed:
         repo, clone = self._context.config.skill_repo.get(name), serving_clone(self._context.state, name)
         if repo is None:
-            raise InputError(f"the running daemon's config has no [skill_repo.{name}]; reload or restart harnessd")
-        async with self._reindexing:
+            raise InputError(f"the running daemon has no [skill_repo.{name}]; was it started with another config?")
+        async with self._reindexing[name]:
             commit = await run_sync(synced_commit, clone)
             stamp = digest([VERSION, commit, repo.path])
             if commit is None or (await self._post.ask(GetStamps())).get(name) == stamp:
@@ -120,11 +119,12 @@ class Repos:
                     if self._vector_bytes:
                         size, self._vector_bytes = self._vector_bytes, None
                         await self._post.ask(DropOtherSizes(model, size))
-                    await vectors.fill(self._post, self._post, model, batch)
+                    await vectors.fill(self._context, self._post, model, batch)
             except HarnessError as error:
                 if self._embedding_error is None:
                     log.warning("some skills have no vector, and will be tried again: %s", error)
                 self._embedding_error = str(error)
+                self._post.tell(SearchDegraded("vectors_missing"))
                 return False
             self._embedding_error = None
             return True

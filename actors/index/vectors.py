@@ -6,10 +6,12 @@ from typing import Protocol, TypeVar
 
 import trio
 
+from actors.context import Context
 from actors.mail import Post
 from actors.store.vectors import GetGists, GetVectors, PutVectors
 from actors.utility.messages import Embed
-from protocol.errors import ModelApiError
+from protocol.config import Config
+from protocol.errors import DaemonError, ModelApiError
 from protocol.messages import Request
 
 R = TypeVar("R")
@@ -24,6 +26,10 @@ class Tables(Protocol):
     """Where an index's rows are: in the store, or in a trial's catalog."""
 
     async def ask(self, request: Request[R]) -> R: ...
+
+
+def embedding_model(config: Config) -> str | None:
+    return config.model_api.embedding_model if config.model_api else None
 
 
 async def embed(post: Post, texts: Sequence[str], seconds: float, background: bool = False) -> list[bytes]:
@@ -50,8 +56,9 @@ async def _request(post: Post, texts: Sequence[str], seconds: float, background:
     return [vector + bytes(-len(vector) % 32) for vector in vectors]
 
 
-async def fill(post: Post, tables: Tables, model: str, batch: int = BATCH) -> None:
+async def fill(context: Context, tables: Tables, model: str, batch: int = BATCH) -> None:
     """Give a vector to every skill that lacks one. What was done before a failure is kept."""
+    post = context.post
     gists = await tables.ask(GetGists(model))
     hashes = list(gists)
     for start in range(0, len(hashes), CACHE_BATCH):
@@ -62,6 +69,8 @@ async def fill(post: Post, tables: Tables, model: str, batch: int = BATCH) -> No
     for start in range(0, len(hashes), batch):
         some = hashes[start : start + batch]
         vectors = await embed(post, [gists[gist_hash] for gist_hash in some], BATCH_SECONDS, background=True)
+        if embedding_model(context.config) != model:  # These would be cached under the wrong name for good.
+            raise DaemonError("`embedding_model` was changed while skills were being embedded")
         made = PutVectors(model, dict(zip(some, vectors, strict=True)))
         await post.ask(made)
         if tables is not post:

@@ -1,18 +1,20 @@
 """The candidates of a search that share words with its query."""
 
+import itertools
 from typing import Any, NamedTuple
 
 import apsw
 import msgspec
 
 from actors.store.database import handle
-from actors.store.skills import IN_REPOS, select
+from actors.store.skills import IN_REPOS, has_other_repos, select
 from protocol.messages import StoreRequest
 
 CANDIDATES = 50  # From each ranking.
 MAX_SCORED_TERMS = 64
 # BM25 gives no weight to a term that half of all skills hold. Past this many of them, scoring it is also slow.
 SLOW_TERM_SKILLS = 250
+MIN_SCORED_SKILLS = 2000
 
 CANDIDATE_COLUMNS = "id, skills.description, skills.applies_to"
 
@@ -54,8 +56,13 @@ def _match(request: MatchText, db: apsw.Connection) -> TextMatches:
     terms = _telling(db, request.terms)
     if not terms:
         return TextMatches({}, scores(symptoms))
-    has_others = any(name not in request.repos for (name,) in select(db, "SELECT name FROM skill_repos"))
-    scope = f"AND +rowid IN (SELECT number FROM skills WHERE {IN_REPOS})" if has_others else ""
+    rare = _rarest(terms)
+    if has_other_repos(db, request.repos):
+        scope = f"AND +rowid IN (SELECT number FROM skills WHERE {IN_REPOS})"
+    elif len(rare) < len(terms):
+        scope = "AND +rowid IN (SELECT rowid FROM skill_text WHERE skill_text MATCH :rare)"
+    else:
+        scope = ""
     rows = select(
         db,
         f"SELECT {CANDIDATE_COLUMNS}, score FROM ("
@@ -63,15 +70,22 @@ def _match(request: MatchText, db: apsw.Connection) -> TextMatches:
         f"WHERE skill_text MATCH :query {scope} ORDER BY score DESC LIMIT {CANDIDATES}"
         ") CROSS JOIN skills ON number = hit",
         query=" OR ".join(terms),
+        rare=" OR ".join(rare),
         repos=request.repos,
     )
     return TextMatches(scores(rows), scores(symptoms))
 
 
-def _telling(db: apsw.Connection, terms: tuple[str, ...]) -> list[str]:
-    """The rarest terms, each quoted: binding a query does not disarm FTS5's syntax."""
+def _telling(db: apsw.Connection, terms: tuple[str, ...]) -> dict[str, int]:
+    """The rarest terms, and how many skills hold each. They are quoted: binding a query does not disarm FTS5's syntax."""
     quoted = ['"' + term.replace('"', '""') + '"' for term in terms]
     holders = {t: db.execute("SELECT count(*) FROM skill_text WHERE skill_text MATCH ?", (t,)).get for t in quoted}
     rarest = sorted(filter(holders.get, quoted), key=holders.__getitem__)[:MAX_SCORED_TERMS]
     too_many = max(SLOW_TERM_SKILLS, db.execute("SELECT count(*) FROM skills").get / 2)
-    return [term for term in rarest if holders[term] < too_many] or rarest[:3]
+    return {term: holders[term] for term in [term for term in rarest if holders[term] < too_many] or rarest[:3]}
+
+
+def _rarest(holders: dict[str, int]) -> list[str]:
+    """Only skills that hold one of these are scored, by all the terms. Below 2,000 skills, that is every term."""
+    before = dict(zip(holders, itertools.accumulate(holders.values(), initial=0), strict=False))
+    return [term for term in holders if before[term] < MIN_SCORED_SKILLS or holders[term] * 2 < MIN_SCORED_SKILLS]

@@ -91,6 +91,11 @@ def select(db: apsw.Connection, sql: str, **bindings: Any) -> list[Any]:
     return db.execute(sql, {k: to_json(v) if isinstance(v, tuple) else v for k, v in bindings.items()}).fetchall()
 
 
+def has_other_repos(db: apsw.Connection, repos: tuple[str, ...]) -> bool:
+    """Most often not, and then a search need not check each row's repo."""
+    return any(name not in repos for (name,) in select(db, "SELECT name FROM skill_repos"))
+
+
 @handle.register
 def _stamps(request: GetStamps, db: apsw.Connection) -> dict[str, str | None]:
     return dict(select(db, "SELECT name, stamp FROM skill_repos"))

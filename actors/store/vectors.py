@@ -10,7 +10,7 @@ import apsw
 
 from actors.store.database import handle
 from actors.store.matching import CANDIDATE_COLUMNS, CANDIDATES, Scores, scores
-from actors.store.skills import IN_REPOS, select
+from actors.store.skills import IN_REPOS, has_other_repos, select
 from protocol.errors import DaemonError
 from protocol.messages import StoreRequest
 
@@ -122,19 +122,20 @@ def _match(request: MatchVector, db: apsw.Connection) -> VectorMatches:
     _load_sqlite_vec(db)
     centre = _centre(db, request.model, len(request.vector)) or bytes(len(request.vector))
     ((signs,),) = select(db, f"SELECT {_SIGNS(':vector')}", vector=request.vector, centre=centre)
-    comparable = f"FROM skill_vectors WHERE model = :model AND length(signs) = {len(signs)} AND {IN_REPOS}"
+    comparable = f"WHERE model = :model AND length(signs) = {len(signs)}"
+    comparable += f" AND {IN_REPOS}" if has_other_repos(db, request.repos) else ""
     bindings = {"repos": request.repos, "model": request.model, "vector": request.vector, "signs": signs}
     rows = select(
         db,
         f"SELECT {CANDIDATE_COLUMNS}, score FROM ("
         "SELECT skill, 1 - vec_distance_cosine(vector, :vector) AS score FROM ("
-        f"SELECT skill, embedding {comparable} "
+        f"SELECT skill, embedding FROM skill_vectors NOT INDEXED {comparable} "
         f"ORDER BY vec_distance_hamming(vec_bit(signs), vec_bit(:signs)) LIMIT {SHORTLIST}"
         f") CROSS JOIN embeddings ON number = embedding ORDER BY score DESC LIMIT {CANDIDATES}"
         ") CROSS JOIN skills ON number = skill",
         **bindings,
     )
-    sql = f"SELECT (SELECT count(*) FROM skills WHERE {IN_REPOS}) - (SELECT count(*) {comparable})"
+    sql = f"SELECT (SELECT count(*) FROM skills WHERE {IN_REPOS}) - (SELECT count(*) FROM skill_vectors {comparable})"
     return VectorMatches(scores(rows), select(db, sql, **bindings)[0][0])
 
 

@@ -1,4 +1,5 @@
 import argparse
+import os
 
 import msgspec
 
@@ -13,6 +14,7 @@ from protocol.messages.skills import GetIndexState, Reindex, Reindexed, RepoStat
 from protocol.strict import suggest
 
 MAX_HARMLESS_NOTICES = 10
+SLOW_TO_EMBED = 100
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,16 +31,21 @@ def run(arguments: argparse.Namespace) -> int:
     for name in names:
         if name not in config.skill_repo:
             raise InputError(f"no skill repo is named `{name}`; {suggest(name, config.skill_repo)}")
+    os.umask(0o077)  # The clones are part of the state.
     changes: dict[str, Reindexed] = {}
     errors: dict[str, str] = {}
     with daemon.connect(places.state_dir()):  # Held, so that the daemon stays through a long fetch.
         for name in names:
             try:
-                with clones.synced(config, name):
+                with clones.synced(config, name) as commit:
                     changes[name] = daemon.ask(Reindex(name))
+                if clones.has_unserved_work(config, name, commit):
+                    note(f"note: {name}: its working copy has changes, which are served once on the default branch")
             except InputError as error:
                 errors[name] = str(error)
                 note(f"harness: {name} was not synced, and keeps its last index: {error}")
+        if (fresh := sum(change.added + change.changed for change in changes.values())) >= SLOW_TO_EMBED:
+            note(f"Embedding up to {fresh:,} skills")
         state = daemon.ask(GetIndexState(embed=True))
     repos = [repo for repo in state.repos if repo.name in names]
     if arguments.json:

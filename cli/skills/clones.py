@@ -50,8 +50,8 @@ def synced(config: Config, name: str) -> Iterator[str]:
             raise InputError(
                 f"{clone} has edits, which a sync would lose; move them to the repo, and delete the folder"
             )
-        if not _URL.match(remote) and not Path(remote).exists():
-            raise InputError(f"`remote`: {remote} does not exist")
+        if not _URL.match(remote) and not any(Path(remote, sign).exists() for sign in (".git", "HEAD")):
+            raise InputError(f"`remote`: {remote} is not the top folder of a git repository")
         git(clone, "config", "remote.origin.url", remote)
         git(clone, "fetch", "--quiet", "--no-tags", "--", "origin", config.skill_repo[name].branch or _default(remote))
         commit = git_text(clone, "rev-parse", "FETCH_HEAD^{commit}")
@@ -62,6 +62,17 @@ def synced(config: Config, name: str) -> Iterator[str]:
             git(clone, "clean", "--quiet", "-dxff")
             (clone / SYNCED_FILE).write_text(commit)
         yield commit
+
+
+def has_unserved_work(config: Config, name: str, commit: str) -> bool:
+    """Whether a local remote shows its owner something else than what is served."""
+    copy = Path(remote_of(config, name))
+    if not copy.is_absolute() or not (copy / ".git").exists():
+        return False
+    try:
+        return git_text(copy, "rev-parse", "HEAD") != commit or _edited(copy)
+    except GitError:  # Its branch has no commit yet.
+        return True
 
 
 def trouble(config: Config, name: str) -> str | None:
@@ -95,7 +106,7 @@ def _default(remote: str) -> str:
 
 def _edited(clone: Path) -> bool:
     """Untracked files count only if they are not what running a skill's script leaves behind."""
-    changes = git_text(clone, "status", "--porcelain", "--untracked-files=all").splitlines()
+    changes = git_text(clone, "--no-optional-locks", "status", "--porcelain", "--untracked-files=all").splitlines()
     return any(LITTER.isdisjoint(change[3:].strip('"').split("/")) for change in changes)
 
 

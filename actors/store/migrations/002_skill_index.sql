@@ -64,6 +64,7 @@ CREATE TABLE skill_vectors (
     embedding INTEGER NOT NULL REFERENCES embeddings ON DELETE CASCADE,
     signs BLOB NOT NULL
 ) STRICT;
+CREATE INDEX skill_vectors_by_model ON skill_vectors (model, length(signs), repo);
 CREATE INDEX skill_vectors_by_embedding ON skill_vectors (embedding);
 
 CREATE TABLE skill_links (

@@ -107,6 +107,8 @@ def test_the_bridge_survives_bad_lines_and_restarts(world, library):
     assert stranger.search("widget")["skills"] == stranger.request("resources/list")["result"]["resources"] == []
     assert "no skill" in stranger.call("get_skill", id="team/guide")
     assert [bridge.send(line)["error"]["code"] for line in ("{", "[]")] == [-32700, -32600]
+    for query in ("widget \ud83d", "widget " * 100_000):  # Half an emoji, as cutting a JavaScript string leaves.
+        assert bridge.search(query)["skills"]
     assert bridge.request("no/such/method")["error"]["code"] == -32601
     for actor in ("gateway", "index", "runs"):
         world.run("status", "--restart", actor, code=0)

@@ -39,6 +39,10 @@ def test_every_skill_loads_or_is_reported(world, library):
         (world.repo / "skills" / name).parent.mkdir(exist_ok=True)
         os.symlink(target, world.repo / "skills" / name)
 
+    world.commit()
+    world.git("clone", "-q", "--bare", ".", world.root / "theirs.git")
+    world.git("-c", "protocol.file.allow=always", "submodule", "-q", "add", world.root / "theirs.git", "theirs")
+
     repo = library.sync()
 
     listed = {skill["id"]: skill["description"] for skill in world.json("skills", "list")["skills"]}
@@ -60,10 +64,11 @@ def test_every_skill_loads_or_is_reported(world, library):
         "skills/dangling/SKILL.md": "nowhere.md",
         "skills/outside/SKILL.md": "outside",
         "skills/lost": "../../elsewhere",
+        "theirs": "submodule",
     }
     assert {n["file"] for n in repo["notices"] if causes[n["file"]] in n["cause"]} == set(causes)
     assert "skills/latin/SKILL.md is left out: not UTF-8" in library.warnings
-    assert "4 left out" in findings(world)["skill repo team"]["detail"]
+    assert "5 left out" in findings(world)["skill repo team"]["detail"]
     assert world.run("skills", "get", "colon", code=0).stdout.endswith("keep it short\n---\nBe brief.\n")
     assert "team/nope" in world.run("skills", "get", "team/nope", code=2).stderr
     lint = world.run("skills", "lint", "skills/colon", code=1)
@@ -91,7 +96,6 @@ def test_a_sync_touches_only_what_changed(world, library):
     library.embedded()
 
     world.configure(model_api={"embedding_model": "another"})
-    world.stop_daemon()
     library.sync()
     assert len(library.embedded()) == 3
 
@@ -109,6 +113,7 @@ def test_only_the_default_branch_is_served_and_no_edit_is_lost(world, library):
     library.add("draft", "Not reviewed")
     library.sync()
     assert ids(world) == ["team/merged", "team/rewritten"]
+    assert "served once on the default branch" in library.warnings
 
     world.git("checkout", "-q", "main")
     world.git("rm", "-qr", "skills/rewritten")
