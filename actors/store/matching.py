@@ -77,7 +77,7 @@ def _match(request: MatchText, db: apsw.Connection) -> TextMatches:
 
 
 def _telling(db: apsw.Connection, terms: tuple[str, ...]) -> dict[str, int]:
-    """The rarest terms, and how many skills hold each. They are quoted: binding a query does not disarm FTS5's syntax."""
+    """The rarest terms, with how many skills hold each. Quoted, since binding does not disarm FTS5's syntax."""
     quoted = ['"' + term.replace('"', '""') + '"' for term in terms]
     holders = {t: db.execute("SELECT count(*) FROM skill_text WHERE skill_text MATCH ?", (t,)).get for t in quoted}
     rarest = sorted(filter(holders.get, quoted), key=holders.__getitem__)[:MAX_SCORED_TERMS]

@@ -94,19 +94,21 @@ class Relay:
         if "id" not in message or "method" not in message:
             return None  # The gateway keeps no session, so it has no use for a notification.
         try:
-            reply = self._answer(message, line)
-        except (HarnessError, OSError, ValueError, http.client.HTTPException) as error:
+            reply = self._answer(message)
+        except (HarnessError, OSError, ValueError, RecursionError, http.client.HTTPException) as error:
             reply = _error(INTERNAL_ERROR, f"the skill gateway cannot be reached: {error}")
         if message["method"] == "initialize":
             self._version = _field(reply, "result", "protocolVersion")
         return self._write(reply | {"id": message["id"]})
 
-    def _answer(self, message: dict[str, Any], line: bytes) -> dict[str, Any]:
+    def _answer(self, message: dict[str, Any]) -> dict[str, Any]:
+        # Cutting a JavaScript string can leave half a character, for which the gateway would refuse the whole message.
+        body = json.dumps(message, ensure_ascii=False).encode(errors="replace")
         bridge = self._door.open()
         try:
-            return _post(bridge, line, self._headers(message))
+            return _post(bridge, body, self._headers(message))
         except (ConnectionError, PermissionError):  # The daemon, or one of its actors, has been restarted.
-            return _post(self._door.open(bridge), line, self._headers(message))
+            return _post(self._door.open(bridge), body, self._headers(message))
 
     def _headers(self, message: dict[str, Any]) -> dict[str, str]:
         """Over HTTP, the protocol wants these parts of a message repeated as headers."""
