@@ -22,6 +22,9 @@ from protocol.messages.cluster import Worker
 CONNECT_SECONDS = 5
 ENLIST_SECONDS = 30
 
+# Dask gives a first handshake a fifth of its time, and hundreds at once would all miss that.
+_handshakes = trio.CapacityLimiter(8)
+
 
 @dataclass(frozen=True)
 class Census:
@@ -48,8 +51,9 @@ async def open_line(cluster: ClusterConfig, worker: Worker) -> AsyncIterator[Lin
     arguments = await run_sync(lambda: security(cluster, "client").get_connection_args("client"))
     async with trio_asyncio.open_loop():
         try:
-            with trio.fail_after(ENLIST_SECONDS):
-                comm = await _call(_connect, worker.address, arguments)
+            async with _handshakes:
+                with trio.fail_after(ENLIST_SECONDS):
+                    comm = await _call(_connect, worker.address, arguments)
         except (OSError, trio.TooSlowError) as error:
             raise LineLost(f"this machine cannot reach it at {worker.address}: {why_not_connected(error)}") from None
         try:
