@@ -14,7 +14,10 @@ OWN_FILES = {
     "gemini": {
         ".gemini/GEMINI.md": MINE,
         ".gemini/settings.json": json.dumps(
-            {"security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": False}}}
+            {
+                "security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": False}},
+                "privacy": {"usageStatisticsEnabled": False},
+            }
         ),
     },
     "opencode": {
@@ -35,6 +38,9 @@ def model(world, serve, real_program, adapter):
         ("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY") if adapter == "gemini" else ("OPENAI_BASE_URL", "OPENAI_API_KEY")
     )
     world.env |= {url: model.url + suffix, key: KEY}
+    # With the user's own settings Harness switches nothing off, so the test does.
+    quiet = "CRUSH_DISABLE_METRICS CRUSH_DISABLE_PROVIDER_AUTO_UPDATE OPENCODE_DISABLE_MODELS_FETCH PI_OFFLINE"
+    world.env |= dict.fromkeys(quiet.split(), "1") | {"npm_config_offline": "true"}
     write_files(world.home, OWN_FILES[adapter])
     model.command = ("run", "--agent", adapter, "--model", name, "Make it.")
     return model

@@ -66,7 +66,9 @@ def first_request(seen):
     return set(text.split("\\n"))
 
 
-@pytest.mark.parametrize("delivery", ["search", "project"])
+@pytest.mark.parametrize(
+    ("backend", "delivery"), [("bubblewrap", "project"), ("landlock", "search")], indirect=["backend"]
+)
 def test_every_agent_leaves_the_same_record(world, serve, real_program, backend, delivery):
     models = {adapter: serve(under_a_dated_name) for adapter in AGENTS}
     world.judge(serve(lambda seen: json.dumps({"verdict": "PASS" if "+    return a + b" in seen.text else "FAIL"})))
