@@ -1,6 +1,7 @@
 """`harness skills efficacy` over 100,000 runs, from the command's start to its exit."""
 
 import json
+import os
 import random
 import statistics
 import tempfile
@@ -50,13 +51,23 @@ def run(options):
 
 
 def timed(world, what, *words, cold=False):
-    seconds = []
+    seconds, cpu = [], []
     for _ in range(REPEATS):
         if cold:
             world.stop_daemon()
-        began = time.perf_counter()
+        cpu_before, began = cpu_seconds(world), time.perf_counter()
         done = world.run("skills", "efficacy", *words, "--json", code=0)
         seconds.append(time.perf_counter() - began)
+        cpu.append(cpu_seconds(world) - cpu_before)
         assert json.loads(done.stdout)["runs"] == RUNS
     median = statistics.median(seconds)
-    return Figure(f"100,000 runs, {what}", f"{median:.2f} s", "< 1 s", median < 1, f"best {min(seconds):.2f} s")
+    return Figure(
+        f"100,000 runs, {what}", f"{median:.2f} s", "< 1 s", median < 1, f"CPU {statistics.median(cpu):.2f} s"
+    )
+
+
+def cpu_seconds(world):
+    """Of the commands that have ended, and of the daemon."""
+    pid, times = world.daemon_pid(), os.times()
+    ticks = sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13])) if pid else 0
+    return times.children_user + times.children_system + ticks / os.sysconf("SC_CLK_TCK")
