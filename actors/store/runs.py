@@ -103,7 +103,8 @@ def _get(request: GetRun, db: apsw.Connection) -> StoredRun:
 
 @handle.register
 def _list(request: ListRuns, db: apsw.Connection) -> list[Run]:
-    return records(Run, db.execute("SELECT record FROM runs ORDER BY id DESC LIMIT ?", (request.limit,)))
+    newest = "SELECT record FROM runs WHERE kind = coalesce(?, kind) ORDER BY id DESC LIMIT ?"
+    return records(Run, db.execute(newest, (request.kind, request.limit)))
 
 
 @handle.register

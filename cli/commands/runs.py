@@ -13,6 +13,7 @@ _EXIT_CODES = {"success": 0, "unknown": 0, "failed": 1, "model_mismatch": 1, "mo
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("id", nargs="?", metavar="ID", help="a run's id, its first characters, or `last`")
     parser.add_argument("--limit", type=options.positive_int, default=100, metavar="N", help="how many (default: 100)")
+    parser.add_argument("--kind", choices=("run", "session", "trial"), help="list only these")
     options.add_state(parser)
     options.add_json(parser)
 
@@ -26,7 +27,7 @@ def run(arguments: argparse.Namespace) -> int:
         else:
             _show_run(stored)
         return 0
-    runs = daemon.ask(ListRuns(arguments.limit), state)
+    runs = daemon.ask(ListRuns(arguments.limit, arguments.kind), state)
     if arguments.json:
         show_json({"schema": 1, "runs": runs})
     elif runs:

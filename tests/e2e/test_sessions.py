@@ -66,7 +66,7 @@ def test_a_session_is_one_run_with_its_own_time_commits_and_subagents(world):
         fire(transcript)
     hooks_done(world)
 
-    assert len(world.json("runs")["runs"]) == 1
+    assert [len(world.json("runs", "--kind", kind)["runs"]) for kind in ("session", "run")] == [1, 0]
     run = world.json("runs", "last")
     expected = {
         "trigger": "interactive",
