@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
             _report(repo, changes[repo.name], quietly=arguments.json)
     if missing := sum(repo.without_vector for repo in repos):
         note(f"warning: no vector for {plural(missing, 'skill')}: {state.embedding_error}")
-        note("Search finds them by their words, and the daemon keeps trying.")
+        note("Search finds them by their words. A running daemon keeps trying, and so does the next sync.")
     return 0 if not errors else 3 if changes else 2
 
 
