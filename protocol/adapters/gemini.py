@@ -101,6 +101,12 @@ def launch(setting: Setting) -> Launch:
     env = {"GOOGLE_GEMINI_BASE_URL": target.base_url} if target.base_url else {}
     if target.base_url and _KEY not in setting.secret_names:
         env[_KEY] = "none"  # It will not start without one.
+    uses_key = target.env.keys().isdisjoint(_OTHER_LOGINS)
+    if setting.auto_accept:  # In a folder that it does not trust, it turns its prompts back on.
+        env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
+    if setting.own_home and target.base_url and uses_key:
+        # With a base URL it infers a login that it then rejects. The override would not survive its relaunch.
+        env |= {"GEMINI_CLI_AUTH_OVERRIDE": "gemini-api-key", "GEMINI_CLI_NO_RELAUNCH": "true"}
     if setting.own_home:  # It takes MCP servers only from the user's own settings, which can name these variables.
         return Launch([*argv, *target.args], env | gateway_variables(setting))
     settings: dict[str, Any] = {
@@ -110,7 +116,7 @@ def launch(setting: Setting) -> Launch:
         "skills": {"disabled": ["skill-creator", "antigravity-support"]},
         "context": {"memoryBoundaryMarkers": []},
     }
-    if target.env.keys().isdisjoint(_OTHER_LOGINS):
+    if uses_key:
         settings["security"] = {"auth": {"selectedType": "gemini-api-key"}}
     if setting.by_search:
         headers = {"Authorization": f"Bearer {setting.gateway.token}"}
@@ -118,7 +124,7 @@ def launch(setting: Setting) -> Launch:
     # Its file tools refuse any path outside these, and a loaded skill's files are beside the fixtures.
     readable = (setting.fixtures, setting.fixtures.with_name("skills"))
     argv += [f"--allowed-mcp-server-names={MCP_SERVER}", *(f"--include-directories={path}" for path in readable)]
-    env |= {"GEMINI_CLI_TRUST_WORKSPACE": "true", "GEMINI_CLI_NO_RELAUNCH": "true"}
+    env["GEMINI_CLI_NO_RELAUNCH"] = "true"  # One process, where it would start a second with more memory.
     return Launch([*argv, *target.args], env, {".gemini/settings.json": json.dumps(settings)})
 
 

@@ -1,7 +1,5 @@
 """Crush, Gemini, OpenCode and Pi under `harness run`, in `doctor`, and in a version that is not understood."""
 
-import json
-
 import pytest
 
 from tests.support.model_server import OUTPUT, Call
@@ -13,12 +11,7 @@ OWN_FILES = {
     "crush": {".config/crush/skills/mine/SKILL.md": f"---\nname: mine\ndescription: {MINE}\n---\nNothing.\n"},
     "gemini": {
         ".gemini/GEMINI.md": MINE,
-        ".gemini/settings.json": json.dumps(
-            {
-                "security": {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": False}},
-                "privacy": {"usageStatisticsEnabled": False},
-            }
-        ),
+        ".gemini/settings.json": '{"privacy": {"usageStatisticsEnabled": false}}',
     },
     "opencode": {
         ".config/opencode/AGENTS.md": MINE,
@@ -51,11 +44,13 @@ def test_it_runs_with_the_users_own_settings(world, model, adapter):
     run = world.json(*model.command, "--auto-accept", code=0)
     assert (run["final"], run["turns"], run["tool_calls"], run["usage"]["output"]) == ("Done.", 2, 1, 2 * OUTPUT)
     assert (world.repo / "made").exists()
+    assert adapter != "gemini" or "auth" not in (world.home / ".gemini/settings.json").read_text()
     assert all("own instructions" in seen.text for seen in model.seen if seen.is_turn)
 
 
 @pytest.mark.parametrize("adapter", OWN_FILES)
 def test_no_command_runs_unasked(world, model, adapter):
+    world.env["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
     done = world.run(*model.command)
     assert not (world.repo / "made").exists()
     if adapter in ("crush", "pi"):
