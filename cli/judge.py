@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ from protocol.config import Config
 from protocol.errors import InputError
 from protocol.prices import Price, price
 from protocol.redaction import Redactor
+from protocol.replies import unwrapped
 from protocol.trees import digest
 
 if TYPE_CHECKING:
@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 MAX_SECTION_CHARS = 32_000
 RETRIES = 4
 TIMEOUT_SECONDS = 180
-
-_WRAPPED_JSON = re.compile(r"\s*(?:<think>.*?</think>)?\s*(?:```(?:json)?)?\s*(\{.*\})\s*(?:```)?\s*", re.DOTALL)
 
 
 class Judge:
@@ -78,11 +76,11 @@ def shortened(text: str, title: str, limit: int) -> tuple[str, str | None]:
 
 def json_reply(reply: str) -> dict[str, Any] | None:
     """The one JSON object that a reply is, bare or in a code fence. Prose around it makes it none."""
-    match = _WRAPPED_JSON.fullmatch(reply)
     try:
-        return {key.lower(): value for key, value in json.loads(match[1]).items()} if match else None
+        found = json.loads(unwrapped(reply))
     except (ValueError, RecursionError):
         return None
+    return {key.lower(): value for key, value in found.items()} if isinstance(found, dict) else None
 
 
 def find_judge(config: Config, chosen: str | None) -> Judge:

@@ -41,7 +41,7 @@ def read_tree(
             if prefix and not entries:
                 tree[prefix[:-1]] = File(b"", "folder")
             for entry in entries:
-                path, name, through = Path(entry.path), prefix + entry.name, followed
+                path, name, through = folder / entry.name, prefix + entry.name, followed
                 if entry.name in LITTER or name == ".git" or skip(path):
                     continue
                 name.encode()
@@ -62,7 +62,8 @@ def read_tree(
                     size += status.st_size
                     if size > MAX_TREE_BYTES:
                         raise InputError(f"{root}: over the limit of {MAX_TREE_BYTES >> 20} MiB")
-                    tree[name] = File(path.read_bytes(), "executable" if status.st_mode & 0o100 else "file")
+                    with open(entry.path, "rb", buffering=0) as stream:
+                        tree[name] = File(stream.readall(), "executable" if status.st_mode & 0o100 else "file")
     except OSError as error:
         raise InputError(f"{error.filename}: {error.strerror}") from None
     except UnicodeEncodeError as error:
@@ -87,8 +88,13 @@ def write_file(path: str, file: File) -> None:
         os.symlink(file.data, path)
     elif file.kind != "folder":
         mode = 0o755 if file.kind == "executable" else 0o644
-        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as stream:
-            stream.write(file.data)
+        # A file object would double the system calls, which are most of what a large scaffold costs.
+        descriptor, rest = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), file.data
+        try:
+            while rest:
+                rest = rest[os.write(descriptor, rest) :]
+        finally:
+            os.close(descriptor)
 
 
 def under(prefix: str, tree: Tree) -> Tree:

@@ -1,6 +1,7 @@
 """The one way that a process is started and ended."""
 
 import os
+import select
 import signal
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
@@ -86,7 +87,10 @@ class Process:
             try:
                 released = await self._release(feed, stdout)
                 nursery.start_soon(_drain, stdout, on_stdout, readers[1])
-                nursery.start_soon(_feed, feed, stdin, feeding)
+                if len(stdin) < select.PIPE_BUF:  # It fits the pipe, so it needs no task.
+                    _feed_at_once(feed, stdin)
+                else:
+                    nursery.start_soon(_feed, feed, stdin, feeding)
                 await self._exited()
             finally:
                 with trio.CancelScope(shield=True):
@@ -164,8 +168,13 @@ def signal_group(leader: int, number: int) -> None:
 
 async def _feed(stream: FdStream, data: bytes, scope: trio.CancelScope) -> None:
     with scope, suppress(trio.BrokenResourceError):
-        if data:
-            await stream.send_all(data)
+        await stream.send_all(data)
+    stream.close()
+
+
+def _feed_at_once(stream: FdStream, data: bytes) -> None:
+    with suppress(BrokenPipeError):
+        os.write(stream.fileno(), data)
     stream.close()
 
 

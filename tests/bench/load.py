@@ -167,8 +167,11 @@ def large_scaffold(trials=10):
         scaffold = world.repo / "skills/guide/evals/one/scaffold"
         write_files(scaffold.parent, files)
         each = (timed(world.run, *run, code=1) - small) / trials
-        copies = [world.temp / f"copy{number}" for number in range(trials)]
-        floor = statistics.mean(timed(subprocess.run, ["cp", "-r", scaffold, copy], check=True) for copy in copies)
+        copies = []
+        for _ in range(trials):  # Removed in between, as workspaces are: that slows some file systems down.
+            copies.append(timed(subprocess.run, ["cp", "-r", scaffold, world.temp / "copy"], check=True))
+            shutil.rmtree(world.temp / "copy")
+        floor = statistics.mean(copies)
         what = "a trial's 10,000 files: read, set up, diffed and removed"
         yield Figure(what, f"{each:.2f} s", "twice `cp -r`", each <= 2 * floor, f"`cp -r`: {floor:.2f} s")
 

@@ -66,8 +66,8 @@ class Bubblewrapped(Process):
             pid = json.loads(os.pread(self._info, 4096, 0))["child-pid"]
             self._init = pid, os.pidfd_open(pid)
             self._cleanup.callback(os.close, self._init[1])
-            await stdin.send_all(b"\n")
-        except (ValueError, ProcessLookupError, trio.BrokenResourceError):
+            os.write(stdin.fileno(), b"\n")
+        except (ValueError, ProcessLookupError, BrokenPipeError):
             return False
         return True
 
