@@ -33,7 +33,7 @@ async def _inspect(request: Inspect, job: Job) -> Findings | None:
 
 async def inspect(request: Inspect, uploads: Mapping[str, Upload], changes: Changes, site: Site) -> Findings:
     stage = request.stage
-    scaffold = without_project_config(uploads[stage.scaffold].tree)
+    scaffold = without_project_config(uploads[stage.scaffold].tree, stage.project_files)
     files = {"workspace": scaffold, "fixtures": uploads[stage.fixtures].tree}
     async with open_sandbox(site, stage.isolation, stage.backend, files) as sandbox:
         await set_up(sandbox, stage, scaffold)

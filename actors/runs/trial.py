@@ -107,17 +107,21 @@ class TrialRun:
                 write = workspace.lay_over if request.stage.setup else lambda folder, tree: write_tree(tree, folder)
                 await run_sync(write, sandbox.host.home, home)
             access.provide_files = SkillShelf(sandbox).provide
+            if by_search:  # An agent lists its tools before it asks the model, so the first response settles it.
+                self.watch.spoiled = lambda: self._let_down_by_gateway() if self.watch.trace.turns else None
             env = {**launch.env, **agent.target.env, **agent.secrets, "HARNESS_RUN_ID": self.run.run_id}
             ending = await self.watch.run(sandbox.process(launch.argv, env), request.prompt, sandbox.host.home)
         if problem := lack_of_space(sandbox.host.root):  # Our fault, and no score of 0.
             return Ending("failed", problem, "setup")
-        if ending.outcome in ("failed", "cancelled"):
-            return ending
-        if by_search and self.watch.adapter.lists_tools and not access.reached:
+        return ending if ending.outcome in ("failed", "cancelled") else self._let_down_by_gateway() or ending
+
+    def _let_down_by_gateway(self) -> Ending | None:
+        access = self._access
+        if self._request.delivery == "search" and self.watch.adapter.lists_tools and not access.reached:
             return Ending("failed", "the agent never reached the skill gateway, so it had no skills", "transport")
         if access.fault:
             return Ending("failed", f"the skill gateway failed during the run: {access.fault}", "transport")
-        return ending
+        return None
 
     def _launch(self, sandbox: Sandbox, agent: Agent, by_search: bool) -> Launch:
         inside = sandbox.inside

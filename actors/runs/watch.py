@@ -1,7 +1,7 @@
 """Follows an agent's output as it runs, and stops it at its caps. The same on every adapter."""
 
 import glob
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -45,6 +45,7 @@ class Watch:
         self.cost: Cost | None = None
         self.exit_code: int | None = None
         self.wall_seconds: float | None = None
+        self.spoiled: Callable[[], Ending | None] = lambda: None  # The caller's own reason to pay for no more turns.
         self._agent = agent
         self._caps = caps
         self._stdout = Lines(self.trace.feed)
@@ -109,7 +110,7 @@ class Watch:
             await trio.sleep(CHECK_PAUSE_SECONDS)  # Output comes in bursts: check once for each.
             self._news = trio.Event()
             await self._catch_up(home)
-            self._stopped_for = self._pin_broken() or self._over_a_cap() or self._hopeless()
+            self._stopped_for = self._pin_broken() or self._over_a_cap() or self._hopeless() or self.spoiled()
         running.cancel()
 
     async def _catch_up(self, home: Path, *, last: bool = False) -> None:

@@ -67,6 +67,12 @@ class Target(Table, frozen=True, kw_only=True):
         adapter = adapter_named(self.adapter)
         return bool(adapter.api if self.model_pin else adapter.many_providers and self.base_url)
 
+    def runs_model(self, model: str) -> bool:
+        """Whether `model` looks like its own, by any of its names. Good for a warning, and too loose for a pin."""
+        pin = self.model_pin
+        names = (self.model, *((pin.gateway_model, *pin.accept_served) if pin else ()))
+        return _family_name(model) in {_family_name(name) for name in names if name}
+
     def credentials(self) -> tuple[str, ...]:
         """Any one of these logs it in. No provider's key is among them that would go to another provider."""
         adapter = adapter_named(self.adapter)
@@ -90,3 +96,8 @@ class Target(Table, frozen=True, kw_only=True):
             values = secrets.read_env_file(Path(self.env_file))
             return {name: values[name] for name in self.secret_names() if values.get(name)}
         return secrets.select(Path(self.env_file), self.secrets_env)
+
+
+def _family_name(model: str) -> str:
+    """Without its provider and its date."""
+    return re.sub(r"-\d{4}-?\d\d-?\d\d$", "", model.rpartition("/")[2].lower())

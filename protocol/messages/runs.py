@@ -49,6 +49,7 @@ class Stage(Record, frozen=True, kw_only=True):
     scaffold: str
     fixtures: str
     checks: str
+    project_files: tuple[str, ...] = ()  # The adapter's: left out of the scaffold, for the run and for its graders.
     setup: tuple[str, ...] | None = None
     env: dict[str, str] = {}
     seconds: float  # For the setup, and for each command.

@@ -103,7 +103,9 @@ async def test_a_dead_endpoint(run_each, dead_url):
 
 
 async def test_a_dead_gateway(run_each, serve):
-    results = await run_each(serve(lambda seen: "Done.").url, delivery="search")
+    endless = serve(turns_only(lambda seen: Call("shell", {"command": f"sleep 1; echo {seen.step}"})))
+    results = await run_each(endless.url, delivery="search", turns=20)
+    assert max(result.run.turns or 0 for result in results.values()) < 5
     refusing = {name: results.pop(name) for name in ("codex", "pi")}  # These two will not start without it.
     check_errors(refusing, "other", ["skill gateway", "MCP server"])
     check_errors(results, "transport", ["never reached the skill gateway"])

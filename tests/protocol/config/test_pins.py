@@ -91,3 +91,12 @@ def test_attesting_the_model_alone_leaves_out_the_provider_and_nothing_else():
 )
 def test_only_the_key_of_the_models_provider_is_taken_from_the_shell(settings, names):
     assert Target(adapter="pi", **settings).credentials() == names
+
+
+@pytest.mark.parametrize(
+    ("judge", "same"),
+    [("z-ai/glm-5", True), ("fast", True), ("GLM-5-20260901", True), ("served", True), ("z-ai/glm-5-air", False)],
+)
+def test_a_judge_is_known_as_a_targets_model_by_any_of_its_names(judge, same):
+    pin = ModelPin(route="litellm", model="z-ai/glm-5", gateway_model="fast", accept_served=("served",))
+    assert Target(adapter="crush", model=pin.model, model_pin=pin).runs_model(judge) is same
