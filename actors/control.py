@@ -5,6 +5,7 @@ import logging
 import socket
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -17,7 +18,7 @@ from protocol import VERSION
 from protocol.errors import DaemonError
 from protocol.framing import MAX_FRAME_BYTES, MAX_HELLO_BYTES, RECEIVE_BYTES, Call, Hello, Reply, Unframer, frame, raw
 from protocol.messages import Request, public_requests
-from protocol.messages.control import Claim, Upload
+from protocol.messages.control import Claim, Upload, UseConfig
 
 log = logging.getLogger(__name__)
 
@@ -111,6 +112,10 @@ class _Client:
     async def _handle(self, request: Request[Any], wanted: trio.CancelScope) -> object:
         if isinstance(request, Upload):
             self._uploads[request.key] = request
+            return None
+        if isinstance(request, UseConfig):
+            may_switch = self._context.lifetime.serves_one_command
+            await self._context.live_config.serve_as(Path(request.path), may_switch=may_switch)
             return None
         if isinstance(request, Claim):
             free = not any(request.name in other.claims for other in self._everyone if other is not self)

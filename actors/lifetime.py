@@ -20,6 +20,10 @@ class Lifetime:
         self._soonest = math.inf if linger is None else trio.current_time() + FIRST_CLIENT_SECONDS
         self.scope.deadline = self._soonest
 
+    @property
+    def serves_one_command(self) -> bool:
+        return not self.is_service and self._holds == 1
+
     @contextmanager
     def held(self, *, by_client: bool = False) -> Iterator[None]:
         if by_client:

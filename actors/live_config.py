@@ -39,6 +39,19 @@ class LiveConfig:
                     self._replaced.set()
                     self._replaced = trio.Event()
 
+    async def serve_as(self, path: Path, *, may_switch: bool) -> None:
+        """A command's budgets and consent must never be passed over because the daemon reads another file."""
+        if path == self.path:
+            return
+        if may_switch:
+            self.path = path
+            await self.refresh(force=True)
+        elif _daemon_settings(await trio.to_thread.run_sync(self._load, path)) != _daemon_settings(self.current):
+            raise InputError(
+                f"the running daemon reads {self.path}, so the budgets and settings in {path} would not hold; "
+                "use that file, another HARNESS_STATE_DIR, or --private"
+            )
+
     def _load_if_changed(self, force: bool) -> Config | None:
         text, stamps = _read(self.path), _stamps(self.current)
         if (text, stamps) == (self._text, self._stamps) and not force and not self.error:
@@ -52,6 +65,12 @@ class LiveConfig:
             return None
         self.error, self._text, self._stamps = None, text, _stamps(config)
         return config
+
+
+def _daemon_settings(config: Config) -> object:
+    limits = (config.budget.daily_cost_usd, config.budget.max_concurrent, config.trace)
+    consent = (config.telemetry, config.eval.export_telemetry, [h.export_telemetry for h in config.harness.values()])
+    return limits, consent, (config.model_api and config.model_api.embedding_model, config.skill_repo, config.skills)
 
 
 def _read(path: Path) -> bytes | None:

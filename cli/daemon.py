@@ -39,7 +39,10 @@ def ask(request: Request[R], state: Path | None = None) -> R:
 
 
 def call_frame(number: int, request: Request[R]) -> bytes:
-    return frame(Call(number, type(request).__name__, raw(request)))
+    try:
+        return frame(Call(number, type(request).__name__, raw(request)))
+    except UnicodeEncodeError:  # Not quoted, since it may be a secret.
+        raise InputError("an argument, a path or an environment variable is not UTF-8") from None
 
 
 def unwrap(reply: Reply, request: Request[R]) -> R:

@@ -5,6 +5,7 @@ import math
 from pathlib import Path
 
 from protocol import places
+from protocol.errors import InputError
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +31,8 @@ def add_size(parser: argparse._ActionsContainer) -> None:
 
 def state_of(arguments: argparse.Namespace) -> Path:
     chosen: Path | None = arguments.state
+    if chosen and not (chosen / places.STORE).exists():
+        raise InputError(f"--state {chosen}: no run was kept there")
     return chosen.absolute() if chosen else places.state_dir()
 
 

@@ -12,10 +12,11 @@ import msgspec
 import trio
 
 from cli import daemon
+from protocol import places
 from protocol.errors import DaemonError
 from protocol.framing import RECEIVE_BYTES, Call, Reply, Unframer, frame
 from protocol.messages import Request, StoreRequest
-from protocol.messages.control import Claim, Upload
+from protocol.messages.control import Claim, Upload, UseConfig
 
 R = TypeVar("R")
 
@@ -156,5 +157,7 @@ class Session:
 async def open_session(state: Path) -> AsyncIterator[Session]:
     connection = await trio.to_thread.run_sync(daemon.connect, state)
     async with trio.open_nursery() as nursery:
-        yield Session(state, connection, nursery)
+        session = Session(state, connection, nursery)
+        await session.ask(UseConfig(str(places.config_file())))
+        yield session
         nursery.cancel_scope.cancel()

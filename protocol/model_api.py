@@ -134,6 +134,7 @@ class ModelApi:
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             cause = self._redactor.text(str(error) or type(error).__name__, 300)
             raise ModelApiError(f"{url} cannot be reached: {cause}", "transport") from None
+        response.stream = httpx.ByteStream(b"")  # The old one points back, and that cycle would hold every reply.
         if not response.is_success:
             message = f"{url} answered {response.status_code}: {self._redactor.text(response.text.strip(), 300)}"
             raise ModelApiError(message, classify_status(response.status_code), retry_after(response.headers))

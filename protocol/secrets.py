@@ -11,7 +11,9 @@ from protocol.errors import InputError
 from protocol.strict import read_text
 
 _REFERENCE = re.compile(r"\$\{([A-Za-z_]\w*)\}", re.ASCII)
-_CREDENTIAL_NAME = re.compile(r"(^|_)(API_?KEY|KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?)$|SECRET", re.IGNORECASE)
+_CREDENTIAL_NAME = re.compile(
+    r"(^|_)(API_?KEY|KEY|CREDENTIALS?)$|(TOKEN|PASSWORD|PASSWD|PASSPHRASE|_PWD|_PASS|_PAT)$|SECRET", re.IGNORECASE
+)
 
 
 def is_credential_name(name: str) -> bool:

@@ -45,6 +45,13 @@ class Upload(Request[None], frozen=True):
     skills: tuple[Skill, ...] = ()
 
 
+class UseConfig(Request[None], frozen=True):
+    """Refused if the daemon reads another file, cannot change over, and would act otherwise than this one says."""
+
+    to = "control"
+    path: str
+
+
 class Claim(Request[bool], frozen=True):
     """Take a name until the connection closes. False if another client has it."""
 

@@ -122,3 +122,24 @@ def test_the_version_loads_nothing_heavy():
     script = "import sys\nfrom cli.main import main\ntry: main(['--version'])\nfinally: print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-I", "-c", script], capture_output=True, text=True, check=True).stdout
     assert not {"trio", "httpx", "msgspec", "mcp"} & set(loaded.split())
+
+
+def test_a_daemon_with_another_config_never_passes_over_a_budget(world):
+    world.case()
+    world.agent()
+    service = world.start_daemon()
+    other = world.config_file.with_name("other.toml")
+    other.write_text(world.config_file.read_text() + "[budget]\ndaily_cost_usd = 0.01\n")
+    world.env["HARNESS_CONFIG"] = str(other)
+    assert "would not hold" in world.run("eval", "run", code=2).stderr
+    service.terminate()
+    service.wait()
+    world.env["HARNESS_CONFIG"] = str(world.config_file)
+    world.run("status", code=0)  # This daemon lingers, and changes over for the next command.
+    world.env["HARNESS_CONFIG"] = str(other)
+    assert "daily_cost_usd" in world.json("eval", "run", code=3)["reason"]
+
+
+def test_a_mistyped_state_or_id_is_bad_input(world):
+    assert "no run was kept" in world.run("runs", "--state", "typo", code=2).stderr
+    assert "not UTF-8" in world.run("runs", "\udcff", code=2).stderr
