@@ -76,8 +76,7 @@ def _read(remote: Remote | None, entries: list[CommittingRun], servers: Sequence
         ledger = Ledger(Repository(client, remote.name), entries, days)
         for entry in entries:
             try:
-                pull = entry.pull if entry.pull and entry.pull.settled else ledger.outcome(entry)
-                yield Line(run_id=entry.run.run_id, name=entry.run.name, pull=pull)
+                yield Line(run_id=entry.run.run_id, name=entry.run.name, pull=ledger.outcome(entry))
             except Unlinked as why:
                 yield _line(entry, str(why))
 

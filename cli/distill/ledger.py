@@ -2,9 +2,11 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
+from cli.forge.client import ForgeError
 from cli.forge.repository import Pull, Repository
 from protocol.messages.ledger import CommittingRun, PullOutcome
 from protocol.records import Run
@@ -20,14 +22,31 @@ class Ledger:
     def __init__(self, repository: Repository, runs: Sequence[CommittingRun], window_days: int) -> None:
         self._repository = repository
         self._window_days = window_days
-        self._since = min((entry.run.started_at for entry in runs if entry.pull is None), default=0.0)
+        unsettled = (entry.run.started_at for entry in runs if not (entry.pull and entry.pull.settled))
+        self._since = min(unsettled, default=0.0)
         self._outcomes: dict[int, PullOutcome] = {}
 
     def outcome(self, entry: CommittingRun) -> PullOutcome:
+        if entry.pull is None:
+            return self._outcome(self._link(entry.run).number)
+        if entry.pull.settled:
+            return entry.pull
         # A link is kept, since a later rebase leaves the run's own commits in no pull request.
-        number = int(entry.pull.pull_url.rpartition("/")[2]) if entry.pull else self._link(entry.run).number
+        outcome = self._outcome(int(entry.pull.pull_url.rpartition("/")[2]))
+        if outcome.state == "closed":  # Another request may have taken its place.
+            with suppress(Unlinked):
+                return self._outcome(self._link(entry.run).number)
+        return outcome
+
+    def _outcome(self, number: int) -> PullOutcome:
         if number not in self._outcomes:
-            self._outcomes[number] = self._count(self._repository.pull(number))
+            try:
+                self._outcomes[number] = self._count(self._repository.pull(number))
+            except ForgeError as error:
+                # Asking for `about` raises in its turn if it is the whole repository that cannot be seen.
+                if error.status == 404 and self._repository.about:
+                    raise Unlinked(f"pull request {number} can no longer be read") from None
+                raise
         return self._outcomes[number]
 
     @cached_property

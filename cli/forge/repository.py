@@ -57,12 +57,18 @@ class Signature(msgspec.Struct):
 
 class CommitText(msgspec.Struct):
     message: str
+    author: Signature | None = None
     committer: Signature | None = None
+
+
+class Parent(msgspec.Struct):
+    sha: str
 
 
 class Commit(msgspec.Struct):
     sha: str
     commit: CommitText
+    parents: list[Parent] = []
 
 
 class Review(msgspec.Struct):
@@ -88,6 +94,7 @@ class _CheckRuns(msgspec.Struct):
 
 class _Issue(msgspec.Struct):
     body: str | None = None
+    pull_request: object = None
 
 
 class Repository:
@@ -142,7 +149,9 @@ class Repository:
         self._client.send("POST", f"{self._path}/issues/{number}/labels", {"labels": labels}, msgspec.Raw)
 
     def issue_body(self, number: int) -> str:
-        return self._client.get(f"{self._path}/issues/{number}", _Issue).body or ""
+        """Empty if that number is a pull request's."""
+        issue = self._client.get(f"{self._path}/issues/{number}", _Issue)
+        return "" if issue.pull_request else issue.body or ""
 
     def commit(self, sha: str) -> Commit | None:
         path = f"{self._path}/{'' if self.server.is_github else 'git/'}commits/{sha}"
@@ -186,9 +195,7 @@ class Repository:
             re.IGNORECASE | re.MULTILINE,
         )
         until = at + timedelta(days=days)
-        query = {"since": _timestamp(at - _CLOCK_SLACK), "until": _timestamp(until), **self._briefly}
-        branch = pull.base.ref if pull else self.about.default_branch
-        for later in self._client.each(f"{self._path}/commits", Commit, sha=branch, **query):
+        for later in self._history(pull.base.ref if pull else self.about.default_branch, at - _CLOCK_SLACK, until):
             text = later.commit.message
             # A pull request may have reverted one of its own commits, and a squash or a rebase repeats that message.
             if later.sha in merged or text.strip() in messages:
@@ -198,6 +205,16 @@ class Repository:
             if in_time and (names_it or (by_number and by_number.search(text))):
                 return later.sha
         return None
+
+    def _history(self, branch: str, since: datetime, until: datetime) -> Iterator[Commit]:
+        query = {"sha": branch, "since": _timestamp(since), "until": _timestamp(until), **self._briefly}
+        try:
+            yield from self._client.each(f"{self._path}/commits", Commit, **query)
+        except ForgeError as error:
+            if error.status != 404 or branch == self.about.default_branch:
+                raise
+            # A branch that took a pull request is often merged in its turn, and deleted.
+            yield from self._history(self.about.default_branch, since, until)
 
 
 def _timestamp(moment: datetime) -> str:

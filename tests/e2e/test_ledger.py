@@ -92,6 +92,27 @@ def test_a_reviewed_fixed_merged_and_reverted_request_shows_in_efficacy(world, g
     assert skill["pull_requests"] == {"runs": 1, "review_rounds": 2, "red_to_green": 1, "reverted": 1}
 
 
+def test_a_replaced_request_a_deleted_one_and_a_deleted_base_branch(world, gitea, work):  # noqa: F811
+    hosted = gitea.new_repo()
+    world.git("remote", "add", "origin", hosted.url)
+    for branch in ("main", "feature"):
+        hosted.push(world, world.repo, branch)
+    runs = []
+    for branch, base in (("deleted", "main"), ("stacked", "feature"), ("replaced", "main")):
+        runs.append(work(branch))
+        hosted.push(world, world.repo, branch)
+        hosted.api("POST", "/pulls", head=branch, base=base, title=branch)
+    hosted.api("PATCH", "/pulls/3", state="closed")
+    assert [found[0] for found in outcomes(world, "--forge", gitea.url).values()] == ["open", "open", "closed"]
+
+    hosted.api("DELETE", "/issues/1")
+    hosted.merge(2)
+    hosted.api("DELETE", "/branches/feature")
+    hosted.merge(hosted.api("POST", "/pulls", head="replaced", base="main", title="Again")["number"])
+    expected = ["pull request 1 can no longer be read", ("merged", 0, None, False), ("merged", 0, None, False)]
+    assert outcomes(world, "--forge", gitea.url) == dict(zip(runs, expected, strict=True))
+
+
 def test_on_github_with_check_runs_and_its_revert_button(world, github, work):  # noqa: F811
     world.git("remote", "add", "origin", f"{github.url}/acme/app.git")
     world.env["GH_ENTERPRISE_TOKEN"] = "token-0123456789"
