@@ -53,7 +53,8 @@ jobs:
       - name: Measure the changed skills
         timeout-minutes: 330
         env:
-          BASE: origin/${{ github.base_ref }}
+          # Not the pull request's own base: a status stays with its commit when that base is changed.
+          BASE: origin/${{ github.event.repository.default_branch }}
           GITHUB_TOKEN: ${{ github.token }}
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
         run: >-

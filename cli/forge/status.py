@@ -3,7 +3,7 @@
 import os
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from protocol import places
 from protocol.config import Config, load_config
 from protocol.errors import HarnessError, InputError, first_cause
 from protocol.skills import SKILL_FILE, skill_file
+from protocol.trees import LITTER
 
 CONTEXT = "harness/eval"
 MAX_DESCRIPTION = 140  # GitHub refuses a longer one.
@@ -116,12 +117,7 @@ def _find_commit(path: Path, forge: str | None) -> _Commit:
     url = servers.server_at(forge).url if forge else servers.actions_url()
     if url is None:
         raise InputError("this is no GitHub or Gitea Actions job, and no --forge was given")
-    config = Config()
-    with suppress(InputError):  # The run will refuse a bad config, and the commit should show that.
-        config = load_config(places.config_file())
-    server = next(server for server in servers.known_servers(config, forge) if server.url == url)
-    if not server.token:
-        raise InputError(f"there is no token for {url}; set {servers.token_variable(server)}")
+    server = _server(url, forge)
     top = git.top_level(next(folder for folder in (path, *path.absolute().parents) if folder.is_dir()).absolute())
     if top is None:
         raise InputError(f"{path} is not in a git checkout")
@@ -135,11 +131,25 @@ def _find_commit(path: Path, forge: str | None) -> _Commit:
     return _Commit(server, origin.name, _measured_commit(top, None))
 
 
+def _server(url: str, forge: str | None) -> Server:
+    """A config that cannot be used costs no status: the commit should show that, and a job has its own token."""
+    problem = ""
+    try:
+        known = servers.known_servers(load_config(places.config_file()), forge)
+    except InputError as error:
+        known, problem = servers.known_servers(Config(), forge), f", or mend the config: {error}"
+    server = next(server for server in known if server.url == url)
+    if not server.token:
+        raise InputError(f"there is no token for {url}; set {servers.token_variable(server)}{problem}")
+    return server
+
+
 def _edited_skill_file(top: Path) -> Path | None:
     changed = git.git_paths(top, "diff", "--name-only", "--no-renames", "HEAD")
     for path in (*changed, *git.git_paths(top, "ls-files", "--others", "--exclude-standard")):
         folders = [folder for folder in path.parents if folder.is_relative_to(top)]
-        if path.name.lower() == SKILL_FILE.lower() or any(map(skill_file, folders)):
+        is_measured = LITTER.isdisjoint(path.relative_to(top).parts)
+        if is_measured and (path.name.lower() == SKILL_FILE.lower() or any(map(skill_file, folders))):
             return path
     return None
 

@@ -31,6 +31,10 @@ def test_the_workflow_keeps_secrets_from_forks_and_trials_from_a_failed_gate():
     assert restore["with"]["path"] == save["with"]["path"] == "${{ runner.temp }}/harness-state"
 
 
+def test_a_green_status_cannot_be_earned_against_another_base_and_then_carried_over():
+    assert MEASURE["env"]["BASE"] == "origin/${{ github.event.repository.default_branch }}"
+
+
 @pytest.fixture
 def hosted(world, gitea):  # noqa: F811
     """A skill repo whose default branch takes no merge without `harness/eval`."""

@@ -10,7 +10,7 @@ from cli.forge.client import ForgeError
 from cli.forge.status import reporting
 from protocol.errors import InputError
 from tests.support.github import Answer
-from tests.support.world import wait_until
+from tests.support.world import wait_until, write_files
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")  # The stand-in's threads are the test's.
 
@@ -82,6 +82,15 @@ def test_a_pass_that_cannot_replace_pending_is_not_quiet(world, github, job, cap
         raised = False
     assert raised == raises
     assert "could not be set" in capsys.readouterr().err
+
+
+def test_litter_and_a_config_whose_env_file_is_not_in_ci_cost_no_status(world, github, job, monkeypatch):
+    write_files(world.repo, {"skills/guide/__pycache__/a.pyc": ""})
+    world.configure(distill={"forge_url": github.api, "env_file": "absent.env", "forge_token": "${TOKEN}"})
+    monkeypatch.setenv("HARNESS_CONFIG", str(world.config_file))
+    with reporting(world.repo) as outcome:
+        outcome.record("pass", "so")
+    assert states(github) == ["pending", "success"]
 
 
 def test_a_read_only_token_does_not_stop_the_run(world, github, job, capsys):
