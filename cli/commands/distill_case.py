@@ -1,17 +1,18 @@
 import argparse
+import os
 import re
 import shlex
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
 from cli import agents, git, options
 from cli.distill import draft
-from cli.distill.case import as_argv, case_files, prove
-from cli.distill.commits import read_commit
-from cli.distill.evidence import EVIDENCE_FILE, Evidence, commit_named, linked_issue, merged_range
+from cli.distill.candidate import skill_folder
+from cli.distill.case import as_argv, case_files, prove, write_case
+from cli.distill.evidence import EVIDENCE_FILE, Evidence, check_order, commit_named, linked_issue, merged_range
 from cli.distill.fix import Fix, split_change
 from cli.distill.settings import add_settings, chosen_settings
+from cli.distill.snapshot import snapshot
 from cli.evals.collection import find_subjects
 from cli.forge.client import Client
 from cli.forge.repository import Repository
@@ -24,9 +25,9 @@ from protocol.cases import CASE_FILE, load_case
 from protocol.config import Config, load_config
 from protocol.errors import HarnessError, InputError
 from protocol.records import Record
-from protocol.skills import EVALS, SKILL_FILE, skill_file
+from protocol.skills import EVALS, SKILL_FILE, find_skills, skill_file
 from protocol.strict import read_text
-from protocol.trees import Tree, read_tree, write_tree
+from protocol.trees import read_tree
 
 EXAMPLES = """\
 examples:
@@ -42,6 +43,7 @@ class Distilled(Record, frozen=True, kw_only=True):
     proven: bool
     problems: list[str]
     evidence: Evidence
+    fix_files: list[str]
     hidden_tests: list[str]
     task_leak: bool
     quoted: list[str]
@@ -72,7 +74,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    config, skill = load_config(places.config_file()), arguments.skill.resolve()
+    config, skill = load_config(places.config_file()), _skill(arguments.skill)
     as_argv(arguments.check, "--check")
     author = _author(config, arguments.author, skill) if arguments.author else None
     repo = _top(arguments.repo)
@@ -80,7 +82,7 @@ def run(arguments: argparse.Namespace) -> int:
     name = arguments.name or (f"pull-{evidence.pull}" if evidence.pull else f"fix-{evidence.merge[:8]}")
     if not re.fullmatch(r"[^\W_][\w.-]{0,99}", name):
         raise InputError("--name takes letters, digits, `-`, `_` and `.`, and starts with a letter or a digit")
-    fix = _fix(arguments, repo, skill, evidence)
+    fix = _fix(arguments, repo, skill, evidence, task)
     files, folder = case_files(fix, task, evidence, arguments.setup), skill / EVALS / name
     if folder.exists() and (kept := read_tree(folder)) != files:
         if not author or kept.get(EVIDENCE_FILE) != files[EVIDENCE_FILE]:
@@ -92,32 +94,46 @@ def run(arguments: argparse.Namespace) -> int:
     problems, quoted = prove(config, files, no_sandbox=arguments.no_sandbox), fix.quoted_in(task)
     run_id, lint = None, []
     if not problems:
-        _write(folder, files)
+        if not folder.exists():
+            write_case(folder, files)
+        _warn_of_ignored(folder)
         if skill_file(skill) is None:
             (skill / SKILL_FILE).write_text(draft.outline(skill.name, evidence, fix), encoding="utf-8")
     if author and not problems:
         try:
             text, run_id = draft.authored(
-                config, author, skill.name, task, evidence, fix, sandbox=not arguments.no_sandbox
+                config, author, skill.name, task, repo, evidence, fix, sandbox=not arguments.no_sandbox
             )
         except HarnessError:
             note(f"The case is proven and kept in {folder}. The same command tries the author again.")
             raise
-        (skill / SKILL_FILE).write_text(text, encoding="utf-8")
+        (skill_file(skill) or skill / SKILL_FILE).write_text(text, encoding="utf-8")
         lint = [str(problem) for problem in lint_skill(find_subjects([skill])[0])]
     result = Distilled(
         case=str(folder),
         proven=not problems,
         problems=problems,
         evidence=evidence,
+        fix_files=fix.files,
         hidden_tests=[name for name, file in fix.tests.items() if fix.scaffold.get(name) != file],
         task_leak=bool(quoted),
         quoted=quoted,
         author_run_id=run_id,
         lint=lint,
     )
-    show_json(result) if arguments.json else _present(result, arguments.skill)
+    show_json(result) if arguments.json else _present(
+        result, Path(os.path.relpath(skill)) if skill.is_relative_to(Path.cwd()) else skill
+    )
     return 0 if result.proven else 1
+
+
+def _skill(path: Path) -> Path:
+    folder = skill_folder(path)
+    if folder.is_file():
+        raise InputError(f"{path} is a file; name the skill's folder")
+    if skill_file(folder) is None and (inner := next(find_skills(folder), None)):
+        raise InputError(f"{path} holds other skills, such as {inner.name}; name a folder for this one")
+    return folder
 
 
 def _author(config: Config, name: str, skill: Path) -> agents.Choice:
@@ -159,6 +175,7 @@ def _evidence(arguments: argparse.Namespace, config: Config, repo: Path) -> tupl
     else:
         merge = commit_named(repo, arguments.merge, "--merge")
         base = base or commit_named(repo, f"{merge}^", "--base")
+    check_order(repo, base, merge)
     day = git.git_text(repo, "show", "--no-patch", "--no-show-signature", "--format=%cs", merge)
     evidence = Evidence(
         repository=url or None, pull=arguments.pull, base=base, merge=merge, merged_on=day, check=arguments.check
@@ -166,46 +183,36 @@ def _evidence(arguments: argparse.Namespace, config: Config, repo: Path) -> tupl
     return evidence, task
 
 
-def _fix(arguments: argparse.Namespace, repo: Path, skill: Path, evidence: Evidence) -> Fix:
-    def snapshot(commit: str) -> Tree:
-        # Where the skill is kept in the same repository, a snapshot would hand it and its answers to both arms.
-        own = f"{skill.relative_to(repo)}/" if skill.is_relative_to(repo) else "/"
-        return {name: file for name, file in read_commit(repo, commit).items() if not name.startswith(own)}
-
-    base, merge = snapshot(evidence.base), snapshot(evidence.merge)
-    fix = split_change(base, merge, evidence.check, arguments.test, arguments.not_test)
+def _fix(arguments: argparse.Namespace, repo: Path, skill: Path, evidence: Evidence, task: str) -> Fix:
+    base, merge = snapshot(repo, evidence.base, skill), snapshot(repo, evidence.merge, skill)
+    fix = split_change(base, merge, evidence.check, task, arguments.test, arguments.not_test)
     if base == merge:
         raise InputError("the base and the merge have the same files, so there is no fix")
-    if not fix.solution and not fix.deleted:
+    if not fix.files:
         raise InputError("the change touches only tests; name the files that are the fix with --not-test")
     if submodules := [name for name, file in base.items() if file.kind == "folder"]:
         note(f"warning: submodules are left out of the snapshot: {', '.join(submodules)}")
     return replace(fix, scaffold={name: file for name, file in base.items() if file.kind != "folder"})
 
 
-def _write(folder: Path, files: Tree) -> None:
-    """Whole or not at all: half a scaffold would still load as a case."""
-    if folder.exists():
-        return
-    unfinished = folder.with_name(f".{folder.name}.unfinished")
-    shutil.rmtree(unfinished, ignore_errors=True)
-    try:
-        write_tree(files, unfinished)
-        unfinished.rename(folder)
-    finally:
-        shutil.rmtree(unfinished, ignore_errors=True)
+def _warn_of_ignored(folder: Path) -> None:
+    top = git.top_level(folder)
+    if top and (ignored := sorted(path for path in git.ignored_paths(top) if folder in path.parents)):
+        note(
+            f"warning: git ignores part of the case, such as {ignored[0].relative_to(folder)}. `distill propose` "
+            f"includes it; to commit it yourself, use: git add --force {shlex.quote(str(folder))}"
+        )
 
 
 def _present(result: Distilled, skill: Path) -> None:
     if not result.proven:
         for problem in result.problems:
             show_verdict("fail", problem)
-        show(f"Nothing was written. Taken for tests: {', '.join(result.hidden_tests) or 'no changed file'}.")
-        show("--test and --not-test correct that, and --setup installs what the check needs.")
+        _present_split(result)
+        show("Nothing was written. The check runs in the repository's top folder, and --setup installs what it needs.")
         return
     show_verdict("pass", f"{result.case}: the check is red on the base and green on the merge")
-    if result.hidden_tests:
-        show(f"Given to the graders only: {one_line(', '.join(result.hidden_tests), 400)}")
+    _present_split(result)
     if result.quoted:
         show(f"warning: task_leak: the task quotes {plural(len(result.quoted), 'line')} of the fix. Edit `prompt`:")
         show("\n".join(f"  {one_line(line)}" for line in result.quoted[:10]))
@@ -216,3 +223,9 @@ def _present(result: Distilled, skill: Path) -> None:
     for problem in result.lint:
         show(problem)
     show(f"Next: harness distill propose {shlex.quote(str(skill))} --dry-run")
+
+
+def _present_split(result: Distilled) -> None:
+    show(f"The fix (--test takes a file out): {one_line(', '.join(result.fix_files), 400)}")
+    tests = one_line(", ".join(result.hidden_tests), 400) or "no changed file"
+    show(f"Tests, for the graders only (--not-test takes a file out): {tests}")

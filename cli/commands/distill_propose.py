@@ -50,6 +50,9 @@ class Proposed(Record, frozen=True, kw_only=True):
     report: Report | None = None
 
 
+_UNCHANGED = Proposed(action="unchanged", reason="the skill repo already has this very skill")
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = EXAMPLES
     parser.add_argument("skill", type=Path, metavar="SKILL_DIR")
@@ -91,20 +94,22 @@ def _propose(arguments: argparse.Namespace, config: Config, settings: DistillCon
     proposal = _reach(arguments, config, settings, candidate, stack)
     standing = proposal.standing() if proposal else None
     if standing and standing.merged == candidate.files:
-        return Proposed(action="unchanged", reason="the skill repo already has this very skill")
+        return _UNCHANGED
+    if proposal and standing and not arguments.dry_run:
+        proposal.check_push(standing)
     _prove_cases(config, candidate, no_sandbox=arguments.no_sandbox)
 
     chosen = eval_run.chosen_options(arguments, [candidate.subject.folder])
     chosen = msgspec.structs.replace(chosen, targets=(*settings.eval_targets, *chosen.targets))
     report = eval_run.measure(places.state_dir(), config, chosen)
-    results = [result for result in report.results if result.skill == candidate.slug]
-    if read_candidate(arguments.skill).files != candidate.files or {r.skill_version for r in results} != {
-        candidate.version
-    }:
+    measured = {result.skill_version for result in report.results if result.skill == candidate.slug}
+    if measured != {candidate.version} or read_candidate(arguments.skill).files != candidate.files:
         raise HarnessError(f"{arguments.skill} changed while it was measured, so nothing is proposed; run this again")
     passed = EXIT_CODES[report.verdict] == 0
     if proposal and passed:
         standing = proposal.standing()
+        if standing.merged == candidate.files:
+            return _UNCHANGED
     body = dossier(candidate, report, standing, config.skills.summary_max_chars)
     outcome = partial(Proposed, dossier=body, report=report)
     if not passed:

@@ -31,8 +31,12 @@ class Candidate:
         return list(dict.fromkeys([*(item.repository for item in self.evidence.values()), *self.cited]))
 
 
+def skill_folder(path: Path) -> Path:
+    return (path.parent if path.name.lower() == "skill.md" else path).resolve()
+
+
 def read_candidate(path: Path) -> Candidate:
-    folder = (path.parent if path.name.lower() == "skill.md" else path).resolve()
+    folder = skill_folder(path)
     if skill_file(folder) is None:
         raise InputError(f"{path}: {'no SKILL.md in it' if folder.exists() else 'no such folder'}; name one skill")
     subject = find_subjects([folder])[0]

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -31,11 +32,14 @@ HUNKS_WEIGHT = 5
 MAX_HUNK_GRADERS = 5
 MAX_LINE = 200
 
-_NEEDS_SHELL = re.compile(r"[|&;<>()$`*?\[\]{}~#!\n]|^\s*(\w+=|(cd|source|export|exec|\.)\s)")
+_NEEDS_SHELL = re.compile(r"[|&;<>()$`*?\[\]{}~#!\n]|^\s*(\w+=|(cd|export|exec|\.)\s)")
+_NEEDS_BASH = re.compile(r"(^|[;&|(\n])\s*(source|\[\[)\s|pipefail|<\(")
 _PREAMBLE = "# The command decides a trial. The other graders give a little credit for changes like the merged ones.\n"
 
 
 def as_argv(command: str, flag: str) -> list[str]:
+    if _NEEDS_BASH.search(command):
+        return ["bash", "-c", command]
     try:
         words = ["sh", "-c", command] if _NEEDS_SHELL.search(command) else shlex.split(command)
     except ValueError as error:
@@ -84,14 +88,25 @@ def hunk_graders(fix: Fix) -> list[dict[str, Any]]:
 
 def _telling_pattern(fix: Fix, name: str) -> str | None:
     """The added line with the most words that are new to its file, whatever the spacing."""
-    before = "\n".join(lines_of(fix.scaffold.get(name)))
-    known = set(re.findall(r"\w+", before))
     lines = [line for line in fix.new_lines(name) if len(line) <= MAX_LINE and not is_comment(line)]
+    before = "\n".join(lines_of(fix.scaffold.get(name))) if lines else ""
+    known = set(re.findall(r"\w+", before))
     for line in sorted(lines, key=lambda line: -len(set(re.findall(r"\w+", line)) - known))[:20]:
         pattern = r"\s*".join(re2.escape(token) for token in re.findall(r"\w+|\S", line))
         if match_pattern(pattern, line, name).passed and not match_pattern(pattern, before, name).passed:
             return pattern
     return None
+
+
+def write_case(folder: Path, files: Tree) -> None:
+    """Whole or not at all: half a scaffold would still load as a case."""
+    unfinished = folder.with_name(f".{folder.name}.unfinished")
+    shutil.rmtree(unfinished, ignore_errors=True)
+    try:
+        write_tree(files, unfinished)
+        unfinished.rename(folder)
+    finally:
+        shutil.rmtree(unfinished, ignore_errors=True)
 
 
 def prove(config: Config, files: Tree, *, no_sandbox: bool) -> list[str]:

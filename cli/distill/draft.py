@@ -11,15 +11,15 @@ from cli.agents import Choice, resolve_agent
 from cli.distill.candidate import parts_of
 from cli.distill.evidence import Evidence
 from cli.distill.fix import Fix
+from cli.distill.snapshot import diff_of
 from cli.one_shot import run_once
 from cli.skills.rules import ACTIONS, LEVELS, TARGETS, TASK_FAMILIES
 from protocol.config import Config
 from protocol.errors import HarnessError
-from protocol.redaction import Redactor, head_and_tail
+from protocol.redaction import Redactor
 from protocol.skills import SECTIONS, SKILL_FILE
 from protocol.strict import read_text
 
-MAX_DIFF_BYTES = 60_000
 MAX_CITED_FILES = 20
 
 _TODO = "TODO"
@@ -69,7 +69,7 @@ def is_outline(path: Path) -> bool:
 
 
 def authored(
-    config: Config, choice: Choice, slug: str, task: str, evidence: Evidence, fix: Fix, *, sandbox: bool
+    config: Config, choice: Choice, slug: str, task: str, repo: Path, evidence: Evidence, fix: Fix, *, sandbox: bool
 ) -> tuple[str, str]:
     """The text of the draft, and the id of the run that wrote it."""
     redactor = Redactor(resolve_agent(choice, config).agent.secrets)
@@ -79,7 +79,7 @@ def authored(
         sections=", ".join(SECTIONS),
         task=redactor.text(task.strip()),
         check=redactor.text(evidence.check),
-        diff=head_and_tail(redactor.text(fix.diff()), MAX_DIFF_BYTES),
+        diff=diff_of(repo, evidence, fix.files, redactor),
     )
     with tempfile.TemporaryDirectory(prefix="harness-author-", ignore_cleanup_errors=True) as temporary:
         limits = config.eval
@@ -104,7 +104,7 @@ def authored(
     if not front or not body.strip():
         raise HarnessError(f"the author wrote no {SKILL_FILE} with front matter; see `harness runs {run.run_id}`")
     kept = {key: front[key] for key in ("description", *_WORDS, *_LISTS) if key in front}
-    kinds = sorted({Path(name).suffix.lstrip(".") or Path(name).name for name in (*fix.solution, *fix.deleted)})
+    kinds = sorted({Path(name).suffix.lstrip(".") or Path(name).name for name in fix.files})
     purpose = [*(str(front.get(key)) for key in ("task_family", "action", "target")), "+".join(kinds[:5])]
     kept["purpose_key"] = "/".join(purpose)
     return _compose(slug, kept, body, evidence, fix, author=choice.name, author_run=run.run_id), run.run_id
@@ -117,7 +117,7 @@ def _compose(slug: str, front: dict[str, Any], body: str, evidence: Evidence, fi
         "pull": evidence.pull,
         "base": evidence.base,
         "merge": evidence.merge,
-        "files": [*fix.solution, *fix.deleted][:MAX_CITED_FILES],
+        "files": fix.files[:MAX_CITED_FILES],
     }
     provenance = {
         "first_seen": evidence.merged_on,

@@ -1,20 +1,28 @@
 """What a merged change did: which of its files are tests, and which lines are the fix. No I/O."""
 
-import difflib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 from protocol.cases import Case
 from protocol.trees import File, Tree
 
 MIN_QUOTE = 12  # Characters without spaces. Shorter lines, such as `return x`, turn up by chance.
+MAX_SOURCE_BYTES = 2**20  # A larger file is data, or generated.
 
 _TEST = re.compile(
-    r"(?i:(^|/)(tests?|specs?|__tests__|__snapshots__|__mocks__|testdata|e2e|[^/]+[._-]tests?)/"
-    r"|(^|/)(tests?|conftest|(run_?)?tests?[_-][^/]*|run_?tests?|[^/]+[._-](tests?|spec))\.[^/]+$)"
-    r"|[a-z\d](Tests?|Spec)\.\w+$"
+    r"(?i:(^|/)((unit)?tests?|testsuite|specs?|__(tests|snapshots|mocks)__|(__)?fixtures(__)?|test[_-]?data|e2e|cypress"
+    r"|[^/]+[._-]tests?)/"
+    r"|(^|/)(tests?|conftest|(run_?)?tests?[_-][^/]*|run_?tests?|[^/]+[._-]((unit)?tests?|spec|e2e|cy))\.[^/]+$"
+    r"|\.(t|bats|feature|snap)$)"
+    r"|[a-z\d](Tests?|Spec)(\.\w+$|/)"
+)
+_BOOKKEEPING = re.compile(
+    r"(^|/)(\.changeset/|changelog\.d/|newsfragments/|(changelog|changes|news|history)(\.(md|rst|txt))?$|go\.sum$)"
+    r"|[.-]lock(\.json|\.yaml)?$",
+    re.IGNORECASE,
 )
 _CHECKER = re.compile(r"check|verify|test", re.IGNORECASE)
 _COMMENT = re.compile(r"#(\s|$)|//|/\*|\*\s|--\s|<!--|\"\"\"")
@@ -30,10 +38,23 @@ class Fix:
 
     @classmethod
     def of_case(cls, case: Case) -> "Fix":
-        return cls(case.scaffold, case.solution or {})
+        return cls(case.scaffold, case.solution or {}, case.settings.solution_deletes)
+
+    @property
+    def files(self) -> list[str]:
+        return [*self.solution, *self.deleted]
 
     def new_lines(self, name: str) -> list[str]:
-        return new_lines(self.scaffold.get(name), self.solution[name])
+        """Nothing of a changelog, a lock file or a data file, which say nothing about how the fix works."""
+        if _BOOKKEEPING.search(name) or len(self.solution[name].data) > MAX_SOURCE_BYTES:
+            return []
+        added = new_lines(self.scaffold.get(name), self.solution[name])
+        return [line for line in added if _squeeze(line) not in self._moved_lines]
+
+    @cached_property
+    def _moved_lines(self) -> set[str]:
+        """Those of the deleted files, so that a renamed file is not new from top to bottom."""
+        return {_squeeze(line) for name in self.deleted for line in lines_of(self.scaffold.get(name))}
 
     def quoted_in(self, text: str) -> list[str]:
         """The lines of the fix that `text` gives away, however it spaces or wraps them."""
@@ -43,25 +64,25 @@ class Fix:
         )
         return list(dict.fromkeys(line for line in long_enough if _squeeze(line).rstrip(";,{:") in said))
 
-    def diff(self) -> str:
-        parts: list[str] = []
-        for name in (*self.solution, *self.deleted):
-            before, after = lines_of(self.scaffold.get(name)), lines_of(self.solution.get(name))
-            parts += difflib.unified_diff(before, after, f"a/{name}", f"b/{name}", lineterm="")
-        return "\n".join(parts)
 
-
-def split_change(base: Tree, merge: Tree, check: str, tests: Sequence[str] = (), not_tests: Sequence[str] = ()) -> Fix:
+def split_change(
+    base: Tree, merge: Tree, check: str, task: str, tests: Sequence[str] = (), not_tests: Sequence[str] = ()
+) -> Fix:
     changed = {name: file for name, file in merge.items() if base.get(name) != file and file.kind != "folder"}
     gone = [name for name, file in base.items() if name not in merge and file.kind != "folder"]
-    named = {word.removeprefix("./") for word in re.split(r"[\s;&|<>()'\"]+", check)}
+    named = {word.removeprefix("./") for word in re.split(r"[\s;&|<>()'\"=:]+", check)}
 
     def is_test(name: str) -> bool:
         if _matches(name, not_tests):
             return False
-        # What the check runs is a test, unless it may be the very program that was fixed.
-        is_checker = name in named and name not in changed.keys() & base.keys() and _CHECKER.search(name)
-        return _matches(name, tests) or bool(_TEST.search(name) or is_checker)
+        if _matches(name, tests) or _TEST.search(name):
+            return True
+        if name not in named:
+            return False
+        if name in base:  # It may be the very program that was fixed.
+            return name not in changed and _CHECKER.search(name) is not None
+        # No agent could guess the name of a new file that the check needs and the task does not ask for.
+        return name.rpartition("/")[2] not in task
 
     return Fix(
         scaffold=base,

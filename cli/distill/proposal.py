@@ -30,6 +30,7 @@ BRANCH_DEPTH = 100
 NOBODY = "Harness <harness@example.invalid>"
 
 _MARKER = "<!-- harness-distill key="
+_REFUSED = re.compile(r"error: 40[13]\b|Authentication failed|could not read Username")
 _CASES = re.compile(r"<!-- harness-cases count=(\d{1,6}) -->")
 
 
@@ -99,6 +100,10 @@ class Proposal:
             if not self.replace_edits:
                 self._keep_edits(branch, parent, proposed)
         return Standing(pull, branch, parent, merged, proposed, unreverted)
+
+    def check_push(self, standing: Standing) -> None:
+        """Whether the token may write, which the forges' APIs do not tell."""
+        self._git("push", "--dry-run", "--quiet", self._url, f"{standing.parent}:refs/heads/{standing.branch}")
 
     def publish(self, standing: Standing, dossier: str) -> Pull:
         candidate = self.candidate
@@ -220,7 +225,9 @@ class Proposal:
             return git.git(self.scratch, *arguments, env=git.config_env(settings)).decode(errors="replace")
         except git.GitError as error:
             problem = str(error).replace(f"in {self.scratch}", f"for {self._url}")
-            raise ForgeError(self.repository.server.redact(problem)) from None
+            status = 403 if _REFUSED.search(problem) else None
+            advice = "; the token needs write access to it" if status else ""
+            raise ForgeError(self.repository.server.redact(problem + advice), status) from None
 
 
 def _contents(subject: Subject) -> object:

@@ -20,6 +20,12 @@ from protocol.config.distill import DistillConfig
 from protocol.errors import HarnessError
 from protocol.redaction import Redactor
 from protocol.secrets import is_credential_name, read_env_file
+from protocol.skills import EVALS
+
+_KEY_FILE = re.compile(
+    r"(^|/)([^/]*\.env|\.env\.(?!example|sample|template|dist)[^/]+|\.envrc|\.npmrc|id_\w+|[^/]+\.(pem|key))$"
+)
+_OPAQUE = re.compile(r"[A-Za-z0-9]{20,}")  # Whatever its name, such a value is no region, address or model.
 
 
 class Held(HarnessError):
@@ -33,13 +39,18 @@ class Held(HarnessError):
 
 
 def check_secrets(config: Config, candidate: Candidate) -> None:
-    """Only for keys that are known. A snapshot's tests often hold made-up ones."""
+    """Only for keys that are known, or in a file made for keys. Guides and cases often hold made-up ones."""
+    for name, file in candidate.files.items():
+        in_a_case = name.lower().startswith(f"{EVALS}/")
+        if not in_a_case and _KEY_FILE.search(name) and Redactor().data(file.data) != file.data:
+            raise Held("secret", f"{name} holds what looks like a key; move it out, or have git ignore it")
     in_shell = {*TOKEN_VARIABLES, *(name for adapter in ADAPTERS for name in adapter_named(adapter).credentials)}
     secrets = [(name, os.environ.get(name, "").strip()) for name in sorted(in_shell)]
     referenced = re.findall(r"\$\{(\w+)\}", msgspec.json.encode(config).decode())
     for path in filter(Path.exists, map(Path, env_files(config))):
-        values = read_env_file(path)
-        secrets += [(name, values[name]) for name in values if is_credential_name(name) or name in referenced]
+        for name, value in read_env_file(path).items():
+            if is_credential_name(name) or name in referenced or _OPAQUE.search(value):
+                secrets.append((name, value))
     for variable, value in secrets:
         redactor = Redactor({"value": value})  # Under a plain name, a short placeholder such as `none` is no secret.
         for name, file in candidate.files.items():

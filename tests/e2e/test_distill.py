@@ -1,6 +1,7 @@
 """From a merged fix to a proven skill's pull request, on a real Gitea."""
 
 import base64
+import json
 import shutil
 import tomllib
 
@@ -100,7 +101,11 @@ def propose(world, *more, code):
 
 def test_a_case_is_the_base_without_history_and_keeps_the_new_tests_from_the_agent(world, shop):
     shop.task.write_text("Shares are too small. Try `echo $((($1+$2-1)/$2))`.")
-    result = world.json(*shop.words(), code=0)
+    world.commit()
+    done = world.run(*shop.words("--json"), code=0)
+    assert "git ignores part of the case, such as scaffold/legacy.txt" in done.stderr
+    result = json.loads(done.stdout)
+    assert result["fix_files"] == ["share.sh", "legacy.txt"]
     assert (result["proven"], result["task_leak"], result["hidden_tests"]) == (True, True, ["tests/up_test.sh"])
     case = shop.skill / "evals" / "bill"
     scaffold = {str(p.relative_to(case / "scaffold")): p.read_text() for p in case.glob("scaffold/**/*") if p.is_file()}
@@ -128,14 +133,41 @@ def test_an_unproven_case_is_not_written(world, shop, check, problem):
 
 def test_bad_input_is_named_and_nothing_is_overwritten(world, shop):
     world.case(name="bill")
+    aside = shop.git("commit-tree", f"{shop.base}^{{tree}}", "-p", shop.base, "-m", "Meanwhile")
     for more, message in [
         (("--base", "nope"), "has no commit nope"),
         (("--base", "HEAD"), "there is no fix"),
+        (("--base", "HEAD", "--merge", shop.base), "swap them"),
+        (("--base", aside), f"they part at {shop.base[:10]}"),
         (("--name", "../up"), "--name takes"),
         (("--author", "claude-code"), "--author would replace"),
         ((), "already holds another case"),
     ]:
         assert message in world.run(*shop.words(*more), code=2).stderr
+    shop.skill = shop.skill.parent
+    assert "holds other skills" in world.run(*shop.words(), code=2).stderr
+
+
+@pytest.mark.parametrize("style", ["rebase", "fast-forward-only", "squash", "merge"])
+def test_the_base_of_a_pull_request_that_took_in_its_branch(world, gitea, shop, style):  # noqa: F811
+    app = gitea.new_repo()
+    shop.git("remote", "add", "origin", app.url)
+    shop.git("checkout", "-qb", "trunk", shop.base)
+    write_files(shop.folder, {"other.sh": "true"})
+    base = shop.commit("Meanwhile")
+    app.push(world, shop.folder)
+    app.api("PATCH", "", has_pull_requests=True, allow_fast_forward_only_merge=True)
+    shop.git("checkout", "-q", shop.merge)
+    shop.git("merge", "-q", "--no-edit", "trunk")
+    app.push(world, shop.folder, "fix")
+    for body in ("Another matter.", "Shares do not cover the bill."):
+        app.api("POST", "/issues", title="Short", body=body)
+    body = f"<!-- Such as: Fixes #1 -->\r\nCloses {gitea.url}/{app.name}/issues/2"
+    number = app.api("POST", "/pulls", head="fix", base="main", title="Round up", body=body)["number"]
+    app.merge(number, style)
+    shop.git("fetch", "-q", "origin")
+    assert world.json(*shop.words("--pull", number, "--forge", gitea.url), code=0)["evidence"]["base"] == base
+    assert "Shares do not cover" in (shop.skill / "evals" / "bill" / "case.toml").read_text()
 
 
 def test_a_merged_pull_request_becomes_exactly_one_proposal(world, gitea, shop, skills):  # noqa: F811
@@ -247,6 +279,11 @@ def test_what_is_refused_for_free_costs_no_agent_run(world, skills):
     world.case(files={"scaffold/.netrc": f"password {skills.token}"})
     assert propose(world, code=1)["reason"] == "evals/one/scaffold/.netrc holds the value of FORGE"
     shutil.rmtree(case / "scaffold")
+    world.skill(files={".env": "SHOP_API_KEY=one-that-no-config-names\n"})
+    assert propose(world, code=1)["reason"].startswith(".env holds what looks like a key")
+    (case.parents[1] / ".env").unlink()
+    world.env_file("forge.env", FORGE=skills.server.new_token("author", "read:repository"))
+    assert "needs write access" in world.run("distill", "propose", case.parents[1], code=2).stderr
     twin = base64.b64encode(b"---\nname: twin\npurpose_key: guide\n---\nSteps.").decode()
     skills.api("POST", "/contents/skills/twin/SKILL.md", content=twin)
     assert propose(world, code=1)["held"] == "duplicate"

@@ -21,22 +21,38 @@ def tree(**files):
 
 @pytest.mark.parametrize(
     "name",
-    "tests/data.json test_a.py a_test.go src/a.spec.ts src/BillTest.java App.Tests/A.cs conftest.py check.sh".split(),
+    """tests/data.json test_a.py a_test.go src/a.spec.ts src/BillTest.java App.Tests/A.cs conftest.py check.sh t/up.t
+    a_unittest.cc AppTests/Bill.swift features/bill.feature src/__fixtures__/a.json src/a.cy.ts""".split(),
 )
 def test_tests_are_kept_from_the_solution(name):
-    fix = split_change({}, {name: File(b"x"), "calc.py": File(b"y")}, "sh ./check.sh")
+    fix = split_change({}, {name: File(b"x"), "calc.py": File(b"y")}, "sh ./check.sh", "")
     assert (list(fix.tests), list(fix.solution)) == ([name], ["calc.py"])
 
 
 @pytest.mark.parametrize("name", "latest.py contest/a.py attestation.go Manifest.java spellcheck.py".split())
 def test_names_that_only_resemble_a_test_are_the_fix(name):
-    fix = split_change({name: File(b"old")}, {name: File(b"new")}, "python3 spellcheck.py")
+    fix = split_change({name: File(b"old")}, {name: File(b"new")}, "python3 spellcheck.py", "")
     assert list(fix.solution) == [name]
+
+
+def test_a_new_file_that_the_check_needs_is_a_test_unless_the_task_asks_for_it():
+    merge = {name: File(b"x") for name in ("bin/report.py", "repro.csv")}
+    fix = split_change({}, merge, "python3 bin/report.py --input=repro.csv", "Add report.py.")
+    assert (list(fix.tests), list(fix.solution)) == (["repro.csv"], ["bin/report.py"])
+
+
+def test_a_renamed_files_old_lines_a_changelog_and_a_lock_file_are_not_the_fix():
+    head, entry = "def share(total, people):\n", "Shares cover the bill"
+    merge = tree(**{"new.py": head + "    return up()\n", "CHANGELOG.md": entry, "uv.lock": "version = 2"})
+    fix = split_change(tree(**{"old.py": head, "CHANGELOG.md": "", "uv.lock": ""}), merge, "pytest", "")
+    assert fix.quoted_in(head + entry) == []
+    renamed, gone = hunk_graders(fix)
+    assert (renamed["path"], "return" in renamed["pattern"], gone["path"]) == ("new.py", True, "old.py")
 
 
 def test_the_user_has_the_last_word_on_what_is_a_test():
     merge = {name: File(b"x") for name in ("golden/out.txt", "tests/helper.py")}
-    fix = split_change({}, merge, "make", tests=["./golden/"], not_tests=["*/helper.py"])
+    fix = split_change({}, merge, "make", "", tests=["./golden/"], not_tests=["*/helper.py"])
     assert (list(fix.tests), list(fix.solution)) == (["golden/out.txt"], ["tests/helper.py"])
 
 
@@ -68,6 +84,7 @@ def test_a_check_gets_a_shell_only_if_it_needs_one():
     assert as_argv("pytest -k 'a or b'", "") == ["pytest", "-k", "a or b"]
     for command in ("make && make test", "CI=1 npm test", "cd app", "pytest tests/*.py"):
         assert as_argv(command, "") == ["sh", "-c", command]
+    assert as_argv("source .venv/bin/activate && pytest", "")[0] == "bash"
 
 
 def test_files_go_through_a_commit_unchanged(world):

@@ -1,0 +1,44 @@
+"""What a case and its author are given of the repository that holds the fix."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from cli import git
+from cli.distill.commits import read_commit
+from cli.distill.evidence import Evidence
+from protocol.redaction import Redactor, head_and_tail
+from protocol.skills import SKILL_FILE
+from protocol.trees import File, Tree
+
+MAX_DIFF_BYTES = 60_000
+MAX_DIFF_FILES = 200
+
+
+def snapshot(repo: Path, commit: str, skill: Path) -> Tree:
+    files = read_commit(repo, commit)
+    # A copy of the skill would hand it, and its cases' answers, to both arms.
+    ending = f"/{skill.name}/{SKILL_FILE}".lower()
+    copies = [name[: -len(SKILL_FILE)] for name in files if f"/{name}".lower().endswith(ending)]
+    if skill.is_relative_to(repo):
+        copies.append(f"{skill.relative_to(repo)}/")
+    return {name: _without_lfs(name, file) for name, file in files.items() if not name.startswith(tuple(copies))}
+
+
+def _without_lfs(name: str, file: File) -> File:
+    """The skill repo has none of the objects, so a checkout of it would fail on the first pointer."""
+    if PurePosixPath(name).name != ".gitattributes":
+        return file
+    return File(re.sub(rb"[ \t]filter=lfs\b", b"", file.data), file.kind)
+
+
+def diff_of(repo: Path, evidence: Evidence, names: Sequence[str], redactor: Redactor) -> str:
+    """The files share the room, so that a lock file cannot crowd out the three lines that matter."""
+    command = ("diff-tree", "--patch", "--find-renames", evidence.base, evidence.merge, "--", *names[:MAX_DIFF_FILES])
+    patch = git.git(repo, *command, env={"GIT_LITERAL_PATHSPECS": "1"}).decode(errors="replace").replace("\0", "")
+    parts = sorted(map(redactor.text, filter(None, re.split(r"(?m)^(?=diff --git )", patch))), key=len)
+    shown, room = [], MAX_DIFF_BYTES
+    for number, part in enumerate(parts):
+        shown.append(head_and_tail(part, room // (len(parts) - number)))
+        room -= len(shown[-1].encode())
+    return "".join(shown)
