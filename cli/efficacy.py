@@ -3,20 +3,20 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from cli.statistics import t95
-from protocol.messages.everyday import Group, Stratum, Sums
+from protocol.messages.efficacy import OUTCOMES, Group, Stratum, Sums
 from protocol.records import Record
 
 MIN_RUNS = 20  # In a stratum.
 MIN_EACH_SIDE = 5
-OUTCOMES = ("success", "turns", "tokens", "cost_usd", "wall_seconds", "review_rounds", "red_to_green", "reverted")
 RATES = ("success", "reverted")
 OTHERS = ("absent", "shown")
 
 Status = Literal["ok", "insufficient data"]
 
+_NO_RUNS = Sums()
 _t95 = functools.cache(t95)
 
 
@@ -62,17 +62,16 @@ class SkillEfficacy(Exposure, frozen=True, kw_only=True):
     strata: list[StratumEfficacy]
 
 
-class _Pair(NamedTuple):
-    """One comparison in one stratum."""
+class _Side(Record, frozen=True):
+    """One side of a comparison, in one stratum."""
 
-    n_loaded: int
-    n_other: int
-    mean_loaded: float
-    mean_other: float
-    variance: float  # Of the difference.
+    n: int
+    mean: float
+    variance: float  # Of the mean.
     unsureness: float  # Of that variance: the denominator in Satterthwaite's degrees of freedom.
 
 
+_Pair = tuple[_Side, _Side]  # Loaded, and the others.
 _Pairs = dict[tuple[str, str], _Pair]  # By what it is against, and the outcome.
 
 
@@ -97,7 +96,7 @@ def _of_skill(skill: str, strata: Sequence[Stratum]) -> SkillEfficacy:
                 shown=shown.runs,
                 absent=stratum.everyone.runs - loaded.runs - shown.runs,
                 status="ok" if pairs else "insufficient data",
-                comparisons=_comparisons([pairs]),
+                comparisons=_comparisons([pairs]) if pairs else [],
             )
         )
     return SkillEfficacy(
@@ -132,15 +131,19 @@ def _pairs(everyone: Group, loaded: Group, shown: Group) -> _Pairs:
     """The comparisons that one stratum has enough runs for."""
     pairs = {}
     for outcome, whole in everyone.outcomes.items():
-        used, seen = loaded.outcomes.get(outcome, Sums()), shown.outcomes.get(outcome, Sums())
+        used, seen = loaded.outcomes.get(outcome, _NO_RUNS), shown.outcomes.get(outcome, _NO_RUNS)
+        if whole.n < MIN_RUNS or used.n < MIN_EACH_SIDE:
+            continue
         rest = Sums(
             n=whole.n - used.n - seen.n,
             total=max(0.0, whole.total - used.total - seen.total),
             squares=whole.squares - used.squares - seen.squares,
         )
+        is_rate = outcome in RATES
+        side = _side(used, is_rate=is_rate)
         for against, other in (("absent", rest), ("shown", seen)):
-            if whole.n >= MIN_RUNS and min(used.n, other.n) >= MIN_EACH_SIDE:
-                pairs[against, outcome] = _pair(used, other, is_rate=outcome in RATES)
+            if other.n >= MIN_EACH_SIDE:
+                pairs[against, outcome] = side, _side(other, is_rate=is_rate)
     return pairs
 
 
@@ -160,15 +163,15 @@ def _compare(outcome: str, against: str, pairs: Sequence[_Pair]) -> Comparison:
     """
     n_loaded = n_other = 0
     whole = mean_loaded = mean_other = variance = unsureness = 0.0
-    for pair in pairs:
-        weight = pair.n_loaded * pair.n_other / (pair.n_loaded + pair.n_other)
+    for loaded, other in pairs:
+        weight = loaded.n * other.n / (loaded.n + other.n)
         whole += weight
-        n_loaded += pair.n_loaded
-        n_other += pair.n_other
-        mean_loaded += weight * pair.mean_loaded
-        mean_other += weight * pair.mean_other
-        variance += weight**2 * pair.variance
-        unsureness += weight**4 * pair.unsureness
+        n_loaded += loaded.n
+        n_other += other.n
+        mean_loaded += weight * loaded.mean
+        mean_other += weight * other.mean
+        variance += weight**2 * (loaded.variance + other.variance)
+        unsureness += weight**4 * (loaded.unsureness + other.unsureness)
     difference = round((mean_loaded - mean_other) / whole, 9)  # The sums' rounding errors are no difference.
     reach = _t95(max(1, round(variance**2 / unsureness))) * math.sqrt(variance) / whole if unsureness else 0.0
     limit = 1.0 if outcome in RATES else math.inf
@@ -184,14 +187,10 @@ def _compare(outcome: str, against: str, pairs: Sequence[_Pair]) -> Comparison:
     )
 
 
-def _pair(loaded: Sums, other: Sums, *, is_rate: bool) -> _Pair:
-    first, second = _variance(loaded, is_rate=is_rate) / loaded.n, _variance(other, is_rate=is_rate) / other.n
-    unsureness = first**2 / (loaded.n - 1) + second**2 / (other.n - 1)
-    return _Pair(loaded.n, other.n, loaded.total / loaded.n, other.total / other.n, first + second, unsureness)
-
-
-def _variance(sums: Sums, *, is_rate: bool) -> float:
+def _side(sums: Sums, *, is_rate: bool) -> _Side:
     if is_rate:  # With one success and one failure added, five of five is not taken for a certainty.
         rate = (sums.total + 1) / (sums.n + 2)
-        return rate * (1 - rate)
-    return max(0.0, sums.squares - sums.total**2 / sums.n) / (sums.n - 1)
+        variance = rate * (1 - rate) / sums.n
+    else:
+        variance = max(0.0, sums.squares - sums.total**2 / sums.n) / (sums.n - 1) / sums.n
+    return _Side(sums.n, sums.total / sums.n, variance, variance**2 / (sums.n - 1))

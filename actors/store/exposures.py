@@ -2,7 +2,6 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import apsw
@@ -10,50 +9,51 @@ import msgspec
 
 from actors.store.database import handle
 from actors.store.rows import to_json
-from protocol.messages.everyday import EFFICACY_DAYS, GetExposures, Group, Stratum, Sums
+from protocol.messages.efficacy import EFFICACY_DAYS, OUTCOMES, GetExposures, Group, Stratum, Sums
 from protocol.records import Run
 
-_OF_THE_RUN = ("success", "turns", "tokens", "cost_usd", "wall_seconds")
-_OF_ITS_PULL = ("review_rounds", "red_to_green", "reverted")
 _KEY = "skill, exposure, stratum"
+_SUMS = ", ".join(f"count({name}), total({name}), total({name} * {name})" for name in ("1", *OUTCOMES))
 _ASKED_FOR = "(?1 IS NULL OR skill IN ('', ?1) OR substr(skill, -1 - length(?1)) = '/' || ?1)"
-_EXPIRED = "run_id IN (SELECT run_id FROM exposures WHERE skill = '' AND started_at < ?1)"
-
-_Row = tuple[str, str, int, str, int, float, float]  # Of exposure_sums.
+_OF_ONE_RUN = "started_at = (SELECT started_at FROM runs WHERE run_id = ?1) AND run_id = ?1"
 
 
 def save_exposures(db: apsw.Connection, run: Run) -> None:
+    """Call it whenever a stored run, or what became of its pull request, has changed."""
     if run.kind == "trial" or run.outcome == "running":
         return
-    _remove(db, "run_id = ?1", run.run_id)
+    _remove(db, _OF_ONE_RUN, run.run_id)
     # A run whose model never answered could load nothing. Counted, it would make every skill look good.
     if run.outcome == "interrupted" or not (run.turns or run.tool_calls or run.outcome == "success"):
         return
     key = to_json((run.harness, run.trigger, run.served_model or run.model))
     db.execute("INSERT OR IGNORE INTO strata (key) VALUES (?)", (key,))
     stratum = db.execute("SELECT id FROM strata WHERE key = ?", (key,)).get
+    started_at, *of_its_pull = db.execute(
+        "SELECT started_at, review_rounds, red_to_green, reverted FROM runs LEFT JOIN run_pulls USING (run_id) "
+        "WHERE run_id = ?",
+        (run.run_id,),
+    ).get
     success = None if run.outcome == "unknown" else float(run.outcome == "success")
     tokens = run.usage.tokens_in + run.usage.output if run.usage else None
-    facts = (stratum, run.started_at, success, run.turns, tokens, run.cost_usd, run.wall_seconds)
+    facts = (stratum, started_at, success, run.turns, tokens, run.cost_usd, run.wall_seconds, *of_its_pull)
     met = {"": "everyone", **dict.fromkeys(run.skills_shown, "shown"), **dict.fromkeys(run.skills_loaded, "loaded")}
     rows = [(run.run_id, *pair, *facts) for pair in met.items()]
-    db.executemany("INSERT INTO exposures VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
-    _tally(db, "run_id = ?1", run.run_id, +1)
+    db.executemany(f"INSERT INTO exposures VALUES (?, ?, ?{', ?' * len(facts)})", rows)
+    _tally(db, _OF_ONE_RUN, run.run_id, +1)
 
 
 def expire_exposures(db: apsw.Connection) -> None:
-    _remove(db, _EXPIRED, time.time() - EFFICACY_DAYS * 86400)
+    _remove(db, "started_at < ?1", time.time() - EFFICACY_DAYS * 86400)
     db.execute("DELETE FROM exposure_sums WHERE n = 0")
 
 
 @handle.register
 def _get(request: GetExposures, db: apsw.Connection) -> list[Stratum]:
     expire_exposures(db)
-    of_runs: Any = db.execute(f"SELECT * FROM exposure_sums WHERE {_ASKED_FOR}", (request.skill,))
-    # The ledger changes long after a run has ended, so its outcomes are summed when they are asked for.
-    of_pulls = _sums(db, "run_pulls CROSS JOIN exposures USING (run_id)", _OF_ITS_PULL, _ASKED_FOR, request.skill)
+    rows: Any = db.execute(f"SELECT * FROM exposure_sums WHERE {_ASKED_FOR}", (request.skill,))
     groups: dict[tuple[str, str, int], dict[str, Sums]] = defaultdict(dict)
-    for skill, exposure, stratum, outcome, n, total, squares in (*of_runs, *of_pulls):
+    for skill, exposure, stratum, outcome, n, total, squares in rows:
         groups[skill, exposure, stratum][outcome] = Sums(n=n, total=total, squares=squares)
     strata: dict[int, Stratum] = {}
     for (skill, exposure, number), outcomes in sorted(groups.items()):  # The rows with no skill come first.
@@ -73,18 +73,15 @@ def _remove(db: apsw.Connection, where: str, value: str | float) -> None:
 
 
 def _tally(db: apsw.Connection, where: str, value: str | float, sign: int) -> None:
-    rows = _sums(db, "(SELECT *, 1 AS runs FROM exposures)", ("runs", *_OF_THE_RUN), where, value)
+    groups: Any = db.execute(f"SELECT {_KEY}, {_SUMS} FROM exposures WHERE {where} GROUP BY {_KEY}", (value,))
+    changes = [
+        (skill, exposure, stratum, outcome, sign * n, sign * total, sign * squares)
+        for skill, exposure, stratum, *sums in groups
+        for outcome, n, total, squares in zip(("runs", *OUTCOMES), sums[0::3], sums[1::3], sums[2::3], strict=True)
+        if n
+    ]
     db.executemany(
         "INSERT INTO exposure_sums VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
         "SET n = n + excluded.n, total = total + excluded.total, squares = squares + excluded.squares",
-        [(*row[:4], sign * row[4], sign * row[5], sign * row[6]) for row in rows],
+        changes,
     )
-
-
-def _sums(db: apsw.Connection, source: str, outcomes: Sequence[str], where: str, value: Any) -> Iterator[_Row]:
-    sums = ", ".join(f"count({name}), total({name}), total({name} * {name})" for name in outcomes)
-    rows: Any = db.execute(f"SELECT {_KEY}, {sums} FROM {source} WHERE {where} GROUP BY {_KEY}", (value,))
-    for skill, exposure, stratum, *numbers in rows:
-        for outcome, n, total, squares in zip(outcomes, numbers[0::3], numbers[1::3], numbers[2::3], strict=True):
-            if n:
-                yield skill, exposure, stratum, outcome, n, total, squares

@@ -4,6 +4,8 @@ import apsw
 import msgspec
 
 from actors.store.database import handle
+from actors.store.exposures import save_exposures
+from actors.store.rows import records
 from protocol.messages.ledger import CommittingRun, ListCommittingRuns, PullOutcome, SavePulls
 from protocol.records import Run
 
@@ -35,3 +37,6 @@ def _save(request: SavePulls, db: apsw.Connection) -> None:
         f"INSERT OR REPLACE INTO run_pulls (run_id, {', '.join(_COLUMNS)}) VALUES (?{', ?' * len(_COLUMNS)})",
         [(run_id, *msgspec.structs.astuple(pull)) for run_id, pull in request.by_run_id.items()],
     )
+    for run_id in request.by_run_id:
+        (run,) = records(Run, db.execute("SELECT record FROM runs WHERE run_id = ?", (run_id,)))
+        save_exposures(db, run)

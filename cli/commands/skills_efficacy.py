@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from cli import daemon, options
 from cli.efficacy import MIN_EACH_SIDE, MIN_RUNS, OTHERS, RATES, Comparison, Exposure, SkillEfficacy, efficacy
 from cli.terminal import plural, show, show_json, table
-from protocol.messages.everyday import EFFICACY_DAYS, GetExposures
+from protocol.messages.efficacy import EFFICACY_DAYS, GetExposures
 
 CAVEAT = (
     "This is correlation, not cause: runs that load a skill differ in their task. "

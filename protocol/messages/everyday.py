@@ -1,11 +1,9 @@
 """Requests about everyday use: runs in the user's own directory, and sessions that were started by hand."""
 
-from protocol.messages import Request, StoreRequest
+from protocol.messages import Request
 from protocol.messages.history import StoredRun
 from protocol.messages.runs import Agent, Caps, Isolation
 from protocol.records import Event, Record, Run
-
-EFFICACY_DAYS = 30
 
 
 class DailyLimits(Record, frozen=True, kw_only=True):
@@ -28,6 +26,7 @@ class StartRun(Request[None], frozen=True, kw_only=True):
     auto_accept: bool
     isolation: Isolation | None  # With it, the run has a sandbox and a fresh HOME.
     environment: dict[bytes, bytes] = {}  # Without it, the caller's own, less its credentials.
+    masked: dict[str, str] = {}  # The caller's secrets that are in the prompt or the environment.
 
 
 class News(Record, frozen=True, kw_only=True):
@@ -60,32 +59,4 @@ class RecordSession(Request[None], frozen=True, kw_only=True):
     session_id: str
     transcript: str
     workdir: str
-    secrets: dict[str, str] = {}  # The agent's own, only to be masked.
-
-
-class Sums(Record, frozen=True, kw_only=True):
-    """Of one outcome, over the runs for which it is known."""
-
-    n: int = 0
-    total: float = 0.0
-    squares: float = 0.0
-
-
-class Group(Record, frozen=True, kw_only=True):
-    runs: int = 0
-    outcomes: dict[str, Sums] = {}
-
-
-class Stratum(Record, frozen=True, kw_only=True):
-    harness: str | None
-    trigger: str
-    model: str | None
-    everyone: Group
-    loaded: dict[str, Group]  # By skill id.
-    shown: dict[str, Group]  # Returned by a search, and never loaded.
-
-
-class GetExposures(StoreRequest[list[Stratum]], frozen=True):
-    """Over the last `EFFICACY_DAYS`. `skill` is an id or a slug."""
-
-    skill: str | None = None
+    secrets: dict[str, str] = {}  # The agent's own, and those that the transcript holds. Only to be masked.

@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import ttest_ind
 
 from cli.efficacy import efficacy
-from protocol.messages.everyday import Group, Stratum, Sums
+from protocol.messages.efficacy import Group, Stratum, Sums
 
 
 def stratum(outcome, loaded, absent):

@@ -85,3 +85,15 @@ def test_only_everyday_runs_of_the_last_30_days_count_and_it_takes_20(world):
     (skill,) = world.json("skills", "efficacy")["skills"]
     # Twenty have turns and tokens, but only 19 a known result.
     assert (skill["status"], list(of(skill))) == ("ok", [("turns", "absent"), ("tokens", "absent")])
+
+
+def test_a_pull_request_counts_once_at_its_latest_and_outlasts_a_new_saving_of_its_run(world):
+    run = everyday_run([GUIDE], kind="session")
+    fill(world.state, [run], [(run.run_id, 1, None, False)])
+    fill(world.state, [], [(run.run_id, 3, None, True)])
+    fill(world.state, [run])
+
+    (skill,) = world.json("skills", "efficacy")["skills"]
+
+    assert skill["loaded"] == 1
+    assert skill["pull_requests"] == {"runs": 1, "review_rounds": 3, "red_to_green": None, "reverted": 1}

@@ -2,9 +2,11 @@
 
 import time
 
+from actors.store import ledger  # noqa: F401  It registers its handlers.
 from actors.store import runs as store
 from actors.store.database import handle, open_database
 from protocol import places
+from protocol.messages.ledger import PullOutcome, SavePulls
 from protocol.records import Run, Usage, new_id
 
 DAY = 86400
@@ -37,9 +39,10 @@ def fill(state, runs, pulls=()):
     with db:
         for run in runs:
             handle(store.SaveRun(run), db)
-        db.executemany(
-            "INSERT INTO run_pulls (run_id, review_rounds, red_to_green, reverted, pull_url, state) "
-            "VALUES (?, ?, ?, ?, 'https://forge.invalid/team/app/pulls/1', 'merged')",
-            pulls,
-        )
+        link = {"pull_url": "https://forge.invalid/team/app/pulls/1", "state": "merged"}
+        by_run_id = {
+            run_id: PullOutcome(review_rounds=rounds, red_to_green=cycles, reverted=reverted, **link)
+            for run_id, rounds, cycles, reverted in pulls
+        }
+        handle(SavePulls(by_run_id), db)
     db.close()

@@ -17,9 +17,11 @@ CREATE TABLE exposures (
     tokens REAL,
     cost_usd REAL,
     wall_seconds REAL,
-    PRIMARY KEY (run_id, skill)
+    review_rounds REAL,
+    red_to_green REAL,
+    reverted REAL,
+    PRIMARY KEY (started_at, run_id, skill) -- Those that expire lie together.
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX exposures_by_age ON exposures (started_at) WHERE skill = '';
 
 -- The sums over `exposures`, kept up as its rows come and go. The outcome 'runs' only counts.
 CREATE TABLE exposure_sums (
