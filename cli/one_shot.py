@@ -1,6 +1,5 @@
 """Starts one supervised run in a directory of the user's, and follows it."""
 
-import os
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -8,18 +7,18 @@ from pathlib import Path
 
 import msgspec
 
-from cli import daemon
+from cli import daemon, environment
 from cli.agents import Choice, isolation, resolve_agent
 from cli.terminal import note, one_line
+from protocol import places
 from protocol.adapters import adapter_named
 from protocol.config import Config
 from protocol.errors import InputError
+from protocol.messages.control import GetStatus
 from protocol.messages.everyday import DailyLimits, FollowRun, StartRun, StopRun
 from protocol.messages.history import StoredRun
 from protocol.messages.runs import Agent, Caps, Isolation, Prepare, Readiness
 from protocol.records import Run, new_id
-from protocol.redaction import Redactor
-from protocol.secrets import is_credential_name
 
 
 def run_once(
@@ -73,6 +72,7 @@ def start(
     config = msgspec.structs.replace(config, cluster=None)  # The folder is on this machine.
     chosen = resolve_agent(replace(choice, own_home=not sandbox), config)
     policy = isolation(config, chosen)
+    _check_daemon_config()
     ready = _prepare(config, chosen.agent, policy, workdir, sandbox=sandbox)
     if ready.cost_known is False and (caps.cost_usd or limits.cost_usd or config.budget.daily_cost_usd):
         note(
@@ -93,6 +93,7 @@ def start(
         started_at=time.time(),
         workdir=str(workdir),
     )
+    inherited = {} if sandbox else environment.inheritable()
     daemon.ask(
         StartRun(
             run=run,
@@ -103,7 +104,12 @@ def start(
             workdir=str(workdir),
             auto_accept=auto_accept or sandbox,
             isolation=policy if sandbox else None,
-            environment={} if sandbox else _without_credentials(),
+            environment=inherited,
+            masked={
+                name: secret
+                for name, secret in environment.credentials().items()
+                if secret in prompt or name.encode() in inherited
+            },
         )
     )
     return run.run_id
@@ -130,6 +136,7 @@ def follow(run_id: str) -> StoredRun:
 def follow_or_stop(run_id: str) -> StoredRun:
     """Ctrl-C ends the run: nobody expects an agent to go on editing after it."""
     try:
+        note(f"run {run_id}")
         return follow(run_id)
     except KeyboardInterrupt:
         daemon.ask(StopRun(run_id))
@@ -147,12 +154,11 @@ def _prepare(config: Config, agent: Agent, policy: Isolation, workdir: Path, *, 
     return daemon.ask(Prepare(policy, config.eval.sandbox, agent))
 
 
-def _without_credentials() -> dict[bytes, bytes]:
-    """The caller's environment, so that the agent's commands work as theirs do. Its secrets are given by name."""
-    redactor = Redactor()
-    return {
-        os.fsencode(name): os.fsencode(value)
-        for name, value in os.environ.items()
-        if name.upper().endswith("_PROXY")
-        or not (is_credential_name(name) or redactor.data(os.fsencode(value)) != os.fsencode(value))
-    }
+def _check_daemon_config() -> None:
+    """The daemon applies the budgets, the skill repos and the consent to export, from the file that it reads."""
+    own, its = places.config_file(), Path(daemon.ask(GetStatus()).config_file)
+    if own.resolve() != its.resolve():
+        raise InputError(
+            f"the daemon for {places.state_dir()} reads {its}, so the budgets and settings in {own} would not hold; "
+            "use that file, or another HARNESS_STATE_DIR"
+        )

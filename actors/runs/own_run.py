@@ -39,7 +39,8 @@ class OwnRun:
     def __init__(self, request: StartRun, job: Job) -> None:
         self.run = request.run
         self.watch = Watch(request.agent, request.caps)
-        self.redactor = Redactor(request.agent.secrets)
+        self._secrets = {**{f"caller {name}": value for name, value in request.masked.items()}, **request.agent.secrets}
+        self.redactor = Redactor(self._secrets)
         self.ended = trio.Event()
         self._request = request
         self._job = job
@@ -56,7 +57,7 @@ class OwnRun:
     async def carry_out(self) -> None:
         """The record is closed however this ends."""
         run, job = self.run, self._job
-        secrets = self._request.agent.secrets
+        secrets = self._secrets
         caller = Caller(
             harness=run.harness, adapter=run.adapter, model=run.model, config_hash=run.config_hash, secrets=secrets
         )

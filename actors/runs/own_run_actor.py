@@ -15,7 +15,7 @@ from actors.runs.watch import Ending
 from actors.store.runs import SaveRun
 from protocol.errors import InputError
 from protocol.messages.everyday import FollowRun, News, StartRun, StopRun
-from protocol.messages.history import GetRun, StoredRun
+from protocol.messages.history import GetRun, ListRuns, StoredRun
 from protocol.records import Run
 
 FOLLOW_SECONDS = 0.05
@@ -70,6 +70,9 @@ async def _stop(request: StopRun, job: Job) -> Run:
 
 
 async def _find(job: Job, given: str) -> tuple[StoredRun, OwnRun | None]:
+    if given == "last":  # Not a session or trial that has begun since: neither can be followed or stopped.
+        newest = await job.context.post.ask(ListRuns(1, "run"))
+        given = newest[0].run_id if newest else given
     stored = await job.context.post.ask(GetRun(given))
     run_id = stored.run.run_id
     if own := job.underway.own_runs.get(run_id):

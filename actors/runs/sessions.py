@@ -1,6 +1,5 @@
 """Records a session from its transcript. Its hook fires after every response, and each time updates the one run."""
 
-import glob
 import time
 from pathlib import Path
 
@@ -41,9 +40,7 @@ async def _record(request: RecordSession, job: Job) -> None:
 
 def _read(transcript: Path, trace: SessionTrace) -> tuple[str, ...]:
     """Fill the trace. Gives the receipts that the gateway put in its replies."""
-    pattern = trace.subagents(glob.escape(transcript.name))
-    paths = [transcript, *(sorted(transcript.parent.glob(pattern)) if pattern else ())]
-    paths = [path for path in paths if path.is_file()]
+    paths = trace.files(transcript)
     if sum(path.stat().st_size for path in paths) > MAX_TRANSCRIPT_BYTES:
         raise InputError(f"{transcript}: larger than the limit of 1 GiB")
     receipts: set[str] = set()

@@ -1,10 +1,11 @@
 import argparse
+import signal
 import sys
 from pathlib import Path
 
 import msgspec
 
-from cli import one_shot, options
+from cli import daemon, one_shot, options
 from cli.agents import Choice, choose_targets
 from cli.commands.runs import show_ending
 from cli.terminal import note, show, show_json
@@ -13,6 +14,7 @@ from protocol.config import Config, anchored, load_config
 from protocol.config.harnesses import Harness, seconds_of
 from protocol.errors import InputError
 from protocol.messages.everyday import DailyLimits
+from protocol.messages.history import GetRun
 from protocol.messages.runs import Caps
 from protocol.strict import read_text, suggest
 
@@ -20,7 +22,7 @@ from protocol.strict import read_text, suggest
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "harness run (NAME [PROMPT] | --agent ADAPTER PROMPT) [options]"
     parser.epilog = (
-        "Ctrl-C ends the run. Closing the terminal does not: `harness attach` and `harness stop` reach it.\n\n"
+        "Ctrl-C or SIGTERM ends the run. A closed terminal does not: `harness attach` and `stop` reach it.\n\n"
         "exit codes: 0 finished; 1 failed; 2 bad usage or config; 3 stopped, capped or skipped"
     )
     add = parser.add_argument
@@ -50,6 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
     except ValueError as error:
         raise InputError(str(error)) from None
     sandbox, auto_accept = arguments.sandbox or table.sandbox, arguments.auto_accept or table.auto_accept
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # As from `timeout`, or a CI job that is cancelled.
     run_id = one_shot.start(
         config,
         choice,
@@ -69,8 +72,10 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.detach and not one_shot.has_ended(run_id):
         show_json({"schema": 1, "run_id": run_id, "outcome": "running"}) if arguments.json else show(run_id)
         return 0
-    note(f"run {run_id}")
-    stored = one_shot.follow_or_stop(run_id)
+    try:
+        stored = one_shot.follow_or_stop(run_id)
+    except KeyboardInterrupt:
+        stored = daemon.ask(GetRun(run_id))
     if stored.run.tool_errors and not (sandbox or auto_accept):
         note(
             "Some tool calls failed. Nobody answers permission prompts here, so what the agent's settings do not "

@@ -102,7 +102,8 @@ def _set_hooks(settings: Settings, hook: dict[str, Any] | None) -> dict[str, int
     found = {}
     for event in EVENTS:
         groups = list(at(settings, "hooks", event, kind=list))
-        place = next((n for n, group in enumerate(groups) if HOOK_MODULE in json.dumps(group)), len(groups))
+        ours = (n for n, group in enumerate(groups) if isinstance(group, dict) and HOOK_MODULE in json.dumps(group))
+        place = next(ours, len(groups))
         if place < len(groups) and len(at(groups[place], "hooks", kind=list)) > 1:
             raise Refused(f"Harness's {event} hook shares a group with another; take it out by hand")
         if hook or place < len(groups):

@@ -1,13 +1,17 @@
 """Passes what a hook was told on to the daemon."""
 
+import json
+import mmap
 import os
 import time
+from pathlib import Path
 
 import msgspec
 
-from cli import daemon
+from cli import daemon, environment
 from protocol import places
 from protocol.adapters import adapter_named
+from protocol.adapters.sessions import SESSIONS
 from protocol.errors import HarnessError
 from protocol.messages.everyday import RecordSession
 
@@ -23,15 +27,14 @@ def record(adapter: str, event_json: bytes) -> None:
     try:
         event = msgspec.json.decode(event_json, type=_HookEvent)
         if event.transcript_path:
+            transcript = Path(event.transcript_path).expanduser().absolute()
             daemon.ask(
                 RecordSession(
                     adapter=adapter,
                     session_id=event.session_id,
-                    transcript=os.path.abspath(os.path.expanduser(event.transcript_path)),
+                    transcript=str(transcript),
                     workdir=event.cwd,
-                    secrets={
-                        name: os.environ[name] for name in adapter_named(adapter).credentials if name in os.environ
-                    },
+                    secrets=_secrets(adapter, transcript),
                 )
             )
     except (HarnessError, msgspec.DecodeError, OSError) as error:
@@ -39,3 +42,17 @@ def record(adapter: str, event_json: bytes) -> None:
         places.state_dir().mkdir(parents=True, exist_ok=True)
         with open(places.state_dir() / places.LOG, "a", encoding="utf-8") as log:
             print(f"{time.strftime('%F %T')} ERROR a {adapter} session was not recorded: {error}", file=log)
+
+
+def _secrets(adapter: str, transcript: Path) -> dict[str, str]:
+    """An agent that is started by hand has every credential in the user's shell, and can print any."""
+    found = {name: os.environ[name] for name in adapter_named(adapter).credentials if name in os.environ}
+    candidates = environment.credentials()
+    for path in SESSIONS[adapter].files(transcript):
+        if path.stat().st_size:
+            with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                for name, secret in candidates.items():
+                    spellings = {json.dumps(secret, ensure_ascii=escaped)[1:-1].encode() for escaped in (True, False)}
+                    if name not in found and any(content.find(spelling) >= 0 for spelling in spellings):
+                        found[name] = secret
+    return found

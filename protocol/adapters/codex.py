@@ -51,9 +51,9 @@ class CodexTrace(Trace):
         if entry["type"] == "turn_context":
             self.requested_model = text(payload["model"])
         elif entry["type"] == "event_msg" and payload["type"] == "token_count" and payload.get("info"):
-            # A count can be written twice, so the running total names the response.
+            # A count can be written twice, so the running total names the response. After a compaction it says 0.
             info = payload["info"]
-            self.turns[_usage(info["total_token_usage"])] = Turn(usage=_usage(info["last_token_usage"]))
+            self.turns.setdefault(_usage(info["total_token_usage"]), Turn(usage=_usage(info["last_token_usage"])))
         elif entry["type"] == "response_item" and payload["type"] == "function_call_output":
             self.expects_calls |= "Process exited with code" in str(payload.get("output"))
 

@@ -1,7 +1,9 @@
 """Sessions: runs of an agent that the user started by hand, read from the transcript that it keeps."""
 
+import glob
 import shlex
 from datetime import datetime
+from pathlib import Path
 
 from protocol.adapters.claude_code import ClaudeTrace
 from protocol.adapters.codex import CodexTrace
@@ -24,6 +26,12 @@ class SessionTrace(Trace):
     def subagents(transcript_name: str) -> str | None:
         """A pattern, from the transcript's folder, for the transcripts of the session's subagents."""
         return None
+
+    @classmethod
+    def files(cls, transcript: Path) -> list[Path]:
+        pattern = cls.subagents(glob.escape(transcript.name))
+        paths = [transcript, *(sorted(transcript.parent.glob(pattern)) if pattern else ())]
+        return [path for path in paths if path.is_file()]
 
     def _advance(self, now: float, *, prompted: bool) -> None:
         if self.started_at is None:

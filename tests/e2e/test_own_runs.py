@@ -98,7 +98,7 @@ def test_a_run_outlives_its_client_and_keeps_the_daemon(world):
     wait_until(lambda: not is_alive(daemon))
 
 
-@pytest.mark.parametrize("how", ["stop", "ctrl-c", "daemon killed"])
+@pytest.mark.parametrize("how", ["stop", "SIGINT", "SIGTERM", "daemon killed"])
 def test_however_it_is_ended_nothing_is_left_and_its_cost_is_kept(world, how):
     table(world, WAITS)
     client = world.start("run", "chore")
@@ -109,8 +109,9 @@ def test_however_it_is_ended_nothing_is_left_and_its_cost_is_kept(world, how):
     if how == "stop":
         assert world.json("stop", run_id, code=0)["outcome"] == "cancelled"
         assert not is_alive(child)
-    elif how == "ctrl-c":
-        client.send_signal(signal.SIGINT)
+    elif how.startswith("SIG"):
+        client.send_signal(signal.Signals[how])
+        assert "cost $0.25" in client.stderr.read()
     else:
         wait_until(lambda: world.json("runs", run_id)["cost_usd"])
         os.kill(world.daemon_pid(), signal.SIGKILL)
@@ -235,3 +236,24 @@ def test_a_table_cannot_hand_the_agent_one_of_harnesss_own_keys(world):
     world.configure(model_api={"base_url": "http://127.0.0.1:1/v1", "env_file": env_file, "api_key": "${MODEL_KEY}"})
     table(world, "finish('ok')", env_file=env_file, secrets_env=["*"])
     assert "harness.chore.secrets_env" in world.run("run", "chore", code=2).stderr
+
+
+def test_the_callers_credentials_are_masked_in_the_prompt_and_in_an_inherited_proxy(world):
+    table(world, "finish(prompt + ' ' + os.environ['FTP_PROXY'].split(':')[2])")
+    world.env |= {"DB_PASSWORD": "correct-horse", "FTP_PROXY": "http://me:battery-staple@proxy", "SORT_KEY": "name"}
+
+    run = world.json("run", "chore", "name correct-horse", code=0)
+
+    assert (run["prompt"], run["final"]) == ("name [REDACTED]", "name [REDACTED] [REDACTED]@proxy")
+
+
+def test_a_run_is_refused_by_a_daemon_that_would_not_apply_its_config(world):
+    table(world, "finish('done')")
+    world.configure(server={"metrics_listen": "off"})
+    world.start_daemon()
+    other = world.root / "other.toml"
+    other.write_text(world.config_file.read_text() + "[budget]\ndaily_cost_usd = 1\n")
+    world.env["HARNESS_CONFIG"] = str(other)
+
+    assert str(world.config_file) in world.run("run", "chore", code=2).stderr
+    assert world.json("runs")["runs"] == []

@@ -4,6 +4,7 @@ import os
 import signal
 import time
 
+from tests.e2e.test_own_runs import WAITS, detached, table
 from tests.support.transcripts import connected_hook, entry, response, says, tool_call, write_transcript
 from tests.support.world import processes_with, wait_until
 
@@ -53,13 +54,14 @@ def test_a_session_is_one_run_with_its_own_time_commits_and_subagents(world):
             response(start + 999, says("No response requested."), model="<synthetic>"),
             entry(start + 1000, "user", "Rebase."),
             *tool_call(start + 1002, start + 1004, "Bash", command="git rebase main"),
-            response(start + 1005, says("Rebased.")),
+            response(start + 1005, says('Rebased as name, with cörrect"horse and battery-staple.')),
         ],
     )
     with transcript.open("a") as file:
         file.write('{"type": "assistant", "mess')  # The agent is still writing.
     write_transcript(world.home / "s-1/subagents/agent-1.jsonl", [response(start + 3, says("Hi."), isSidechain=True)])
     world.env["ANTHROPIC_API_KEY"] = KEY
+    world.env |= {"DB_PASSWORD": 'cörrect"horse', "DB_URL": "pg://me:battery-staple@db", "SORT_KEY": "name"}
     fire = connected_hook(world)
 
     for _ in range(3):
@@ -75,7 +77,7 @@ def test_a_session_is_one_run_with_its_own_time_commits_and_subagents(world):
         "turns": 6,
         "cost_usd": None,
         "prompt": "Fix it, with [REDACTED].",
-        "final": "Rebased.",
+        "final": "Rebased as name, with [REDACTED] and [REDACTED].",
         "skills_loaded": ["local/house-style"],
         "git_remote": "https://forge.invalid/team/app.git",
         "commits": [made, world.git("rev-parse", "HEAD~")],
@@ -114,3 +116,14 @@ def test_doctor_finds_a_connection_that_has_gone_stale(world):
     hooks = world.home / ".codex/hooks.json"
     hooks.write_text(hooks.read_text().replace("/python", "/gone"))
     assert status() == "warn"
+
+
+def test_stop_last_passes_over_a_session_that_has_begun_since(world):
+    table(world, WAITS)
+    run_id, transcript = detached(world), world.home / "s-1.jsonl"
+    write_transcript(transcript, [entry(time.time(), "user", "Hello."), response(time.time(), says("Hi."))])
+    connected_hook(world)(transcript)
+    hooks_done(world)
+
+    assert world.json("runs", "last")["kind"] == "session"
+    assert world.json("stop", "last", code=0)["run_id"] == run_id

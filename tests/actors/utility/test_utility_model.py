@@ -229,3 +229,10 @@ async def test_under_the_rate_limit_background_calls_wait_and_leave_room_for_sea
     for share in (SEARCHING, DESCRIBING):
         with pytest.raises(HeldBack, match="requests_per_minute"):
             await allowance.admit(share, patience=0.5)
+
+
+async def test_a_title_may_hold_the_joiners_that_some_scripts_need(world, api):
+    title = "\u0645\u06cc\u200c\u0631\u0648\u0645"
+    api.script = lambda seen: f"```json\n{json.dumps({'title': title})}\n```"
+    async with running(world, actor.child) as (context, _):
+        assert (await described(context)).title == title

@@ -41,3 +41,19 @@ def test_a_response_that_comes_block_by_block_is_one_turn_with_its_last_count():
         block["message"]["usage"]["output_tokens"] = output
         trace.feed(json.dumps(block).encode(), transcript=True)
     assert (len(trace.turns), trace.usage().output) == (1, 250)
+
+
+def test_the_count_that_codex_writes_after_a_compaction_erases_no_response():
+    trace = SESSIONS["codex"]()
+    for total, last in ((1000, 1000), (1000, 0), (1300, 300)):
+        info = {
+            "total_token_usage": {"input_tokens": total, "output_tokens": 0},
+            "last_token_usage": {"input_tokens": last, "output_tokens": 0},
+        }
+        line = {
+            "type": "event_msg",
+            "timestamp": "2026-01-01T00:00:00Z",
+            "payload": {"type": "token_count", "info": info},
+        }
+        trace.feed(json.dumps(line).encode(), transcript=True)
+    assert (len(trace.turns), trace.usage().input) == (2, 1300)
