@@ -14,6 +14,8 @@ from protocol.trees import File, Tree
 MAX_DIFF_BYTES = 60_000
 MAX_DIFF_FILES = 200
 
+_CONVERSION = re.compile(rb"[ \t](text|crlf|ident|(text|eol|filter|working-tree-encoding)=\S+)(?!\S)")
+
 
 def snapshot(repo: Path, commit: str, skill: Path) -> Tree:
     files = read_commit(repo, commit)
@@ -22,14 +24,14 @@ def snapshot(repo: Path, commit: str, skill: Path) -> Tree:
     copies = [name[: -len(SKILL_FILE)] for name in files if f"/{name}".lower().endswith(ending)]
     if skill.is_relative_to(repo):
         copies.append(f"{skill.relative_to(repo)}/")
-    return {name: _without_lfs(name, file) for name, file in files.items() if not name.startswith(tuple(copies))}
+    return {name: _inert(name, file) for name, file in files.items() if not name.startswith(tuple(copies))}
 
 
-def _without_lfs(name: str, file: File) -> File:
-    """The skill repo has none of the objects, so a checkout of it would fail on the first pointer."""
+def _inert(name: str, file: File) -> File:
+    """In the skill repo, these attributes would change a case's bytes at each checkout, or fail it for LFS objects."""
     if PurePosixPath(name).name != ".gitattributes":
         return file
-    return File(re.sub(rb"[ \t]filter=lfs\b", b"", file.data), file.kind)
+    return File(_CONVERSION.sub(b"", file.data), file.kind)
 
 
 def diff_of(repo: Path, evidence: Evidence, names: Sequence[str], redactor: Redactor) -> str:

@@ -5,12 +5,13 @@ from protocol.trees import File
 from tests.support.world import write_files
 
 
-def test_a_snapshot_has_no_copy_of_the_skill_and_asks_for_no_lfs_object(world):
+def test_a_snapshot_has_no_copy_of_the_skill_and_no_attribute_that_converts_a_file(world):
     copies = {"docs/money/SKILL.md": "", "docs/money/evals/a/solution/x": "", "drafts/money/notes": ""}
     others = {"src/money/a.py": "", "docs/more-money/SKILL.md": ""}
-    write_files(world.repo, {**copies, **others, "art/.gitattributes": "*.png filter=lfs diff=lfs -text\n"})
+    attributes = "*.png filter=lfs diff=lfs -text\n*.bat text eol=crlf\n"
+    write_files(world.repo, {**copies, **others, "art/.gitattributes": attributes})
     files = snapshot(world.repo, world.commit(), world.repo / "drafts" / "money")
-    assert files.pop("art/.gitattributes") == File(b"*.png diff=lfs -text\n")
+    assert files.pop("art/.gitattributes") == File(b"*.png diff=lfs -text\n*.bat\n")
     assert files.keys() == others.keys()
 
 
