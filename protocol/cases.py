@@ -30,7 +30,7 @@ class CaseFile(Table, frozen=True, kw_only=True):
     setup: Argv | None = None
     threshold: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
     delivery: Delivery | None = None
-    solution_deletes: tuple[str, ...] = ()  # Files of the scaffold that solution/ does away with.
+    solution_deletes: tuple[str, ...] = ()  # Files or folders of the scaffold that solution/ does away with.
     grader: list[dict[str, Any]] = []  # Each is checked by the grader that its `type` names.
 
     def __post_init__(self) -> None:
@@ -51,6 +51,7 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
     fixtures: Tree = {}
     checks: Tree = {}
     solution: Tree | None = None
+    deleted_by_solution: frozenset[str] = frozenset()
 
 
 def load_cases(skill: Path, root: Path) -> list[Case]:
@@ -58,12 +59,19 @@ def load_cases(skill: Path, root: Path) -> list[Case]:
     cases = []
     evals = named(skill, EVALS)
     for folder in sorted(evals.iterdir()) if evals and evals.is_dir() else []:
+        if folder.is_file() and folder.name.lower() == CASE_FILE:
+            raise InputError(f"{folder}: each case needs a folder of its own, as in {EVALS}/NAME/{CASE_FILE}")
         if not folder.is_dir() or folder.name.startswith(("_", ".")) or folder.name in LITTER:
             continue
         if source := named(folder, CASE_FILE):
             cases.append(load_case(source, root))
         elif misnamed := next((path for path in folder.iterdir() if _MISNAMED.fullmatch(path.name)), None):
             raise InputError(f"{misnamed}: a case's file must be named {CASE_FILE}")
+        elif deeper := min(folder.glob(f"*/{CASE_FILE}"), default=None):
+            raise InputError(
+                f"{deeper}: a case's folder must be directly in {EVALS}/. "
+                f"If this is no case to run, rename {folder.name} to _{folder.name}"
+            )
     return cases
 
 
@@ -94,14 +102,17 @@ def load_case(source: Path, root: Path) -> Case:
         if clash := fixtures.keys() & more.keys():
             raise InputError(f"{source}: `fixtures`: two entries give {min(clash)}")
         fixtures |= more
+    scaffold = read("scaffold", settings.scaffold) if settings.scaffold else conventional("scaffold")
+    deleted = tuple(os.path.normpath(name.replace("\\", "/")) + "/" for name in settings.solution_deletes)
     return Case(
         name=folder.name,
         source=source,
         settings=settings,
-        scaffold=read("scaffold", settings.scaffold) if settings.scaffold else conventional("scaffold"),
+        scaffold=scaffold,
         fixtures=fixtures,
         checks=conventional("checks"),
-        solution=conventional("solution") or ({} if settings.solution_deletes else None),
+        solution=conventional("solution") or ({} if deleted else None),
+        deleted_by_solution=frozenset(path for path in scaffold if f"{path}/".startswith(deleted)),
     )
 
 

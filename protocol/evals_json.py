@@ -15,11 +15,12 @@ from protocol.trees import File, Tree, read_tree, tree_sha, under
 
 Json = dict[str, Any]
 
-_FILE_NAMES = re.compile(r"(evals|.*trigger.*|.*queries.*)\.json", re.IGNORECASE)
+_FILE_NAMES = re.compile(r"(?!\.)(evals|.*trigger.*|.*queries.*)\.json", re.IGNORECASE)
 _LISTS = ("evals", "cases", "queries")
 _PROMPTS = ("prompt", "question", "task", "query")
 _REFERENCES = ("ground_truth", "expected_output")
 _CHECKS = ("expected_behavior", "assertions", "expectations")
+_A_CHECK = re.compile(r"trigger|expect|assertions|ground_truth", re.IGNORECASE)
 _TEXT_TEST = re.compile(r"(not_)?contains(_pattern|_phrase)?")
 _LOADS_ARE_HIDDEN = "You cannot see whether a skill was read. Take any part about that as met, and judge the rest."
 
@@ -27,9 +28,11 @@ _LOADS_ARE_HIDDEN = "You cannot see whether a skill was read. Take any part abou
 def load_json_cases(folder: Path, skill: Skill, root: Path) -> list[Case]:
     evals = named(folder, EVALS)
     sources = [path for path in evals.iterdir() if _FILE_NAMES.fullmatch(path.name)] if evals and evals.is_dir() else []
-    cases = []
-    for source in sorted(sources):
+    cases: list[Case] = []
+    for source in sorted(sources, key=lambda path: (path.stem.lower() != EVALS, path)):
         prefix = "" if source.stem.lower() == EVALS else f"{source.stem}-"
+        if prefix and not _A_CHECK.search(read_text(source)):
+            continue  # Some other file, such as a case's input.
         for number, entry in enumerate(_entries(source), 1):
             cases.append(_Entry(entry, source, number, skill).case(prefix, folder, root))
     return cases
@@ -87,19 +90,26 @@ class _Entry:
     def _graders(self) -> list[Json]:
         reference = self._first(_REFERENCES) or ""
         reference = reference.strip() if isinstance(reference, str) else json.dumps(reference, ensure_ascii=False)
-        graders, expect = [], self._should_trigger()
+        graders, loads = [], set()
         for key in _CHECKS:
             for check in self._list(key):
                 if test := _text_test(check):
                     graders.append(test)
                 elif load := load_check(text := self._prose(key, check), self._own_names):
-                    expect = load.expect if expect is None else expect
+                    loads.add(load.expect)
                 elif text:
                     context = f"\n\nFor context only, the expected result: {reference}" if reference else ""
-                    graders.append(_judged(text + context))
+                    graders.append(self._judged(text + context))
         if reference and not graders and not load_check(reference, self._own_names):
-            graders.append(_judged(f"The work agrees in substance with this expected result: {reference}"))
+            graders.append(self._judged(f"The work agrees in substance with this expected result: {reference}"))
+        if (expect := self._should_trigger()) is None:
+            expect = max((load for load in loads if load is not None), default=None)
         return graders if expect is None else [*graders, {"type": "skill_loaded", "expect": expect}]
+
+    def _judged(self, rubric: str) -> Json:
+        names = "|".join(re.escape(name) for name in self._own_names)
+        may_ask_for_a_load = re.search(rf"skill|(?<![\w-])(?:{names})(?![\w-])", rubric, re.IGNORECASE)
+        return _judged(f"{rubric}\n\n{_LOADS_ARE_HIDDEN}" if may_ask_for_a_load else rubric)
 
     def _prose(self, key: str, check: object) -> str:
         if isinstance(check, dict):
@@ -126,7 +136,10 @@ class _Entry:
             if not isinstance(given, str) or "\0" in given:
                 raise InputError(f"{self._where}: each of `files` must be a path from the skill's folder")
             name = os.path.normpath(given.replace("\\", "/"))
-            path = Path(os.path.realpath(folder / name))
+            if not (folder / name).exists() and (self._source.parent / name).exists():
+                path = Path(os.path.realpath(self._source.parent / name))
+            else:
+                path = Path(os.path.realpath(folder / name))
             if not path.is_relative_to(root) or ".git" in path.relative_to(root).parts:
                 raise InputError(f"{self._where}: `files`: {given} is outside the files of {root}")
             if not path.exists():
@@ -136,28 +149,35 @@ class _Entry:
             if name.startswith(("..", "/")):
                 name = path.name
             elif name not in prompt:
-                name = re.sub(r"(?i)^evals/(files(/|$))?", "", name)
+                name = re.sub(r"(?i)^(evals(/|$))?(files(/|$))?", "", name)
             files = {"": File(path.read_bytes())} if path.is_file() else read_tree(path)
-            scaffold |= {"/".join(filter(None, (name, inner))) or path.name: file for inner, file in files.items()}
+            for inner, file in files.items():
+                place = "/".join(filter(None, (name, inner))) or path.name
+                if scaffold.setdefault(place, file) != file:
+                    raise InputError(f"{self._where}: `files`: two entries give {place}")
         return scaffold
 
 
 def _judged(rubric: str) -> Json:
-    note = f"\n\n{_LOADS_ARE_HIDDEN}" if "skill" in rubric.lower() else ""
-    return {"type": "judge", "focus": "all", "rubric": rubric + note}
+    return {"type": "judge", "focus": "all", "rubric": rubric}
 
 
 def _text_test(check: object) -> Json | None:
     """A check of the final message that needs no judge. A pattern that RE2 cannot run is left to one."""
     import re2
 
-    if not isinstance(check, dict) or not _TEXT_TEST.fullmatch(kind := str(check.get("type")).lower()):
+    check = {name.lower(): value for name, value in check.items()} if isinstance(check, dict) else {}
+    if not _TEXT_TEST.fullmatch(kind := str(check.get("type")).lower()):
         return None
-    phrase, pattern, negate = check.get("phrase") or check.get("value"), check.get("pattern"), kind.startswith("not_")
-    if isinstance(phrase, str) or (isinstance(pattern, str) and not kind.endswith("pattern")):
-        pattern = f"(?i){re2.escape(phrase if isinstance(phrase, str) else pattern)}"
-    if not isinstance(pattern, str):
+    keys, negate = ("pattern", "phrase") if kind.endswith("pattern") else ("phrase", "pattern"), kind.startswith("not_")
+    if not isinstance(pattern := check.get(keys[0]) or check.get(keys[1]) or check.get("value"), str):
         return None
-    if re.search(r"\(\?<?[=!]|\\[1-9Z]", pattern):
+    if not kind.endswith("pattern") or (check.get("phrase") and not check.get("pattern")):
+        pattern = f"(?i){re2.escape(pattern)}"
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        re2.compile(pattern, options)
+    except re2.error:
         return _judged(f"The final message has {'no' if negate else 'a'} match for this regular expression: {pattern}")
     return {"type": "regex", "pattern": pattern, "negate": negate}

@@ -10,14 +10,16 @@ _VERB = (
     r"(?: (?:to|at|up|through))?"
 )
 _ADVERBS = r"(?:(?:\w+ly|first|also|then|always) )*"
-_HELPERS = r"(?:(?:should|must|will|shall|does|do|did|is|was|are|has|have|be|been|gets?|not|never|\w+ly) )*"
+_HELPERS = r"(?:(?:should|must|will|avoids|shall|does|do|did|is|was|were|are|has|have|be|been|gets?|not|never|\w+ly) )*"
 _SKILL = (
-    r"(?:(?:the|a|an|any|this|that|its) )?(?:(?:correct|right|relevant|appropriate|expected|full|entire|whole) )?"
+    r"(?:(?:the|a|an|any|no|this|that|its) )?(?:(?:correct|right|relevant|appropriate|expected|full|entire|whole) )?"
     r"(?P<other>[\w.-]+ )?skill(?: (?:skill|file|instructions|documentation|docs|definition|tool|contents?|body))*"
+    r"(?:,? (?:and|or) (?:skill|(?:its|equivalent|related) (?:documentation|docs|references|scripts)))*"
 )
 # What may follow without asking for any work.
 _TAIL = (
-    r"(?: (?:first|early|in full|at all|\w+ly|at the (?:start|outset|beginning)|(?:for|of|from|in) (?:the )?skill))*"
+    r"(?: (?:first|early|in full|at all|\w+ly|at the (?:start|outset|beginning)|(?:for|of|from|in) (?:the )?skill"
+    r"|by the \w+|(?:on|in) this \w+|to (?:load|invoke|read) (?:the )?skill(?: skill)?))*"
     r"(?:,? (?:before|prior to|because|since|for (?:this|the|such|guidance|instructions|an?)|as (?:the|its|this|it)|via"
     r"|when|rather than|instead of|to (?:understand|learn|determine|see|get guidance|find out|identify))\b"
     r"(?P<rest>.*))?"
@@ -27,7 +29,9 @@ _FORMS = (
     re.compile(rf"{_SUBJECT}(?P<helpers>{_HELPERS}){_ADVERBS}{_VERB}(?: (?:and|or) {_VERB})* {_SKILL}{_TAIL}"),
     re.compile(rf"{_SKILL} (?P<helpers>{_HELPERS}){_VERB}(?: (?:and|or) {_VERB})*{_TAIL}"),
 )
-_SECOND_CLAUSE = re.compile(r";|\. |, (?:and|then|but)\b|\band then\b")
+_CHOICE = re.compile(rf"(?:the )?{_VERB} skill (?:is|was|should be) (?P<chosen>(?:not )?[\w.-]+)(?P<but>,? not skill)?")
+_SECOND_CLAUSE = re.compile(r";|\. |, (?:and|then|but)\b|\band then\b|\band (?!its |this )\w+(?:s|ed) \w")
+_ASIDE = re.compile(r"\([^()]*\)")
 MAX_CHARS = 400
 
 
@@ -39,15 +43,24 @@ def load_check(text: str, own_names: Iterable[str]) -> LoadCheck | None:
     """`own_names` are the skill's names and its documents. None if the check asks for anything more."""
     if len(text) > MAX_CHARS:
         return None
-    words = re.sub(r"\([^()]*\)|[`*\"“”]", " ", text.lower().replace("\u2019", "'").replace("n't", " not"))
+    words = text.lower().replace("\u2019", "'").replace("won't", "will not").replace("n't", " not")
+    if any(re.search(r"\bthen\b", aside) for aside in _ASIDE.findall(words)):
+        return None
+    words = re.sub(r"[`*\"“”]", " ", _ASIDE.sub(" ", words))
     for name in sorted({"skill.md", *map(str.lower, own_names)}, key=len, reverse=True):
-        # A plain word, such as pdf, names the skill only where "skill" follows.
-        follows = r"(?=(?:'s?)?[ /]+skill)" if name.isalpha() else ""
-        words = re.sub(rf"(?<![\w-])(?:[\w.~$-]*/)*{re.escape(name)}(?![\w-]){follows}", "skill", words)
+        for spelling in dict.fromkeys((name, name.replace("-", " "))):
+            # Plain words, such as pdf or data analysis, name the skill only where "skill" follows.
+            plain = spelling.replace(" ", "").isalpha() and "skill" not in spelling.split()
+            follows = r"(?=(?:'s?)?[ /]+skill)" if plain else ""
+            words = re.sub(rf"(?<![\w-])(?:[\w.~$-]*/)*{re.escape(spelling)}(?![\w-]){follows}", "skill", words)
     words = " ".join(re.sub(r"'s\b|'|/(?=skill)", " ", words).split()).rstrip(". ")
+    if found := _CHOICE.fullmatch(words):
+        denied = found["but"] or found["chosen"] in ("none", "not skill")
+        return LoadCheck(False if denied else found["chosen"] == "skill" or None)
     for form in _FORMS:
         if (found := form.fullmatch(words)) and not _SECOND_CLAUSE.search(found["rest"] or ""):
             if found["other"] not in (None, "skill "):
                 return LoadCheck(None)
-            return LoadCheck(not {"not", "never"} & set(found["helpers"].split()))
+            denied = {"not", "never", "avoids"} & set(found["helpers"].split()) or re.search(r"\bno skill\b", words)
+            return LoadCheck(not denied)
     return None

@@ -10,7 +10,7 @@ from cli import daemon, options
 from cli.evals import orchestrator
 from cli.evals.forecast import show_forecast
 from cli.evals.plan import Options
-from cli.gate.rule import Verdict
+from cli.gate.rule import TOLERANCE, Verdict
 from cli.reports.model import EXIT_CODES, Report
 from cli.reports.outputs import add_outputs, check_outputs, write_outputs
 from cli.reports.text import show_report
@@ -118,5 +118,7 @@ def present(report: Report, arguments: argparse.Namespace) -> int:
         which = report.suite_run_id + (f" --state {shlex.quote(str(kept_in))}" if kept_in else "")
         note(f"Trials: harness eval show {which}\nAs a page: harness eval report {which}")
         if report.verdict == "partial":
+            if report.max_cost_usd and report.known_cost_usd >= report.max_cost_usd - TOLERANCE:
+                which += f" --max-cost-usd {2 * report.known_cost_usd:g}"
             note(f"To go on from here: harness eval run --resume {which}")
     return EXIT_CODES[report.verdict]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cli.terminal import show
 from protocol import places
-from protocol.cases import CASE_FILE
+from protocol.cases import CASE_FILE, named
 from protocol.errors import InputError
 from protocol.skills import EVALS, skill_file
 
@@ -39,7 +39,8 @@ def _add_case(skill: Path) -> None:
     skill = skill.parent if skill.name.lower() == "skill.md" else skill
     if skill_file(skill) is None:
         raise InputError(f"{skill}: no SKILL.md here; give the folder of one skill")
-    folder = next(path for n in itertools.count(1) if not os.path.lexists(path := skill / EVALS / f"case-{n}"))
+    evals = named(skill, EVALS) or skill / EVALS
+    folder = next(path for n in itertools.count(1) if not os.path.lexists(path := evals / f"case-{n}"))
     folder.mkdir(parents=True)
     (folder / CASE_FILE).write_bytes((STARTERS / CASE_FILE).read_bytes())
     show(f"Wrote {folder / CASE_FILE}. Fill in its prompt and graders, then:")

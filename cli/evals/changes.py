@@ -11,7 +11,7 @@ from cli import git
 from cli.evals import history
 from cli.evals.collection import Repository, Subject, repository_of
 from cli.evals.plan import Unmeasured
-from cli.evals.tasks import Question
+from cli.evals.question import Question
 from protocol.config import Config
 from protocol.errors import InputError
 
@@ -50,14 +50,16 @@ def question_of(change: Change) -> Question | Unmeasured:
     if subject.skill.retired:
         return Unmeasured(skill=name, reason="it is retired")
     cases = subject.cases  # They must load even where the base's are used, since they are the next change's base.
+    if subject.skill.distilled and not cases:
+        raise InputError(f"{subject.folder}: a distilled skill needs a case in evals/")
     if base and not base.skill.retired and any(graded.is_scored for graded in base.cases):
-        if _same_for_an_agent(subject, base):
-            return Unmeasured(skill=name, reason="only its cases or its place changed, so it cannot have got worse")
-        return Question(subject, base)
+        if not _same_for_an_agent(subject, base):
+            return Question(subject, base)
+        if not cases:
+            return Unmeasured(skill=name, reason="its cases were removed, so no later change to it will be measured")
+        return Unmeasured(skill=name, reason="only its cases or its place changed, so it cannot have got worse")
     if cases:
         return Question(subject)
-    if subject.skill.distilled:
-        raise InputError(f"{subject.folder}: a distilled skill needs a case in evals/")
     if base is None and had_cases:
         raise InputError(f"{subject.folder}: the base's cases do not load, and this version has none; restore them")
     return Unmeasured(skill=name, reason="it has no case")

@@ -8,7 +8,9 @@ from msgspec.structs import replace
 
 from cli.evals.collection import GradedCase, Subject
 from cli.evals.plan import Options
-from cli.evals.tasks import Builder, Question, missing_programs
+from cli.evals.programs import missing_programs
+from cli.evals.question import Question
+from cli.evals.tasks import Builder
 from cli.graders.base import Evidence, Grader, Mark, Missing
 from cli.session import DaemonGone, open_session
 from cli.terminal import one_line
@@ -26,7 +28,7 @@ class Checked(Record, frozen=True, kw_only=True):
     case: str
     file: str
     problems: list[str]
-    has_solution: bool
+    has_solution: bool  # And a file or command grader to try on it.
 
 
 async def check_cases(state: Path, config: Config, subjects: Sequence[Subject], *, no_sandbox: bool) -> list[Checked]:
@@ -48,7 +50,7 @@ async def check_cases(state: Path, config: Config, subjects: Sequence[Subject], 
                 case=graded.case.name,
                 file=str(graded.case.source),
                 problems=problems,
-                has_solution=graded.case.solution is not None,
+                has_solution=bool(_tried_on_solution(graded)),
             )
 
         async with trio.open_nursery() as nursery:
@@ -74,13 +76,12 @@ async def _problems(builder: Builder, graded: GradedCase, stage: Stage) -> list[
         earned = sum(grader.weight for grader, mark in idle if mark.passed)
         if counted and earned >= case.settings.threshold * sum(grader.weight for grader in counted) - 1e-9:
             problems.append("it passes on the untouched scaffold, so an agent that does nothing passes too")
-        if case.solution is not None:
-            of_files = [grader for grader in counted if grader.probes() != Probes()]
-            kept = {name: file for name, file in case.scaffold.items() if name not in case.settings.solution_deletes}
+        if of_files := _tried_on_solution(graded):
+            kept = {name: file for name, file in case.scaffold.items() if name not in case.deleted_by_solution}
             solved = replace(stage, scaffold=builder.offer(kept))
             problems += [
                 f"{grader.type} fails on solution/: {_brief(mark.evidence)}"
-                for grader, mark in await marks(of_files, solved, builder.offer(case.solution))
+                for grader, mark in await marks(of_files, solved, builder.offer(case.solution or {}))
                 if not mark.passed
             ]
     except DaemonGone:
@@ -88,6 +89,10 @@ async def _problems(builder: Builder, graded: GradedCase, stage: Stage) -> list[
     except (DaemonError, Missing) as error:
         problems.append(_brief(str(error)))
     return problems
+
+
+def _tried_on_solution(graded: GradedCase) -> list[Grader]:
+    return [] if graded.case.solution is None else [grader for grader in graded.graders if grader.probes() != Probes()]
 
 
 def _brief(text: str) -> str:

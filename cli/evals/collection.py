@@ -152,6 +152,8 @@ def find_subjects(paths: Sequence[Path], config: Config | None = None) -> list[S
         path = (given.parent if given.name.lower() == "skill.md" else given).resolve()
         repository = repository_of(path, repositories, config)
         folders = repository.folders(path)
+        if not folders and (around := next(filter(skill_file, path.parents), None)):
+            raise InputError(f"{given}: no SKILL.md in it. Cases run together, so give the skill's folder, {around}")
         if not folders:
             raise InputError(f"{given}: no SKILL.md in it, so no skill and no case to run")
         for folder in folders:

@@ -42,11 +42,20 @@ def base_commit(top: Path, revision: str) -> str:
 def checked_out(top: Path, commit: str) -> Iterator[Path]:
     """A commit's files in a temporary folder. `git archive` would leave out those marked export-ignore."""
     with tempfile.TemporaryDirectory(prefix="harness-base-") as name:
-        folder, index = Path(name).resolve() / top.name, {"GIT_INDEX_FILE": f"{name}/.index"}
+        folder = Path(name).resolve() / top.name
         folder.mkdir()
-        git(top, "read-tree", commit, env=index)
-        git(top, "checkout-index", "--all", f"--prefix={folder}/", env=index)
+        _write_files(top, commit, folder, {"GIT_INDEX_FILE": f"{name}/.index"})
         yield folder
+
+
+def _write_files(top: Path, commit: str, folder: Path, index: dict[str, str]) -> None:
+    """With its submodules, as far as this clone has them. Without them, their skills would look new."""
+    git(top, "read-tree", "--no-recurse-submodules", commit, env=index)
+    git(top, "checkout-index", "--all", f"--prefix={folder}/", env=index)
+    for entry in git_text(top, "ls-tree", "-r", "-d", "-z", commit).split("\0"):
+        about, _, path = entry.partition("\t")
+        if " commit " in about and (top / path / ".git").exists() and (inner := _commit(top / path, about.split()[2])):
+            _write_files(top / path, inner, folder / path, index)
 
 
 def _commit(top: Path, revision: str) -> str | None:

@@ -13,12 +13,14 @@ from cli.engine.runner import Runner
 from cli.evals import resume, suite_run
 from cli.evals.collection import GradedCase
 from cli.evals.plan import Options, Planned
+from cli.evals.question import Question
 from cli.evals.survey import Survey, survey
 from cli.evals.tally import Tally
-from cli.evals.tasks import Builder, Question
+from cli.evals.tasks import Builder
 from cli.reports.aggregate import build_report
 from cli.reports.model import Report
 from cli.session import open_session
+from cli.terminal import note
 from protocol.config import Config
 from protocol.errors import InputError
 from protocol.messages.history import SaveTrials
@@ -43,6 +45,7 @@ async def regrade(state: Path, config: Config, given_id: str, given: Options) ->
         benches, measurements = [], []
         for planned in before.measurements:
             question = _question(found, planned)
+            _name_new_cases(question, planned)
             benches.append(await _benches(builder, question, planned))
             measurements.append(replace(_replanned(builder, planned, benches[-1]), calibration=question.calibration))
         plan = replace(
@@ -70,8 +73,12 @@ async def regrade(state: Path, config: Config, given_id: str, given: Options) ->
         for index, planned in enumerate(plan.measurements):
             own = [trial for trial in trials if trial.measurement == index]
             ungraded = next((trial for trial in own if trial.ungraded), None)
-            if ungraded and Tally(planned, own).decision is None:
+            if Tally(planned, own).decision is not None:
+                continue
+            if ungraded:
                 cut_short[index] = runner.stopped or f"trial {ungraded.trial} of {ungraded.case} was {ungraded.reason}"
+            elif stored.suite_run.verdict == "partial":
+                cut_short[index] = "the run that was graded again had not finished"
         report = build_report(header, plan, trials, cut_short)
         await suite_run.save(session, header, plan, report)
         return report
@@ -102,6 +109,14 @@ def _question(found: Survey, planned: Planned) -> Question:
     if not same:
         raise InputError(f"{planned.folder}: the skill or its cases are no longer there")
     return next((question for question in same if str(question.subject.folder) == planned.folder), same[0])
+
+
+def _name_new_cases(question: Question, planned: Planned) -> None:
+    stored = {case.name for case in planned.cases}
+    if added := [graded.case.name for graded in question.cases if graded.case.name not in stored]:
+        note(
+            f"warning: {planned.skill} has cases with no stored run, which this verdict leaves out: {', '.join(added)}"
+        )
 
 
 async def _benches(builder: Builder, question: Question, planned: Planned) -> dict[str, _Bench]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 import trio
+from msgspec.structs import replace
 
 from cli.engine.runner import Runner
 from cli.evals.plan import Slot
@@ -26,6 +27,7 @@ class Rounds:
         self._expected: set[Slot] = set()
         self._changed = trio.Event()
         self._outdated = False
+        self._begun_on = {trial.served_model for trial in self.tally.counted() if trial.served_model}
         self._begun = self._last = 0  # The last round whose trials have all been asked for, and the last that may be.
         for number in range(self.tally.rounds + 1, self.tally.rule.first_look + 1):
             self._expect(self.tally.slots(number))
@@ -94,7 +96,9 @@ class Rounds:
         task, rounds = self.measurement.tasks[case, arm], self.tally.rounds
         try:
             trial = await self._runner.trial(task, number, self._record, self._is_open, self.tally.latest.get(slot))
-            if self._is_open() and not self.tally.is_scored(slot):
+            if trial and self._clash(trial):
+                await self._runner.session.ask(SaveTrials((self.trials[trial.run_id],)))
+            elif self._is_open() and (trial is None or trial.score is None):
                 cause = one_line(trial.reason or "", 500) if trial else "it could not be started"
                 tries = f" in {plural(trial.attempt, 'attempt')}" if trial else ""
                 self.gave_up = f"trial {number} of {case} ({arm}) got no score{tries}: {cause}"
@@ -105,10 +109,20 @@ class Rounds:
             self._changed.set()
 
     def _record(self, trial: Trial) -> None:
+        if clash := self._clash(trial):  # It gets no score, or a later run would count it with the others.
+            trial = replace(trial, outcome="error", reason=clash, ungraded=False, score=None, passed=None)
+            self.gave_up = f"{clash}. Run again without --resume"
+        elif not trial.reused_from and self._pool.is_outdated_by(trial):
+            self._outdated = True
         self.trials[trial.run_id] = trial
-        self._outdated = self._outdated or (not trial.reused_from and self._pool.is_outdated_by(trial))
         if not self._outdated:
             self.tally.add(trial)
+
+    def _clash(self, trial: Trial) -> str | None:
+        """Why a resumed run cannot count this trial. Only an answer shows that the model behind a name has changed."""
+        if len(self._begun_on) != 1 or trial.served_model in (None, *self._begun_on):
+            return None
+        return f"the served model has changed from {min(self._begun_on)} to {trial.served_model}"
 
     async def _forget_reused(self) -> None:
         self._runner.progress.say(f"{self.title}: the served model has changed, so no stored trial is reused")

@@ -12,7 +12,8 @@ from cli.agents import ChosenAgent
 from cli.evals.changes import Change, changed_skills, question_of
 from cli.evals.collection import Subject, find_subjects
 from cli.evals.plan import Options, Unmeasured
-from cli.evals.tasks import Question, missing_programs
+from cli.evals.programs import missing_programs
+from cli.evals.question import Question
 from cli.judge import Judge, find_judge
 from cli.labels.calibration import find_calibration
 from protocol.config import Config
@@ -49,7 +50,7 @@ class Survey:
                 if subject.cases and subject.skill.retired and len(subjects) > 1:
                     self.unmeasured.append(Unmeasured(skill=subject.folder.name, reason="it is retired"))
                 elif subject.cases:
-                    self.questions.append(Question(subject))
+                    self._ask(Question(subject))
                 else:
                     without_cases.append(subject)
         self.unmeasured += [Unmeasured(skill=subject.folder.name, reason="it has no case") for subject in without_cases]
@@ -61,9 +62,18 @@ class Survey:
             with self.noting_problems():
                 found = question_of(change)
                 if isinstance(found, Question):
-                    self.questions.append(found)
+                    self._ask(found)
                 else:
                     self.unmeasured.append(found)
+
+    def _ask(self, question: Question) -> None:
+        """Repositories keep copies of a skill, one for each agent's folder. They are paid for once."""
+        if same := next((asked for asked in self.questions if asked.is_repeated_by(question)), None):
+            root = same.subject.repository.root
+            copy, first = (asked.subject.folder.relative_to(root) for asked in (question, same))
+            self.unmeasured.append(Unmeasured(skill=copy.name, reason=f"{copy} is the same as {first}"))
+        else:
+            self.questions.append(question)
 
     def equip(self, config: Config, options: Options, *, with_agents: bool = True) -> None:
         for question in self.questions:

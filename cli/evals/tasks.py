@@ -2,8 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import msgspec
 
@@ -12,10 +11,11 @@ from cli.agents import ChosenAgent
 from cli.engine.grading import Scheme
 from cli.engine.runner import Task
 from cli.evals.collection import GradedCase, Subject
-from cli.evals.plan import BASE, BASE_WITHOUT, WITH, WITHOUT, Options, Planned, PlannedCase
+from cli.evals.plan import Options, Planned, PlannedCase
+from cli.evals.programs import commands_of
+from cli.evals.question import Question
 from cli.gate.rule import Rule, rule_for
 from cli.judge import Judge
-from cli.labels.calibration import Calibration
 from cli.session import Session
 from protocol.cases import Delivery
 from protocol.config import Config
@@ -28,35 +28,6 @@ from protocol.trees import Tree, digest
 
 MAX_SHOWN_PROMPT_BYTES = 4000
 TRIGGER_TRIALS = 3
-
-
-class ArmSpec(NamedTuple):
-    subject: Subject  # The version of the skill, with the skills around it.
-    has_skill: bool
-
-
-@dataclass(frozen=True)
-class Question:
-    """What to compare: by default, the skill against its absence."""
-
-    subject: Subject
-    base: Subject | None = None
-    calibration: Calibration | None = None  # Of the judge, on this skill.
-
-    @property
-    def cases(self) -> list[GradedCase]:
-        cases = [graded for graded in self.base.cases if graded.is_scored] if self.base else self.subject.cases
-        if self.calibration and self.calibration.distrusted:  # It gates nothing, so it is not asked.
-            return [replace(case, graders=tuple(g for g in case.graders if not g.needs_judge)) for case in cases]
-        return cases
-
-    def arms(self) -> dict[str, ArmSpec]:
-        arms = {WITH: ArmSpec(self.subject, True), WITHOUT: ArmSpec(self.subject, False)}
-        if self.base is None:
-            return arms
-        if self.base.others_digest == self.subject.others_digest:  # One without-arm would serve both, and cancel.
-            return {WITH: arms[WITH], BASE: ArmSpec(self.base, True)}
-        return arms | {BASE: ArmSpec(self.base, True), BASE_WITHOUT: ArmSpec(self.base, False)}
 
 
 @dataclass(frozen=True)
@@ -237,19 +208,3 @@ class Builder:
     def _rule(self, cases: Sequence[GradedCase]) -> Rule:
         trials, scored = max(map(self._trials, cases)), sum(graded.is_scored for graded in cases)
         return rule_for(self.config.eval, max(1, scored), trials, self.options.max_trials, fixed=self.options.fixed)
-
-
-def commands_of(graded: GradedCase) -> list[tuple[str, ...]]:
-    setup = graded.case.settings.setup
-    return [*filter(None, [setup]), *(argv for grader in graded.graders for argv in grader.probes().commands)]
-
-
-def missing_programs(graded: GradedCase) -> list[str]:
-    """A command that cannot start would fail in both arms, and look like a skill that does nothing."""
-    names = dict.fromkeys(argv[0] for argv in commands_of(graded) if os.path.isabs(argv[0]) or "/" not in argv[0])
-    return [
-        f"{graded.case.source}: the program `{name}` is not on PATH"
-        + (" (a command is a list of words, with no shell)" if " " in name else "; install it")
-        for name in names
-        if agents.find_program(name) is None
-    ]

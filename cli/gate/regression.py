@@ -4,12 +4,18 @@ import math
 from collections.abc import Sequence
 
 from cli.gate.rule import SINGLE_LOOK_Z, TOLERANCE, Decision, Rule
-from cli.gate.samples import Pairs, score_difference
+from cli.gate.samples import Arm, Pairs, score_difference
 from cli.statistics import Z95, Difference, difference
 
 # A change passes early only once a fall this far past the limit is unlikely. Chosen by simulation.
 LARGE_FALL = 0.2
 FIRST_CLEARING_Z, LATER_CLEARING_Z = 1.4, 2.2
+TRIALS_AN_ARM_TO_SEE_A_PASS = 20
+
+_BLIND = Decision(
+    "inconclusive",
+    "every case always fails, at the base too, so they could not show a fall; mend the cases in a change of their own",
+)
 
 
 def decide(pairs: Pairs, rounds: int, rule: Rule, baselines: Pairs = ()) -> Decision | None:
@@ -19,6 +25,8 @@ def decide(pairs: Pairs, rounds: int, rule: Rule, baselines: Pairs = ()) -> Deci
     changes = _changes(pairs, baselines)
     name, worst = min(changes, key=lambda named: named[1].mean)
     fall, limit, last = -worst.mean, rule.max_regression, rounds >= rule.max_trials
+    if all(_always_fails(change, base) for change, base in pairs):  # As when CI lacks a library that the checks need.
+        return _BLIND if last or rounds * len(pairs) >= TRIALS_AN_ARM_TO_SEE_A_PASS else None
     if fall > limit + TOLERANCE:
         reason = f"the {name} fell by {fall:.2f} against the base, more than max_regression ({limit:g})"
         topped_up = last and rule.max_trials > rule.trials
@@ -36,6 +44,12 @@ def decide(pairs: Pairs, rounds: int, rule: Rule, baselines: Pairs = ()) -> Deci
             f"a fall of up to {possible:.2f} remains possible",
         )
     return None
+
+
+def _always_fails(change: Arm, base: Arm) -> bool:
+    """No trial passed, and all had the same score."""
+    spread = change.scores.squares + base.scores.squares + abs(change.scores.mean - base.scores.mean)
+    return not change.passes.mean and not base.passes.mean and spread < TOLERANCE
 
 
 def _changes(pairs: Pairs, baselines: Pairs) -> Sequence[tuple[str, Difference]]:

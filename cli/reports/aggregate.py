@@ -34,6 +34,10 @@ def build_report(suite_run: SuiteRun, plan: Plan, trials: Sequence[Trial], cut_s
     for trial in trials:
         by_measurement[trial.measurement].append(trial)
     results = [_result(p, by_measurement[n], cut_short.get(n)) for n, p in enumerate(plan.measurements)]
+    namesakes = Counter((planned.skill, planned.target) for planned in plan.measurements)
+    for result, planned in zip(results, plan.measurements, strict=True):
+        if namesakes[planned.skill, planned.target] > 1:
+            result.notes.insert(0, f"Several skills have this name. This is the one in {planned.folder}.")
     worst = min(results, key=lambda result: _WORST_FIRST.index(result.verdict), default=None)
     if worst is None:
         reason = "no skill needed measuring"
@@ -56,6 +60,7 @@ def build_report(suite_run: SuiteRun, plan: Plan, trials: Sequence[Trial], cut_s
         reason=reason,
         cost_usd=None if unknown else known_spend(trials),
         known_cost_usd=known_spend(trials),
+        max_cost_usd=plan.max_cost_usd,
         judge=plan.judge,
         regraded_from=plan.regraded_from,
         results=results,
@@ -87,11 +92,11 @@ def _result(planned: Planned, trials: Sequence[Trial], cut_short: str | None) ->
     verdict, reason = Decision("partial", cut_short) if cut_short else tally.decision or undecided
     notes = _notes(cases, counted, errors, planned)
     if with_arm and not loads:
-        never = f"the skill was never loaded (load rate 0%, 0 of {len(with_arm)} trials)"
+        never = f"the skill was never loaded (load rate 0%, 0 of {plural(len(with_arm), 'trial')})"
         if verdict in ("fail", "inconclusive"):
             reason = f"{never}; check that its description says when to use it. In these trials {reason}"
-        else:
-            notes.insert(0, f"As far as the traces show, {never}.")
+        elif verdict == "pass":  # Its description alone can help, and not every load shows in a trace.
+            reason = f"{reason}. But as far as the traces show, {never}"
     if tally.unpriced and verdict == "inconclusive":
         notes.append("The cost is unknown, so it stopped at `trials`. Set [budget.prices], or pass --max-trials.")
     deltas = [case.delta for case in cases if case.delta is not None]
@@ -194,9 +199,11 @@ def _notes(
             f"{counts[arm]} {arm}" for arm in dict.fromkeys(sorted(trial.arm for trial in (*counted, *errors)))
         )
 
-    notes = []
     if planned.gate == "promotion":
-        notes += [f"{case.case} {case.flag} in both arms, so it cannot show a lift." for case in cases if case.flag]
+        notes = [f"{case.case} {case.flag} in both arms, so it cannot show a lift." for case in cases if case.flag]
+    else:
+        blind = (case for case in cases if case.flag == "always fails")
+        notes = [f"{case.case} always fails, at the base too, so it cannot show a fall." for case in blind]
     for outcome, words in (
         ("timeout", "ran out of time"),
         ("turn_cap", "hit the turn cap"),

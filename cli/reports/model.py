@@ -98,6 +98,7 @@ class Report(Record, frozen=True, kw_only=True):
     reason: str
     cost_usd: float | None
     known_cost_usd: float  # What counted towards the cap.
+    max_cost_usd: float | None = None  # The cap.
     judge: str | None = None
     regraded_from: str | None = None
     results: list[Result]

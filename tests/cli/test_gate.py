@@ -93,3 +93,8 @@ def test_the_order_in_which_trials_finish_never_sways_the_verdict(passes, chance
     ]
     in_order, shuffled = Tally(planned, trials), Tally(planned, chance.sample(trials, len(trials)))
     assert (in_order.decision, in_order.rounds) == (shuffled.decision, shuffled.rounds)
+
+
+def test_the_regression_gate_waits_for_a_pass_and_gives_up_on_cases_that_always_fail():
+    assert edits(0, 20, cases=1, rate=0).verdicts == {"inconclusive": 20}
+    assert edits(0, SUITES, cases=1, rate=0.15).share("inconclusive") <= 0.01

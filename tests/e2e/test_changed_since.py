@@ -84,3 +84,34 @@ def test_a_base_that_cannot_be_found_is_never_a_pass(world, base):
     assert "names no commit" in world.run("eval", "run", "--changed-since", "origin/main", code=2).stderr
     assert "not a revision" in world.run("eval", "run", "--changed-since", "", code=2).stderr
     assert "no SKILL.md" in world.run("eval", "run", "skils", "--changed-since", base, code=2).stderr
+
+
+def test_cases_that_always_fail_let_no_change_through(world, base):
+    world.case({"type": "command", "run": ["false"]}, {"type": "max_turns", "n": 5})
+    broken = world.commit()
+    world.skill(body="Open the panel.")
+    (result,) = world.json("eval", "run", "--changed-since", broken, "--fixed", "--trials", 3, code=1)["results"]
+    assert (result["verdict"], "always fails" in result["reason"]) == ("inconclusive", True)
+
+
+def test_removing_every_case_is_named_and_refused_for_a_distilled_skill(world, base):
+    folder = world.repo / "skills" / "guide"
+    shutil.rmtree(folder / "evals")
+    assert "cases were removed" in gate(world, base, 0)[1]["guide"]
+    world.case()
+    (folder / "SKILL.md").write_text("---\nname: guide\nprovenance: a fix\n---\nSteps")
+    distilled = world.commit()
+    shutil.rmtree(folder / "evals")
+    assert "needs a case" in world.run("eval", "run", "--changed-since", distilled, code=2).stderr
+
+
+def test_a_skill_in_a_submodule_has_a_base(world, base):
+    library, world.repo = world.repo, world.root / "outer"
+    world.repo.mkdir()
+    world.commit()
+    world.git("-c", "protocol.file.allow=always", "submodule", "add", library, "vendor/é lib")
+    outer = world.commit()
+    assert gate(world, outer, 0) == ([], {})
+    (world.repo / "vendor/é lib/skills/guide/SKILL.md").write_text("Open the panel.")
+    (result,) = world.json("eval", "run", "--changed-since", outer, "--dry-run")["results"]
+    assert (result["gate"], result["arms"]) == ("regression", ["with", "base"])

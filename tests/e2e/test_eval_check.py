@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import pytest
+
 FIXED = {"type": "command", "run": ["sh", "check.sh"]}
 FILES = {"scaffold/calc.txt": "broken", "checks/check.sh": "grep fixed calc.txt"}
 
@@ -29,3 +31,25 @@ def test_a_case_that_does_not_load_is_bad_input(world):
 def test_the_shipped_example_is_sound(world):
     shutil.copytree(Path(__file__).parents[2] / "examples" / "money-rounding", world.repo / "money-rounding")
     assert "its solution passes" in world.run("eval", "check", code=0).stdout
+
+
+def test_a_script_that_cannot_start_is_named_before_anything_is_spent(world):
+    world.agent()
+    script = world.case({"type": "command", "run": ["./check.sh"]}, files={"checks/check.sh": "#!/bin/sh\r\nfalse"})
+    assert "not executable" in world.run("eval", "run", code=2).stderr
+    (script / "checks/check.sh").chmod(0o755)
+    assert "CRLF" in world.run("eval", "check", code=1).stdout
+
+
+def test_only_a_solution_that_was_tried_is_said_to_pass(world):
+    gone = {"type": "file_exists", "path": "old/a.txt", "absent": True}
+    world.case(gone, name="deletes", files={"scaffold/old/a.txt": "a"}, solution_deletes=["./old/"])
+    world.case(name="answer", files={"solution/a.txt": "a"})
+    checked = world.json("eval", "check", code=0)["cases"]
+    assert {case["case"]: case["has_solution"] for case in checked} == {"answer": False, "deletes": True}
+
+
+@pytest.mark.parametrize("place", ["evals/case.toml", "evals/hard/two/case.toml"])
+def test_a_misplaced_case_is_never_left_out_in_silence(world, place):
+    world.skill(files={place: (world.case() / "case.toml").read_text()})
+    assert place in world.run("eval", "check", code=2).stderr

@@ -102,3 +102,21 @@ def test_a_file_keeps_the_path_that_the_prompt_gives(world):
 def test_a_bad_case_is_named(world, change, cause):
     with pytest.raises(InputError, match=f"evals.json: case 2: .*{cause}"):
         cases_of(world, [CASE, CASE | change])
+
+
+def test_files_may_start_at_the_evals_folder_and_are_never_taken_for_cases(world):
+    files = {"evals/files/a.log": "a", "evals/queries.json": '["SELECT 1"]', "evals/._trigger.json": "\0"}
+    (graded,) = cases_of(world, [CASE | {"files": ["files/a.log", "evals/queries.json"]}], **files)
+    assert sorted(graded.case.scaffold) == ["a.log", "queries.json"]
+
+
+@pytest.mark.parametrize("pattern", [r"\u2713", "a++", r"(?x) a b", r"(?P<n>a)(?P=n)"])
+def test_any_pattern_that_re2_cannot_run_goes_to_the_judge(world, pattern):
+    (graded,) = cases_of(world, [CASE | {"assertions": [{"Type": "contains_pattern", "Pattern": pattern}]}])
+    assert pattern in graded.graders[0].rubric
+
+
+def test_a_document_that_must_be_left_does_not_make_the_case_a_negative_one(world):
+    checks = ["Does not read references/old.md", "Reads SKILL.md", "It is right."]
+    (graded,) = cases_of(world, [CASE | {"assertions": checks}], **{"references/old.md": "Old."})
+    assert graded.should_trigger is True

@@ -1,6 +1,7 @@
 """Reuse, --resume, --dry-run and regrading: no trial is paid for twice."""
 
 import os
+import shutil
 import signal
 
 import pytest
@@ -156,3 +157,57 @@ def test_evidence_that_was_redacted_regrades_as_missing(world):
     first = world.evaluate(trials=1)
     world.case({"type": "final_regex", "pattern": "key-0"})
     assert "redacted" in world.json("eval", "regrade", first["suite_run_id"], code=3)["reason"]
+
+
+def served_by(world, serve):
+    """An agent whose model is whatever `server.model` says when it runs."""
+    server = serve(lambda seen: server.model)
+    ask = f"post('{server.url}/chat/completions', {{'model': 'm'}})['choices'][0]['message']['content']"
+    world.agent(f"emit('turn', model={ask}, cost_usd=0)\n{HELPED}")
+    world.case(name="a")
+    world.case(name="b")
+    return server
+
+
+def test_another_served_model_ends_the_reuse_and_not_the_run(world, serve):
+    server = served_by(world, serve)
+    server.model = "old"
+    world.evaluate(trials=2)
+    server.model = "new"
+    world.skill(body="Better steps.")
+    report = world.evaluate(trials=2, code=0)
+    assert [(trial["served_model"], trial["reused_from"]) for trial in report["trials"]] == [("new", None)] * 8
+
+
+def test_a_resumed_run_never_mixes_served_models(world, serve):
+    server = served_by(world, serve)
+    server.model = "old"
+    hint = world.run("eval", "run", "--fixed", "--trials", 2, "--max-cost-usd", 0.02, code=3).stderr
+    resume = hint.rpartition("harness ")[2].split()
+    server.model = "new"
+    for _ in range(2):
+        assert "from old to new" in world.json(*resume[:-1], 1, code=3)["reason"]
+    assert world.json("eval", "regrade", "last", code=3)["verdict"] == "partial"
+    assert {trial["served_model"] for trial in world.evaluate(trials=2, code=0)["trials"]} == {"new"}
+
+
+def test_running_again_repeats_the_latest_verdict(world, serve):
+    server = serve(lambda seen: server.answer)
+    ask = f"post('{server.url}/chat/completions', {{'model': 'm'}})['choices'][0]['message']['content']"
+    world.agent(f"finish({ask} if has_skill else 'wrong')")
+    world.case()
+    server.answer = "right"
+    world.evaluate(trials=3, code=0)
+    server.answer = "wrong"
+    world.evaluate("--fresh", trials=3, code=1)
+    assert world.evaluate(trials=3, code=1)["results"][0]["runs"] == 0
+
+
+def test_copies_of_a_skill_are_measured_once(world, meter):
+    for folder in (".claude", "fork"):
+        shutil.copytree(world.repo / "skills", world.repo / folder / "skills")
+    (world.repo / "fork/skills/guide/SKILL.md").write_text("Other steps.")
+    report = world.json("eval", "run", "--fixed", "--trials", 1)
+    assert [item["reason"] for item in report["not_measured"]] == ["skills/guide is the same as .claude/skills/guide"]
+    assert (len(report["results"]), len(meter.seen)) == (2, 4)
+    assert "fork/skills/guide" in report["results"][1]["notes"][0]
