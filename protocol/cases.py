@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from protocol.errors import InputError
-from protocol.skills import EVALS
+from protocol.skills import EVALS, skill_file
 from protocol.strict import Amount, Argv, Positive, Table, decode, read_toml
 from protocol.trees import LITTER, File, Tree, read_tree, under
 
@@ -85,6 +85,8 @@ def load_case(source: Path, root: Path) -> Case:
             raise InputError(f"{source}: `{key}`: {name} does not exist")
         if folder.resolve().is_relative_to(path) or path == source.resolve():
             raise InputError(f"{source}: `{key}`: {name} holds the case itself, which the agent must not see")
+        if (skill := skill_file(folder.parent.parent)) and path == skill.resolve():
+            raise InputError(f"{source}: `{key}`: {name} is the skill itself, which the without-arm must not see")
         if not path.is_relative_to(root):
             raise InputError(f"{source}: `{key}`: {name} is outside {root}")
         if path.is_file():

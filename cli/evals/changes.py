@@ -53,7 +53,7 @@ def question_of(change: Change) -> Question | Unmeasured:
     if subject.skill.distilled and not cases:
         raise InputError(f"{subject.folder}: a distilled skill needs a case in evals/")
     if base and not base.skill.retired and any(graded.is_scored for graded in base.cases):
-        if not _same_for_an_agent(subject, base):
+        if subject.digest != base.digest:
             return Question(subject, base)
         if not cases:
             return Unmeasured(skill=name, reason="its cases were removed, so no later change to it will be measured")
@@ -87,12 +87,8 @@ def _is_untouched(subject: Subject, base: Subject) -> bool:
     if subject.version != base.version:
         return False
     with suppress(InputError):  # A file that it links to can change outside its folder.
-        return _same_for_an_agent(subject, base)
+        return subject.digest == base.digest
     return _loaded(base) is None  # One that never loaded is not this change's fault.
-
-
-def _same_for_an_agent(subject: Subject, base: Subject) -> bool:
-    return (subject.skill.slug, subject.skill.files) == (base.skill.slug, base.skill.files)
 
 
 def _loaded(base: Subject) -> Subject | None:

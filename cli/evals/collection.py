@@ -1,9 +1,9 @@
 """Finds the skills to measure, and the repository that each is served with."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import msgspec
@@ -47,6 +47,7 @@ class Repository:
         self._warns = True
         self._ignored = ignored
         self._loaded: dict[Path, Skill] = {}
+        self._digests: dict[Path, str] = {}
 
     def adopt(self, config: Config) -> None:
         """If it is a configured skill repo, serve it to trials as it is served every day."""
@@ -62,13 +63,19 @@ class Repository:
     def is_ignored(self, path: Path) -> bool:
         return path in self._ignored or not self._ignored.isdisjoint(path.parents)
 
-    def folders(self, under: Path) -> list[Path]:
-        return [folder for folder in find_skills(under) if not self.is_ignored(folder)]
+    def folders(self, under: Path, on_link: Callable[[Path], object] | None = None) -> list[Path]:
+        return [folder for folder in find_skills(under, on_link) if not self.is_ignored(folder)]
 
     def skill(self, folder: Path) -> Skill:
         if folder not in self._loaded:
             self._loaded[folder] = load_skill(folder, self.name, self.root, self._ignored.__contains__)
         return self._loaded[folder]
+
+    def digest(self, folder: Path) -> str:
+        """Of what an agent gets of a skill. Every measurement needs that of every skill, so it is worked out once."""
+        if folder not in self._digests:
+            self._digests[folder] = digest((self.skill(folder).slug, self.skill(folder).files))
+        return self._digests[folder]
 
     @cached_property
     def skills(self) -> dict[Path, Skill]:
@@ -116,19 +123,23 @@ class Subject:
             cases[name] = self._with_graders(msgspec.structs.replace(case, name=name))
         return list(cases.values())
 
+    @property
+    def digest(self) -> str:
+        return self.repository.digest(self.folder)
+
     @cached_property
-    def others(self) -> tuple[Skill, ...]:
+    def others(self) -> tuple["Subject", ...]:
         """The skills that both arms get. A copy of this one, under any name, would hand it to the without-arm."""
-        mine, others = self.skill, dict[str, Skill]()
-        for other in self.repository.skills.values():
-            same_body = mine.body.strip() and other.body.split() == mine.body.split()
+        mine, others = self.skill, dict[str, Subject]()
+        for folder, other in self.repository.skills.items():
+            same_body = _words(mine.body) and _words(other.body) == _words(mine.body)
             if other.slug != mine.slug and other.name != mine.name and not same_body and not other.retired:
-                others.setdefault(other.slug, other)
+                others.setdefault(other.slug, Subject(self.repository, folder))
         return tuple(others.values())
 
     @cached_property
     def others_digest(self) -> str:
-        return digest([(other.slug, other.files) for other in self.others])
+        return digest([other.digest for other in self.others])
 
     def _with_graders(self, case: Case) -> GradedCase:
         tables = enumerate(case.settings.grader, 1)
@@ -142,6 +153,11 @@ class Subject:
         return graded
 
 
+@cache
+def _words(text: str) -> str:
+    return " ".join(text.split())
+
+
 def find_subjects(paths: Sequence[Path], config: Config | None = None) -> list[Subject]:
     """The skills in each path: a skill folder, its SKILL.md, or any tree of them."""
     repositories: dict[Path, Repository] = {}
@@ -151,13 +167,16 @@ def find_subjects(paths: Sequence[Path], config: Config | None = None) -> list[S
             raise InputError(f"{given}: no such folder")
         path = (given.parent if given.name.lower() == "skill.md" else given).resolve()
         repository = repository_of(path, repositories, config)
-        folders = repository.folders(path)
-        if not folders and (around := next(filter(skill_file, path.parents), None)):
+        links: list[Path] = []  # Installers fill an agent's skills folder with links.
+        found = [Subject(repository, f) for f in repository.folders(path, None if skill_file(path) else links.append)]
+        for folder in (link.resolve() for link in links if skill_file(link) and not repository.is_ignored(link)):
+            found.append(Subject(repository_of(folder, repositories, config), folder))
+        if not found and (around := next(filter(skill_file, path.parents), None)):
             raise InputError(f"{given}: no SKILL.md in it. Cases run together, so give the skill's folder, {around}")
-        if not folders:
+        if not found:
             raise InputError(f"{given}: no SKILL.md in it, so no skill and no case to run")
-        for folder in folders:
-            subjects.setdefault(folder, Subject(repository, folder))
+        for subject in found:
+            subjects.setdefault(subject.folder, subject)
     return list(subjects.values())
 
 

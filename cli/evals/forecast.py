@@ -69,8 +69,7 @@ def _prospect(measurement: Measurement, pool: Pool, own: Sequence[Trial], typica
                 tally.add(trial)
 
     def runs_until(last: int) -> int:
-        slots = (slot for number in range(1, last + 1) for slot in tally.slots(number))
-        return 0 if tally.decision else sum(not tally.is_scored(slot) for slot in slots)
+        return 0 if tally.decision else sum(not tally.is_scored(slot) for slot in planned.slots_until(last))
 
     costs = moments(trial.cost_usd for trial in tally.counted() if trial.cost_usd is not None)
     return Prospect(

@@ -67,6 +67,9 @@ class Planned(Record, frozen=True, kw_only=True):
         cases = (case for case in self.cases if number <= (case.rounds or number))
         return [(case.name, arm, number) for case in cases for arm in (arms if case.scored else (WITH,))]
 
+    def slots_until(self, last: int) -> list[Slot]:
+        return [slot for number in range(1, last + 1) for slot in self.slots(number)]
+
 
 class Unmeasured(Record, frozen=True, kw_only=True):
     skill: str

@@ -46,4 +46,4 @@ def _is_copy(first: Subject | None, second: Subject | None) -> bool:
     if (first.repository, first.folder.name) != (second.repository, second.folder.name):
         return False
     given = [[(c.version, c.case.scaffold, c.case.fixtures) for c in subject.cases] for subject in (first, second)]
-    return first.skill.files == second.skill.files and given[0] == given[1]
+    return first.digest == second.digest and given[0] == given[1]

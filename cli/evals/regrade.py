@@ -134,7 +134,7 @@ async def _benches(builder: Builder, question: Question, planned: Planned) -> di
                 f"{graded.case.source}: more than the graders has changed (the prompt, files, setup or limits), "
                 "so the stored runs answer another task. Use `harness eval run`"
             )
-        stage = builder.stage(graded, isolation, ready.sandbox, target.env if target else {})
+        stage = builder.stage(graded, isolation, ready.sandbox, target.env if target else {}, planned.adapter)
         benches[before.name] = _Bench(graded, builder.scheme(graded), stage)
     return benches
 

@@ -144,6 +144,9 @@ class Rounds:
                 "set [budget.prices] or pass --max-trials to go further"
             )
         elif all(trial.cost_usd is not None for trial in first):
-            cost = sum((trial.cost_usd or 0) + (trial.judge_cost_usd or 0) for trial in first)
-            low, high = money(cost * rule.first_look), money(cost * rule.max_trials)
+            cost = {(trial.case, trial.arm): (trial.cost_usd or 0) + (trial.judge_cost_usd or 0) for trial in first}
+            low, high = (
+                money(sum(cost[case, arm] for case, arm, _ in self.measurement.planned.slots_until(last)))
+                for last in (rule.first_look, rule.max_trials)
+            )
             self._runner.progress.say(f"{self.title}: projected cost {low}" + (f" to {high}" if high != low else ""))

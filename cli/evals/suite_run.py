@@ -33,6 +33,8 @@ async def plan_suite(
         ready = [await builder.prepare(builder.isolation(survey.questions[0], agent), agent) for agent in survey.agents]
         concurrency = options.concurrency or config.eval.concurrency
         for agent, readiness in zip(survey.agents, ready, strict=True):
+            if survey.judge and agent.agent.target.runs_model(judge := survey.judge.model):
+                note(f"warning: the judge, {judge}, is also the model of {agent.name}, and may favour its own work")
             for why in readiness.left_out:
                 note(f"warning: {agent.name} leaves out the worker {why}")
             if readiness.slots and readiness.slots > concurrency:
@@ -67,7 +69,7 @@ async def save(session: Session, suite_run: SuiteRun, plan: Plan, report: Report
 def announce(suite_run: SuiteRun, plan: Plan, measurements: Sequence[Measurement]) -> None:
     for measurement in measurements:
         planned = measurement.planned
-        low, high = (sum(len(planned.slots(n)) for n in range(1, last + 1)) for last in measurement.round_range())
+        low, high = (len(planned.slots_until(last)) for last in measurement.round_range())
         runs = f"{low} to {high}" if low < high else str(low)
         line = f"{planned.skill} on {planned.target}: {plural(len(planned.cases), 'case')}, {runs} agent runs"
         if measurement.cost_known is False:
@@ -75,8 +77,6 @@ def announce(suite_run: SuiteRun, plan: Plan, measurements: Sequence[Measurement
         elif measurement.cost_known is None and planned.needs_cost:
             line += f". If it reports no cost, it stops at {plural(planned.rule.trials, 'trial')} of each case and arm"
         note(line)
-    for target in dict.fromkeys(p.target for p in plan.measurements if plan.judge and p.model == plan.judge):
-        note(f"warning: the judge, {plan.judge}, is also the model of {target}, and may favour its own work")
     if plan.options.no_sandbox:
         note("warning: no sandbox. The agent can read the cases and the skill, and change any file of yours")
     if measurements:

@@ -17,6 +17,7 @@ from cli.evals.question import Question
 from cli.gate.rule import Rule, rule_for
 from cli.judge import Judge
 from cli.session import Session
+from protocol.adapters import adapter_named
 from protocol.cases import Delivery
 from protocol.config import Config
 from protocol.messages.control import Upload
@@ -67,7 +68,14 @@ class Builder:
         sealed = [*own, *(root / ".git" for root in roots)]
         return agents.isolation(self.config, agent, programs=dict.fromkeys(programs), hidden=hidden, sealed=sealed)
 
-    def stage(self, graded: GradedCase, isolation: Isolation, backend: Backend, env: Mapping[str, str]) -> Stage:
+    def stage(
+        self,
+        graded: GradedCase,
+        isolation: Isolation,
+        backend: Backend,
+        env: Mapping[str, str],
+        adapter: str | None = None,
+    ) -> Stage:
         case = graded.case
         return Stage(
             isolation=isolation,
@@ -75,6 +83,7 @@ class Builder:
             scaffold=self.offer(case.scaffold),
             fixtures=self.offer(case.fixtures),
             checks=self.offer(case.checks),
+            project_files=adapter_named(adapter).project_files if adapter else (),
             setup=case.settings.setup,
             env=dict(env),
             seconds=max(case.settings.timeout_seconds or 0, self.config.eval.timeout_seconds),
@@ -106,7 +115,7 @@ class Builder:
         version = ready.agent_version or agent.own_version()
         isolation = self.isolation(question, agent)
         identity = {
-            "the skill": digest([(arm.subject.skill.files, arm.has_skill) for arm in arms.values()]),
+            "the skill": digest([(arm.subject.digest, arm.has_skill) for arm in arms.values()]),
             "the set of other skills": digest([arm.subject.others_digest for arm in arms.values()]),
             "the model": target.model or "",
             "the target's config": agent.config_hash,
@@ -121,10 +130,10 @@ class Builder:
             case, inputs, scheme = graded.case, self.inputs(graded), self.scheme(graded)
             delivery = self.options.delivery or case.settings.delivery or subject.repository.delivery
             served = self._serving(delivery)
-            stage = self.stage(graded, isolation, ready.sandbox, target.env)
+            stage = self.stage(graded, isolation, ready.sandbox, target.env, target.adapter)
             caps = msgspec.structs.replace(self.caps(graded), cost_usd=target.max_cost_usd, tokens=target.max_tokens)
             for name, (source, has_skill) in arms.items():
-                given = (source.others_digest, (source.skill.slug, source.skill.files) if has_skill else None)
+                given = (source.others_digest, source.digest if has_skill else None)
                 trial = Trial(
                     suite_run_id=self.suite_run_id,
                     measurement=index,
@@ -199,8 +208,9 @@ class Builder:
         return digest((embedder, self.config.skills.summary_max_chars)) if delivery == "search" else delivery
 
     def _catalog(self, subject: Subject) -> str:
-        skills = tuple(sorted((subject.skill, *subject.others), key=lambda skill: skill.slug))
-        return self.session.offer(Upload(digest(skills), skills=skills))
+        served = sorted((subject, *subject.others), key=lambda one: one.skill.slug)
+        key = digest((subject.repository.name, [one.digest for one in served]))
+        return self.session.offer(Upload(key, skills=tuple(one.skill for one in served)))
 
     def _trials(self, graded: GradedCase) -> int:
         return self.options.trials or graded.case.settings.trials or self.config.eval.trials

@@ -14,7 +14,7 @@ TRIALS_AN_ARM_TO_SEE_A_PASS = 20
 
 _BLIND = Decision(
     "inconclusive",
-    "every case always fails, at the base too, so they could not show a fall; mend the cases in a change of their own",
+    "every case always fails, at the base too, so no fall could show; mend the cases in a change of their own",
 )
 
 

@@ -53,3 +53,15 @@ def test_only_a_solution_that_was_tried_is_said_to_pass(world):
 def test_a_misplaced_case_is_never_left_out_in_silence(world, place):
     world.skill(files={place: (world.case() / "case.toml").read_text()})
     assert place in world.run("eval", "check", code=2).stderr
+
+
+def test_a_case_cannot_hand_the_skill_to_both_arms(world):
+    world.case(fixtures=["../../SKILL.md"])
+    assert "the skill itself" in world.run("eval", "check", code=2).stderr
+
+
+def test_a_folder_of_links_to_skills_is_a_tree_of_skills(world):
+    skill = world.case().parents[1]
+    for name in ("guide", "alias"):
+        (world.home / name).symlink_to(skill)
+    assert [case["skill"] for case in world.json("eval", "check", world.home, code=0)["cases"]] == ["guide"]
