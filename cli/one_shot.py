@@ -14,7 +14,7 @@ from protocol import places
 from protocol.adapters import adapter_named
 from protocol.config import Config
 from protocol.errors import InputError
-from protocol.messages.control import GetStatus
+from protocol.messages.control import UseConfig
 from protocol.messages.everyday import DailyLimits, FollowRun, StartRun, StopRun
 from protocol.messages.history import StoredRun
 from protocol.messages.runs import Agent, Caps, Isolation, Prepare, Readiness
@@ -72,7 +72,7 @@ def start(
     config = msgspec.structs.replace(config, cluster=None)  # The folder is on this machine.
     chosen = resolve_agent(replace(choice, own_home=not sandbox), config)
     policy = isolation(config, chosen)
-    _check_daemon_config()
+    daemon.ask(UseConfig(str(places.config_file())))  # It is the daemon that applies the budgets.
     ready = _prepare(config, chosen.agent, policy, workdir, sandbox=sandbox)
     if ready.cost_known is False and (caps.cost_usd or limits.cost_usd or config.budget.daily_cost_usd):
         note(
@@ -152,13 +152,3 @@ def _prepare(config: Config, agent: Agent, policy: Isolation, workdir: Path, *, 
         if path.exists() and path.resolve().is_relative_to(workdir):
             raise InputError(f"{workdir} holds {path}, which a sandbox must keep from the agent; run in another folder")
     return daemon.ask(Prepare(policy, config.eval.sandbox, agent))
-
-
-def _check_daemon_config() -> None:
-    """The daemon applies the budgets, the skill repos and the consent to export, from the file that it reads."""
-    own, its = places.config_file(), Path(daemon.ask(GetStatus()).config_file)
-    if own.resolve() != its.resolve():
-        raise InputError(
-            f"the daemon for {places.state_dir()} reads {its}, so the budgets and settings in {own} would not hold; "
-            "use that file, or another HARNESS_STATE_DIR"
-        )
