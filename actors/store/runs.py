@@ -9,6 +9,7 @@ import msgspec
 from actors.store.database import handle
 from actors.store.exposures import expire_exposures, save_exposures
 from actors.store.rows import full_id, records, to_json
+from actors.store.suites import expire_outputs
 from actors.store.trials import save_trial
 from protocol.messages import StoreRequest
 from protocol.messages.history import GetRun, ListRuns, StoredRun
@@ -136,3 +137,4 @@ def _close_orphans(request: CloseOrphans, db: apsw.Connection) -> None:
 def _expire(request: ExpireDetails, db: apsw.Connection) -> None:
     db.execute("DELETE FROM run_details WHERE stored_at < ?", (request.before,))
     expire_exposures(db)
+    expire_outputs(db, request.before)

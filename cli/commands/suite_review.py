@@ -104,6 +104,8 @@ def _find(ask: Ask, given: str) -> tuple[SuiteReport | None, list[tuple[Path, It
         report = stored_suite_report(stored)
     else:
         return None, list(sources.skill_items(ask, stored, None))
+    if report.expired:
+        raise InputError(f"the outputs of the run {report.suite_run_id} have expired; run the suite again")
     return report, [(Path(report.file), item) for item in sources.suite_items(report)]
 
 

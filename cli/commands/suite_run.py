@@ -1,6 +1,8 @@
 import argparse
 import functools
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import trio
@@ -14,6 +16,7 @@ from cli.reports.model import EXIT_CODES
 from cli.reports.outputs import add_outputs, check_outputs, write_outputs
 from cli.suites import results
 from cli.suites.baseline import beside, read_baseline, save_baseline
+from cli.suites.caller import Caller
 from cli.suites.definition import Suite, check_percent, choose_cases, load_suite
 from cli.suites.execution import Execution, known_secrets, planned
 from cli.suites.model import Bar, SuiteReport
@@ -66,20 +69,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    check_outputs(arguments)
+    check_outputs(arguments, also=("results",))
     execution = _prepare(arguments)
-    with daemon.chosen_daemon(private=arguments.private, keep=arguments.state) as state:
+    with ExitStack() as stack:
+        stack.enter_context(execution.caller)
+        with ThreadPoolExecutor(1) as meanwhile:
+            meanwhile.submit(execution.target.warm_up)
+            state = stack.enter_context(daemon.chosen_daemon(private=arguments.private, keep=arguments.state))
         report = trio.run(execution.run, state)
         path = _leave_files(report, arguments.results)
-        if arguments.json:
-            show_json(report)
-        else:
-            show_suite_report(report, limit=ROWS_SHOWN)
-            if path:
-                show(f"\nResults: {path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path}")
-            if not arguments.private and not arguments.state:
-                show(f"Report: harness eval report {report.suite_run_id}")
-        write_outputs(arguments, state, report)
+        try:
+            _show(report, path, arguments)
+        finally:  # A closed pipe, as after `| head`, must not cost the run its files.
+            write_outputs(arguments, state, report)
     if arguments.save_baseline:
         try:
             note(f"Baseline: {save_baseline(report)}")
@@ -87,6 +89,17 @@ def run(arguments: argparse.Namespace) -> int:
             note(f"harness: {error}")
             return EXIT_CODES[report.verdict] or 3
     return EXIT_CODES[report.verdict]
+
+
+def _show(report: SuiteReport, results_path: Path | None, arguments: argparse.Namespace) -> None:
+    if arguments.json:
+        show_json(report)
+        return
+    show_suite_report(report, limit=ROWS_SHOWN)
+    if path := results_path:
+        show(f"\nResults: {path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path}")
+    if not arguments.private and not arguments.state:
+        show(f"Report: harness eval report {report.suite_run_id}")
 
 
 def _prepare(arguments: argparse.Namespace) -> Execution:
@@ -100,7 +113,8 @@ def _prepare(arguments: argparse.Namespace) -> Execution:
         raise InputError("--claim-improvement needs a baseline; save one with `harness suite baseline`")
     if arguments.save_baseline and filtered:
         raise InputError("--save-baseline needs the whole suite, without --tags or --case")
-    target = find_target(suite, config, no_sandbox=arguments.no_sandbox)
+    caller = Caller()
+    target = find_target(suite, config, caller, no_sandbox=arguments.no_sandbox)
     judged = any(grader.needs_judge for case in cases for grader in case.graders)
     judge = find_judge(config, arguments.judge or settings.judge) if judged else None
     redactor = Redactor(known_secrets(target, judge))
@@ -128,7 +142,8 @@ def _prepare(arguments: argparse.Namespace) -> Execution:
         arguments.max_cost_usd or config.eval.max_cost_usd,
     )
     conclude = functools.partial(concluded, labels=read_labels(suite.file))
-    return Execution(beside(start, baseline, suite) if baseline else start, cases, target, judge, budget, conclude)
+    start = beside(start, baseline, suite) if baseline else start
+    return Execution(start, cases, target, caller, judge, budget, conclude)
 
 
 def _calibration(suite: Suite, judge: Judge, redactor: Redactor) -> Calibration | None:

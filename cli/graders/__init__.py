@@ -30,14 +30,20 @@ GRADERS: dict[str, type[Grader]] = {
 }
 
 
+def grader_type(written: str) -> str:
+    """`COMMAND`, `Exact Match` and `exact-match` can each mean only one thing."""
+    return "_".join(written.lower().replace("-", " ").split())
+
+
 def parse_grader(table: dict[str, Any], file: Path | str, key: str, *, with_people: bool = False) -> Grader:
-    kind = table.get("type")
-    if not isinstance(kind, str) or kind not in GRADERS:
-        problem = "is missing" if kind is None else f"names no grader: {kind!r}"
-        raise InputError(f"{file}: `{key}.type` {problem}; {suggest(str(kind or ''), GRADERS)}")
+    written = table.get("type")
+    kind = grader_type(str(written or ""))
+    if kind not in GRADERS:
+        problem = "is missing" if written is None else f"names no grader: {written!r}"
+        raise InputError(f"{file}: `{key}.type` {problem}; {suggest(kind, GRADERS)}")
     if GRADERS[kind].needs_person and not with_people:
         raise InputError(
             f"{file}: `{key}`: a skill eval cannot wait for a person. Use `judge`, and check it with "
             "`harness suite review`"
         )
-    return decode(GRADERS[kind], table, file, key)
+    return decode(GRADERS[kind], table | {"type": kind}, file, key)

@@ -10,8 +10,9 @@ from protocol.strict import Text
 
 # A sign counts only where it cannot be a hyphen, as in "3-5" or "GPT-4".
 _NUMBER = re.compile(
-    r"(?<![\w.])(?:[-+\u2212][$€£]?)?(?:\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)*|\.\d+)(?:[eE][-+]?\d+)?"
+    r"(?<![\w.])(?:[-+\u2212\u2013][$€£]?)?(?:[1-9]\d{0,2}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)*|\.\d+)(?:[eE][-+]?\d+)?"
 )
+_PLAIN = str.maketrans("\u2212\u2013", "--", ",$€£")
 
 
 class ExactMatch(Grader, frozen=True, kw_only=True):
@@ -86,7 +87,7 @@ class NumericRange(Grader, frozen=True, kw_only=True):
         if len(found) != 1 or found[0].count(".") > 1:
             return Mark(False, f"not exactly one number: {evidence.final.strip() or '(nothing)'}")
         low, high = self._bounds
-        inside = low <= float(re.sub("[,$€£]", "", found[0]).replace("\u2212", "-")) <= high
+        inside = low <= float(found[0].translate(_PLAIN)) <= high
         return Mark(inside, f"{found[0]} is {'within' if inside else 'outside'} {low:.15g} to {high:.15g}")
 
 

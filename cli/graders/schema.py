@@ -1,8 +1,10 @@
 """The grader that validates the final message against a JSON Schema."""
 
+import difflib
 import functools
 import json
 import re
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -45,7 +47,7 @@ class JsonSchema(Grader, frozen=True, kw_only=True):
 @functools.lru_cache(maxsize=256)
 def _validator(text: str) -> Any:
     import jsonschema
-    import referencing
+    import referencing.jsonschema
 
     try:
         schema = json.loads(text)
@@ -59,4 +61,16 @@ def _validator(text: str) -> Any:
         raise ValueError(f"`schema` is not a JSON Schema: {error}") from None
     if not schema.keys() & kind.VALIDATORS.keys():  # Such as an example of the output, given in its place.
         raise ValueError('`schema` has no keyword that checks, so it accepts anything; start with "type"')
+    specification = referencing.jsonschema.specification_with(kind.META_SCHEMA["$schema"])
+    _check_spelling(specification.create_resource(schema), kind.VALIDATORS)
     return kind(schema, registry=referencing.Registry(), format_checker=kind.FORMAT_CHECKER)
+
+
+def _check_spelling(resource: Any, keywords: Collection[str]) -> None:
+    """A validator skips a keyword that it does not know, so `requird` would let every output through."""
+    for name in resource.contents if isinstance(resource.contents, dict) else ():
+        if name not in keywords and not name.startswith("x-"):
+            for meant in difflib.get_close_matches(name, keywords, cutoff=0.8):
+                raise ValueError(f"`schema` has the unknown keyword `{name}`; did you mean `{meant}`?")
+    for inner in resource.subresources():
+        _check_spelling(inner, keywords)

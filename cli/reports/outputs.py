@@ -3,12 +3,14 @@
 import argparse
 import os
 import stat
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from cli.reports.junit import report_junit
-from cli.reports.markdown import report_markdown
-from cli.reports.summary import AnyReport
 from protocol.errors import InputError
+
+if TYPE_CHECKING:
+    from cli.reports.summary import AnyReport
 
 FORMS = {
     "junit": "JUnit XML, for a CI system's test view",
@@ -23,17 +25,17 @@ def add_outputs(parser: argparse.ArgumentParser) -> None:
         group.add_argument(f"--{form}", type=Path, metavar="FILE", help=purpose)
 
 
-def check_outputs(arguments: argparse.Namespace) -> None:
+def check_outputs(arguments: argparse.Namespace, also: Iterable[str] = ()) -> None:
     """Refuse, before anything is spent, a file that could not be written afterwards. It changes nothing on disk."""
     taken: dict[str, str] = {}
-    for form, path in chosen_outputs(arguments).items():
+    for form, path in chosen_outputs(arguments, also).items():
         if problem := _obstacle(path):
             raise InputError(f"--{form} {path}: {problem}")
         if (other := taken.setdefault(os.path.realpath(path), form)) != form:
             raise InputError(f"--{other} and --{form} name the same file, {path}")
 
 
-def write_outputs(arguments: argparse.Namespace, state: Path, report: AnyReport) -> None:
+def write_outputs(arguments: argparse.Namespace, state: Path, report: "AnyReport") -> None:
     """Write every file that can be written, and then raise for those that could not. It never starts a daemon."""
     problems = []
     for form, path in chosen_outputs(arguments).items():
@@ -47,8 +49,9 @@ def write_outputs(arguments: argparse.Namespace, state: Path, report: AnyReport)
         raise InputError("; ".join(problems))
 
 
-def chosen_outputs(arguments: argparse.Namespace) -> dict[str, Path]:
-    return {form: path for form in FORMS if (path := getattr(arguments, form, None))}
+def chosen_outputs(arguments: argparse.Namespace, also: Iterable[str] = ()) -> dict[str, Path]:
+    """`also` names other options that take a file to write."""
+    return {form: path for form in (*FORMS, *also) if (path := getattr(arguments, form, None))}
 
 
 def _obstacle(path: Path) -> str | None:
@@ -69,9 +72,16 @@ def _obstacle(path: Path) -> str | None:
     return None if os.access(nearest, os.W_OK) else f"{nearest} is not writable"
 
 
-def _render(form: str, state: Path, report: AnyReport) -> str:
+def _render(form: str, state: Path, report: "AnyReport") -> str:
+    """Most runs ask for no file, so each form is imported here."""
     if form == "html":
-        from cli.reports.page import report_page  # It brings the template engine.
+        from cli.reports.page import report_page
 
         return report_page(state, report)
-    return report_junit(report) if form == "junit" else report_markdown(report)
+    if form == "junit":
+        from cli.reports.junit import report_junit
+
+        return report_junit(report)
+    from cli.reports.markdown import report_markdown
+
+    return report_markdown(report)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from cli.graders import GRADERS, parse_grader
+from cli.graders import GRADERS, grader_type, parse_grader
 from cli.graders.base import Grader
 from cli.suites.case_files import read_cases
 from cli.suites.document import json_text, parse_yaml, scalar_types, typed
@@ -184,6 +184,8 @@ def _checked(table: dict[str, Any], where: str, key: str) -> dict[str, Any]:
     if unknown := table.keys() - _CASE_KEYS:
         name = min(unknown)
         raise InputError(f"{where}: unknown key `{_join(key, name)}`; {suggest(name, _CASE_KEYS)}")
+    if isinstance(table.get("tags"), dict):
+        raise InputError(f"{where}: `{_join(key, 'tags')}` is a list of words, such as [billing, long]")
     if "grader" in table and "graders" in table:
         raise InputError(f"{where}: `{_join(key, 'graders')}`: give it or `grader`, not both")
     return {"grader" if name == "graders" else name: value for name, value in table.items() if value is not None}
@@ -211,7 +213,7 @@ def _case(own: dict[str, Any], defaults: dict[str, Any], folder: Path, where: st
     for number, entry in enumerate(given, 1):
         at = _join(key, f"grader[{number}]" if len(given) > 1 else "grader")
         spec = {k: v for k, v in entry.items() if v is not None} if isinstance(entry, dict) else {"type": entry}
-        spec["type"] = kind = "_".join(str(spec.get("type", "")).lower().split())
+        spec["type"] = kind = grader_type(str(spec.get("type", "")))
         role = {"criterion": spec.pop("criterion", kind or "?"), "gate": spec.pop("gate", settings.gate)}
         roles.append(decode(Role, typed(Role, role, where, at), where, at))
         if kind in GRADERS:

@@ -18,6 +18,8 @@ MAX_EXPANDED = 50_000_000  # Roughly characters, with every alias written out.
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _JSON_SCALAR = re.compile(r"true|false|null|-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?", re.ASCII)
+_NUMBER_SIGN = re.compile(r"[ \t]+#\d")
+_PROSE_KEYS = ("input", "expected", "pattern", "rubric")
 _TRUTH = dict.fromkeys("true yes y on 1".split(), True) | dict.fromkeys("false no n off 0".split(), False)
 
 
@@ -43,6 +45,7 @@ class _Builder:
         self._size = 0
 
     def build(self, text: str) -> Any:
+        self._text = text
         self._events = yaml.parse(text, _LOADER)
         document = None
         for event in self._events:
@@ -84,9 +87,13 @@ class _Builder:
         table: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         for event in self._until(yaml.MappingEndEvent):
-            key, value = self._value(event, depth), self._value(next(self._events), depth)
+            key = self._value(event, depth)
+            given: Any = next(self._events)
+            value = self._value(given, depth)
             if not isinstance(key, str):
                 raise self._refusal(event, "a key must be text; put text that starts with { or [ in quotes")
+            if key in _PROSE_KEYS and isinstance(value, Bare) and _NUMBER_SIGN.match(self._text, given.end_mark.index):
+                raise self._refusal(given, f"`{key}` would end at the #, which starts a comment; put it in quotes")
             if key in table:
                 raise self._refusal(event, f"`{key}` is given twice")
             sources = value if isinstance(value, list) else [value]

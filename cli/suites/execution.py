@@ -19,10 +19,11 @@ from cli.graders.base import Evidence, Grader
 from cli.judge import Judge
 from cli.labels.file import label_key, question_of
 from cli.session import open_session
+from cli.suites.caller import Caller
 from cli.suites.definition import SuiteCase
 from cli.suites.model import MAX_KEPT_BYTES, Attempt, CaseResult, Check, Graded, SuiteReport
 from cli.suites.stored import saving
-from cli.suites.targets import Answer, Caller, Target
+from cli.suites.targets import Answer, Target, run_custom
 from cli.terminal import note
 from protocol.errors import DaemonError, InputError
 from protocol.messages.history import SaveTrials
@@ -100,6 +101,7 @@ class Execution:
     start: SuiteReport  # With every case, and no attempt.
     cases: Sequence[SuiteCase]
     target: Target
+    caller: Caller
     judge: Judge | None
     budget: Budget
     conclude: Callable[[SuiteReport], SuiteReport]
@@ -107,7 +109,6 @@ class Execution:
     def __post_init__(self) -> None:
         self._attempts: list[list[Attempt]] = [[] for _ in self.cases]
         self._schemes = [Scheme(case.graders) for case in self.cases]
-        self._caller = Caller()
         self._costs: list[float | None] = []
 
     async def run(self, state: Path) -> SuiteReport:
@@ -218,7 +219,7 @@ class Execution:
             agent.detail if agent else Detail(final=head_and_tail(output, MAX_KEPT_TEXT_BYTES)),
             agent.findings if agent else None,
             answer.text,
-            shell=functools.partial(self._caller.check, runner),
+            shell=functools.partial(run_custom, self.caller, runner.redactor),
         )
         trial = await runner.grade(agent.trial if agent else _NO_TRIAL, self._schemes[index], evidence)
         costs += evidence.judge_costs

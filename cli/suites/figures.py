@@ -40,9 +40,7 @@ def rate(decided: Decided) -> Rate:
 def gates(cases: Sequence[CaseResult], decided: Decided) -> Gates:
     figure = rate(decided)
     total = sum(case.gate for case in cases)
-    return Gates(
-        passed=figure.passed, total=total, failed=figure.n - figure.passed, ci=figure.clustered_ci or figure.ci
-    )
+    return Gates(passed=figure.passed, total=total, failed=figure.n - figure.passed, ci=figure.widest_ci)
 
 
 def quality(decided: Decided) -> Quality:

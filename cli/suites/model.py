@@ -90,6 +90,11 @@ class Rate(Record, frozen=True, kw_only=True):
     clustered_se: float | None = None
     clustered_ci: Interval | None = None
 
+    @property
+    def widest_ci(self) -> Interval | None:
+        """The one to show where there is room for only one."""
+        return self.clustered_ci or self.ci
+
 
 class Slice(Rate, frozen=True, kw_only=True):
     bucket: Literal["gates", "quality"]
@@ -145,6 +150,7 @@ class SuiteReport(Record, frozen=True, kw_only=True):
     note: str = ""
     filtered: bool = False  # Only some of the cases were chosen.
     stopped: str | None = None  # Why it did not run to its end.
+    expired: bool = False  # The store has dropped its outputs and evidence.
     bar: Bar = Bar()
     baseline: Compared | None = None
     judge: str | None = None

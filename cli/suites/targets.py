@@ -1,6 +1,6 @@
 """The systems under test: a command, a model or an agent. Each answers one input."""
 
-import os
+import importlib
 import shlex
 import shutil
 import time
@@ -8,23 +8,22 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-import msgspec
 import trio
 
 from cli.engine.grading import Scheme
 from cli.engine.runner import Runner
 from cli.graders.base import Missing
 from cli.judge import find_endpoint
-from cli.session import ConnectionLost
+from cli.suites.caller import MAX_OUTPUT_BYTES, Caller, Finished
 from cli.suites.definition import Suite, SuiteCase
 from cli.suites.model import Outcome
 from cli.terminal import note
 from protocol.config import Config
-from protocol.errors import ActorDied, InputError, ModelApiError
+from protocol.errors import InputError, ModelApiError
 from protocol.messages.runs import CommandResult, TrialResult
-from protocol.messages.suites import MAX_OUTPUT_BYTES, Finished, RunCommand
 from protocol.prices import price
 from protocol.records import Usage
+from protocol.redaction import Redactor
 
 if TYPE_CHECKING:
     from protocol.model_api import ModelApi
@@ -54,6 +53,9 @@ class Target:
     secrets: Mapping[str, str] = {}
     concurrency = CONCURRENCY
 
+    def warm_up(self) -> None:
+        """Load what is slow to load. It runs in a thread, while the daemon starts."""
+
     async def prepare(self, runner: Runner, suite_run_id: str) -> None:
         """Find out, at no cost, whether it can run."""
 
@@ -61,10 +63,10 @@ class Target:
         raise NotImplementedError
 
 
-def find_target(suite: Suite, config: Config, *, no_sandbox: bool) -> Target:
+def find_target(suite: Suite, config: Config, caller: Caller, *, no_sandbox: bool) -> Target:
     table = suite.settings.target
     if table.command:
-        return CommandTarget(suite, table.command)
+        return CommandTarget(suite, table.command, caller)
     if table.model:
         return ModelTarget(suite, table.model, config)
     from cli.suites.agent_target import AgentTarget
@@ -72,44 +74,25 @@ def find_target(suite: Suite, config: Config, *, no_sandbox: bool) -> Target:
     return AgentTarget(suite, config, no_sandbox=no_sandbox)
 
 
-class Caller:
-    """Has the daemon run commands in this process's directory and environment."""
+async def run_custom(
+    caller: Caller, redactor: Redactor, argv: tuple[str, ...], stdin: str, env: Mapping[str, str]
+) -> CommandResult:
+    """The command of a `custom` grader."""
+    try:
+        done = await caller.run(argv, stdin, CUSTOM_SECONDS, env)
+    except InputError as error:
+        raise Missing(str(error)) from None
+    output = done.stdout.decode(errors="replace") + _complaint(done, redactor)
+    return CommandResult(argv=argv, exit_code=done.exit_code, output=output)
 
-    def __init__(self) -> None:
-        self._directory = os.getcwdb()
-        self._env = b"\0".join(b"=".join(pair) for pair in os.environb.items())
 
-    async def run(
-        self, runner: Runner, argv: tuple[str, ...], stdin: str, seconds: float, env: Mapping[str, str]
-    ) -> Finished:
-        request = RunCommand(
-            argv=argv,
-            directory=self._directory,
-            env=self._env + "".join(f"\0{name}={value}" for name, value in env.items()).encode(),
-            stdin=stdin.encode(errors="replace"),
-            seconds=seconds,
-        )
-        done = await runner.session.ask(request)
-        if len(done.stderr) > SHOWN_CHARS:  # The daemon cut its start, perhaps through a secret.
-            done = msgspec.structs.replace(done, stderr=runner.redactor.text(done.stderr)[-SHOWN_CHARS:])
-        return done
-
-    async def check(self, runner: Runner, argv: tuple[str, ...], stdin: str, env: Mapping[str, str]) -> CommandResult:
-        """For `custom` graders."""
-        if runner.interrupted:
-            raise Missing("the run was interrupted")
-        try:
-            done = await self.run(runner, argv, stdin, CUSTOM_SECONDS, env)
-        except (InputError, ConnectionLost, ActorDied) as error:
-            raise Missing(str(error)) from None
-        if done.ended == "withdrawn":
-            raise Missing("the run was interrupted")
-        output = done.stdout.decode(errors="replace") + done.stderr
-        return CommandResult(argv=argv, exit_code=done.exit_code, output=output)
+def _complaint(done: Finished, redactor: Redactor) -> str:
+    """The start of a long one was cut off, perhaps through a secret, so only its very end is shown."""
+    return redactor.text(done.stderr.decode(errors="replace"))[-SHOWN_CHARS:]
 
 
 class CommandTarget(Target):
-    def __init__(self, suite: Suite, argv: tuple[str, ...]) -> None:
+    def __init__(self, suite: Suite, argv: tuple[str, ...], caller: Caller) -> None:
         if shutil.which(argv[0]) is None:
             raise InputError(
                 f"{suite.file}: `target.command`: the program `{argv[0]}` is not found, or not executable. "
@@ -117,24 +100,26 @@ class CommandTarget(Target):
             )
         self.name = shlex.join(argv)
         self._argv = argv
-        self._caller = Caller()
+        self._caller = caller
 
     async def answer(self, runner: Runner, case: SuiteCase, scheme: Scheme, repeat: int, attempt: int) -> Answer:
         seconds = case.settings.timeout or TIMEOUT_SECONDS
-        try:
-            done = await self._caller.run(runner, self._argv, case.settings.input, seconds, {})
-        except (ConnectionLost, ActorDied) as error:
-            return Answer("error", reason=str(error))
+        with runner.interruptible():
+            done = await self._caller.run(self._argv, case.settings.input, seconds, {})
+            return self._answer(done, seconds, runner.redactor)
+        return Answer("error", reason="the run was interrupted")
+
+    def _answer(self, done: Finished, seconds: float, redactor: Redactor) -> Answer:
         text = done.stdout.decode("utf-8-sig", errors="replace")
-        if done.ended == "withdrawn":
-            return Answer("error", text, "the run was interrupted", done.seconds)
-        if done.ended == "timeout":
-            return Answer("timeout", text, f"no answer in {seconds:g} s", done.seconds)
-        if done.ended:
-            start = runner.redactor.text(text, SHOWN_CHARS)
+        if done.overflowed:
+            start = redactor.text(text, SHOWN_CHARS)
             return Answer("crashed", start, f"its output is over {MAX_OUTPUT_BYTES // 2**20} MiB", done.seconds)
+        if done.exit_code is None:
+            return Answer("timeout", text, f"no answer in {seconds:g} s", done.seconds)
         if done.exit_code:
-            return Answer("crashed", text, f"exited with {done.exit_code}\n{done.stderr}".strip(), done.seconds)
+            how = f"exited with {done.exit_code}" if done.exit_code > 0 else f"killed by signal {-done.exit_code}"
+            reason = f"{how}\n{_complaint(done, redactor)}".strip()
+            return Answer("crashed", text, reason, done.seconds)
         return Answer("answered", text, None, done.seconds)
 
 
@@ -150,6 +135,10 @@ class ModelTarget(Target):
         self._prices = config.budget.prices
         self._apis: dict[float, ModelApi] = {}  # By timeout.
         self._failures = 0
+
+    def warm_up(self) -> None:
+        price(Usage(), [self.name], self._prices)
+        importlib.import_module("protocol.model_api")
 
     async def prepare(self, runner: Runner, suite_run_id: str) -> None:
         if await trio.to_thread.run_sync(price, Usage(), [self.name], self._prices) is None:

@@ -45,15 +45,24 @@ def summary_lines(report: SuiteReport) -> list[tuple[str, str]]:
 
 
 def slice_rows(report: SuiteReport) -> list[list[str]]:
-    return [[slice_name(s), s.bucket, f"{s.passed}/{s.n}", percent(s.rate), span(s.ci)] for s in report.slices]
+    return [[slice_name(s), s.bucket, f"{s.passed}/{s.n}", percent(s.rate), span(s.widest_ci)] for s in report.slices]
+
+
+def worst_first(cases: Sequence[CaseResult]) -> list[CaseResult]:
+    """Failed gates, regressions, other failures, open cases, and then those that passed."""
+
+    def rank(case: CaseResult) -> tuple[bool, ...]:
+        if case.status == "pass":
+            return (True,)
+        return False, case.status != "fail", bool(case_passed(case, is_gate)), case.previous != "pass"
+
+    return sorted(cases, key=rank)
 
 
 def case_rows(report: SuiteReport) -> list[list[str]]:
-    """The cases that did not pass: failed gates first, then regressions."""
-    cases = [case for case in report.cases if case.status != "pass"]
-    cases.sort(key=lambda case: (case.status != "fail", bool(case_passed(case, is_gate)), case.previous != "pass"))
+    """The cases that did not pass."""
     rows = []
-    for case in cases:
+    for case in worst_first([case for case in report.cases if case.status != "pass"]):
         attempt, grader, details = trouble(case)
         status = case.status + " (gate)" * (case_passed(case, is_gate) is (False if case.status == "fail" else None))
         if case.repeats > 1:
@@ -91,7 +100,7 @@ def history_row(report: SuiteReport, quote: Callable[[str], str] = str) -> list[
         str(accuracy.n),
         str(accuracy.passed),
         percent(accuracy.rate),
-        span(accuracy.ci),
+        span(accuracy.widest_ci),
         "no baseline" if p is None else _significance(p),
         "-" if p is None else str(len(report.regressions)),
         quote("; ".join(filter(None, [report.note, "some cases only" * report.filtered, report.stopped]))),

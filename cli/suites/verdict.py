@@ -141,8 +141,8 @@ def _notes(report: SuiteReport) -> Iterator[str]:
             f"N={accuracy.n} is too small to trust a rate: it takes {enough} cases for ±10 points, and "
             f"{statistics.cases_for_margin(0.05)} for ±5."
         )
-    if accuracy.ci and accuracy.passed == accuracy.n:
-        allowed = percent(1 - (accuracy.clustered_ci or accuracy.ci)[0])
+    if accuracy.widest_ci and accuracy.passed == accuracy.n:
+        allowed = percent(1 - accuracy.widest_ci[0])
         yield (
             "100% may mean that the suite is too easy, or has leaked. "
             f"The true failure rate could still be {allowed}; add harder cases."

@@ -1,4 +1,6 @@
 import json
+import os
+import re
 import shutil
 import signal
 from pathlib import Path
@@ -90,6 +92,54 @@ def test_the_callers_secrets_are_graded_and_never_kept(world):
     world.stop_daemon()
     kept = b"".join(path.read_bytes() for path in world.root.rglob("*") if path.is_file()) + done.stdout.encode()
     assert b"[REDACTED]" in kept and b"words-1234" not in kept and b"words-5678" not in kept
+
+
+def test_a_command_has_the_callers_keys_and_the_daemon_never_does(world):
+    keys = {"OPENAI_API_KEY": "judge-words-1234", "GH_TOKEN": "forge-words-5678"}
+    daemon = world.start_daemon()
+    world.env |= keys | {"odd.name": "kept"}
+    check = {"type": "custom", "command": f'test "$GH_TOKEN" = {keys["GH_TOKEN"]}'}
+    suite(
+        world,
+        [equal("", "\n".join([*keys.values(), "kept"]), grader=["exact_match", check])],
+        {"command": ["printenv", *keys, "odd.name"]},
+    )
+    run(world, code=0)
+    seen = b""
+    with open(f"/proc/{daemon.pid}/mem", "rb") as memory:
+        for line in Path(f"/proc/{daemon.pid}/maps").read_text().splitlines():
+            if line.split()[1].startswith("rw") and "/" not in line:
+                start, end = (int(address, 16) for address in line.split()[0].split("-"))
+                seen += os.pread(memory.fileno(), end - start, start)
+    assert [word for word in ("odd.name", *keys.values()) if word.encode() in seen] == ["odd.name"]
+
+
+def test_outputs_expire_and_figures_stay(world):
+    cases = [equal("a", "x"), {"input": "b", "grader": "human"}, equal("c", retries=1)]
+    suite(world, cases, shell('read n; echo private-$n | tee /dev/stderr; test "$n" != c'))
+    before = run(world, code=1)
+    world.stop_daemon()
+    assert world.json("eval", "show", "last") == before
+    world.stop_daemon()
+    world.configure(trace={"retention_days": 1e-9})
+    wait_until(lambda: world.json("eval", "show", "last")["expired"])
+    after = world.json("eval", "show", "last")
+    assert "private-a" in json.dumps(before) and not re.search("private-[abc]", json.dumps(after))
+    assert all(after[key] == before[key] for key in ("verdict", "accuracy", "quality", "slices"))
+    assert "have expired" in world.run("suite", "review", "evals/s.yaml", stdin="p\n", code=2).stderr
+    world.run("eval", "report", "last", "--html", "out.html", code=0)
+    assert "have expired" in (world.repo / "out.html").read_text()
+
+
+def test_a_runs_files_are_checked_first_and_outlast_a_closed_pipe(world):
+    suite(world, [equal("a")], shell("touch ran; cat"))
+    world.run("suite", "run", "evals/s.yaml", "--results", "evals", code=2)
+    assert not (world.repo / "ran").exists()
+    world.env["PYTHONUNBUFFERED"] = "1"
+    command = world.start("suite", "run", "evals/s.yaml", "--private", "--junit", "out.xml")
+    command.stdout.close()
+    command.wait(60)
+    assert "c0" in (world.repo / "out.xml").read_text()
 
 
 def test_text_stays_data_and_a_broken_grader_is_no_failure(world):

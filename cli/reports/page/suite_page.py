@@ -52,7 +52,7 @@ def _page(report: SuiteReport, sides: Mapping[object, Side], earlier: Sequence[S
         history=_history([report, *earlier]) if earlier else None,
     )
     room = _room(report)
-    rows = [_row(case, sides, room) for case in sorted(report.cases, key=lambda case: case.status == "pass")]
+    rows = [_row(case, sides, room) for case in text.worst_first(report.cases)]
     used = [name for name in FILTERS if name == FAILURES or any(name in row.filters for row in rows)]
     return Page(summary, None, [panel], used, rows, rows_title="Cases")
 
@@ -76,7 +76,7 @@ def _slices(report: SuiteReport, bucket: str) -> Forest:
         Estimate(
             text.slice_name(part),
             part.rate,
-            part.ci,
+            part.widest_ci,
             cells=[f"{part.passed}/{part.n}"],
             scope=_scope(part.kind, part.name),
             bar=None if least is None else least / 100,
@@ -84,7 +84,8 @@ def _slices(report: SuiteReport, bucket: str) -> Forest:
         for part in slices[:SLICES_PLOTTED]
     ]
     which = "worst first" if len(slices) == len(rows) else f"the worst {len(rows)} of {len(slices):,}"
-    caption = f"The share of cases that passed, with its 95% Wilson interval: {which}."
+    widened = ", widened where cases share a group" * any(part.groups for part in slices)
+    caption = f"The share of cases that passed, with its 95% Wilson interval{widened}: {which}."
     return Forest(f"{bucket.capitalize()} by slice", caption, ("slice", "passed", "rate"), rows, "rate", "min_slice")
 
 
@@ -100,7 +101,7 @@ def _history(reports: Sequence[SuiteReport]) -> Forest:
             Estimate(
                 f"version {past.version}" if past.version else past.suite,
                 past.accuracy.rate,
-                past.accuracy.ci,
+                past.accuracy.widest_ci,
                 cells=[cells["Gates"], cells["Quality"], f"{past.accuracy.passed}/{past.accuracy.n}"],
                 note=", ".join(filter(None, (utc(past.started_at), run, baseline, cells["Notes"]))),
                 pooled=not age,

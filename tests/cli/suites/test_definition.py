@@ -124,6 +124,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("cases: c.csv", {"c_csv": "input,expected\na,b\nc, d,e"}, "c.csv:3: a cell has no column"),
         ("cases: c.csv", {"c_csv": 'input,expected\n"a,b\nc,d'}, "c.csv:2: unexpected end"),
         ("cases: c.csv", {"c_csv": "input,expected,gates\na,b,true"}, "did you mean `gate`"),
+        ("cases:\n- input: é😀\n  expected: issue #42\n  grader: contains", {}, "`expected` would end at the #"),
+        ("cases: [{input: a, grader: human, tags: {lang: en}}]", {}, "is a list of words"),
         ("cases: c.csv", {"c_csv": "input;grader;min\na;numeric_range;0,5"}, "c.csv:2: `grader.min`: '0,5'"),
         ("cases: c.jsonl", {"c_jsonl": '\n{"input": "a",}'}, "c.jsonl:2: each line"),
     ],
