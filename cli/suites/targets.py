@@ -1,6 +1,5 @@
 """The systems under test: a command, a model or an agent. Each answers one input."""
 
-import importlib
 import shlex
 import shutil
 import time
@@ -134,26 +133,30 @@ class ModelTarget(Target):
         self._options = {name: value for name, value in options.items() if value is not None}
         self._prices = config.budget.prices
         self._apis: dict[float, ModelApi] = {}  # By timeout.
+        self._first_timeout = suite.cases[0].settings.timeout or TIMEOUT_SECONDS
         self._failures = 0
 
     def warm_up(self) -> None:
         price(Usage(), [self.name], self._prices)
-        importlib.import_module("protocol.model_api")
+        self._api(self._first_timeout)
+
+    def _api(self, seconds: float) -> "ModelApi":
+        from protocol.model_api import ModelApi
+
+        if seconds not in self._apis:
+            self._apis[seconds] = ModelApi(self._base_url, self._key, timeout=seconds, retry_timeouts=False)
+        return self._apis[seconds]
 
     async def prepare(self, runner: Runner, suite_run_id: str) -> None:
         if await trio.to_thread.run_sync(price, Usage(), [self.name], self._prices) is None:
             note(f"The cost of {self.name} is unknown, so only the number of cases bounds it (set [budget.prices])")
 
     async def answer(self, runner: Runner, case: SuiteCase, scheme: Scheme, repeat: int, attempt: int) -> Answer:
-        from protocol.model_api import ModelApi
-
         seconds, started = case.settings.timeout or TIMEOUT_SECONDS, time.monotonic()
-        if seconds not in self._apis:
-            self._apis[seconds] = ModelApi(self._base_url, self._key, timeout=seconds, retry_timeouts=False)
         messages = [*self._system, {"role": "user", "content": case.settings.input}]
         with runner.interruptible():
             try:
-                reply = await self._apis[seconds].chat(self.name, messages, **self._options)
+                reply = await self._api(seconds).chat(self.name, messages, **self._options)
             except ModelApiError as error:
                 self._failures += error.error_class in ("transport", "quota")
                 if error.error_class in ("auth", "setup") or self._failures >= FAILURES_IN_A_ROW:

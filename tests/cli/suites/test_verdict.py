@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from cli.labels.calibration import calibration_from
 from cli.suites.model import Attempt, Bar, CaseResult, Check, Graded, SuiteReport
+from cli.suites.text import slice_rows, span, worst_first
 from cli.suites.verdict import concluded
 
 GOOD = calibration_from("judge", [(True, True), (False, False)] * 5)
@@ -89,6 +90,7 @@ def test_groups_widen_every_interval_and_a_perfect_score_is_doubted():
     alone, grouped = decide(*[case(True)] * 100), decide(*[case(True, group=f"g{n % 5}") for n in range(100)])
     assert alone.accuracy.clustered_ci is None and any("too easy" in note for note in alone.notes)
     assert grouped.accuracy.clustered_ci[0] < 0.6 and grouped.quality.ci[0] < 60 < 95 < alone.quality.ci[0]
+    assert slice_rows(grouped)[0][-1] == span(grouped.accuracy.clustered_ci)
 
 
 cases = st.builds(
@@ -108,3 +110,8 @@ def test_what_is_missing_could_not_have_changed_a_pass_or_a_failure(cases, bar, 
 
     verdict = decide(*cases, bar=Bar(min_quality=bar)).verdict
     assert verdict in ("partial", decide(*map(filled, cases), bar=Bar(min_quality=bar)).verdict)
+
+
+def test_the_cases_behind_the_verdict_come_first():
+    report = decide(case(True), case(None), case(False), case(False, previous="pass"), case(False, gate=True))
+    assert [each.id for each in worst_first(report.cases)] == ["c4", "c3", "c2", "c1", "c0"]
