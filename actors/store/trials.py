@@ -71,7 +71,8 @@ def _find(request: FindTrials, db: apsw.Connection) -> list[Trial]:
     rows = db.execute(
         "SELECT trials.record FROM trials JOIN suite_runs USING (suite_run_id) "
         "WHERE conditions IN (SELECT value FROM json_each(?)) AND started_at > ? "
-        "AND trials.record ->> 'score' IS NOT NULL ORDER BY suite_runs.id, trials.record ->> 'trial'",
+        "AND (trials.record ->> 'score' IS NOT NULL OR trials.record ->> 'ungraded') "
+        "ORDER BY suite_runs.id, trials.record ->> 'trial'",
         (to_json(request.conditions), request.since),
     )
     return records(Trial, rows)

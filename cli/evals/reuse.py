@@ -27,6 +27,8 @@ class Pool:
         suite_runs = [list(trials) for _, trials in groupby(stored, lambda trial: trial.suite_run_id)]
         in_order = (trial for trials in reversed(suite_runs) for trial in trials)
         matching = [(key, t) for t in in_order if (key := keys.get((t.conditions, t.grading, t.case_version)))]
+        graded = {trial.run_id for _, trial in matching if not trial.ungraded}
+        matching = [(key, trial) for key, trial in matching if not (trial.ungraded and trial.run_id in graded)]
         served = (trial for _, trial in matching if trial.served_model)
         newest = max(served, key=lambda trial: trial.started_at, default=None)
         model = newest and newest.served_model

@@ -75,7 +75,7 @@ class Rounds:
             await self._runner.session.ask(SaveTrials(tuple(reused)))
             for trial in reused:
                 self._record(trial)
-                if (slot := (trial.case, trial.arm, trial.trial)) in self._expected:
+                if (slot := (trial.case, trial.arm, trial.trial)) in self._expected and not trial.ungraded:
                     self._expected.remove(slot)
                     self._runner.progress.expected -= 1
             return True

@@ -113,3 +113,14 @@ def test_a_judge_that_people_disagree_with_gates_nothing(world, serve):
     world.case(judged, {"type": "final_regex", "pattern": "right"})
     assert "kappa -1.00 on 12 labels" in world.run("eval", "run", code=0).stdout
     assert judge.seen == []
+
+
+def test_a_run_that_the_judge_left_ungraded_is_not_paid_for_again(world, serve):
+    judge = serve(lambda seen: Status(401))
+    world.judge(judge)
+    world.case(JUDGED)
+    world.agent()
+    judge_once(world, code=3)
+    judge.script = lambda seen: '{"verdict": "PASS"}'
+    assert [trial["score"] for trial in judge_once(world)["trials"]] == [1, 1]
+    assert len(world.json("runs")["runs"]) == 2
