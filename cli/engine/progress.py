@@ -38,7 +38,9 @@ class Progress:
                     shown = self.done
                     note(self.line())
         finally:
-            self.say(self.line())
+            self._erase()
+            if self.done or self.expected or self.errors:
+                note(self.line())
 
     def line(self) -> str:
         elapsed, budget = time.monotonic() - self._started, self._budget
