@@ -25,12 +25,13 @@ from actors.runs.lines import MAX_LINE_BYTES, Lines
 from protocol.adapters import adapter_named
 from protocol.adapters.providers import ANY_KEY
 from protocol.adapters.trace import Failure, Json, Trace, Turn, api_failure
-from protocol.adapters.wire import error_in, read_response
+from protocol.adapters.wire import ends_answer, error_in, read_response
 from protocol.config.pins import ROUTE_URLS
 from protocol.messages.runs import Agent
 from protocol.model_api import classify_status
 
 KEY_VARIABLE = "HARNESS_MODEL_KEY"
+MAX_BROKEN_ANSWERS = 4  # In a row. Each may be paid for, and OpenCode asks again without end.
 
 _ANSWERING_PATHS = ("/chat/completions", "/v1/messages")
 _PATHS = (*_ANSWERING_PATHS, "/v1/messages/count_tokens")
@@ -51,6 +52,7 @@ class Relay:
         self._prefix = f"/{secrets.token_hex(12)}"
         self._stand_in = secrets.token_hex(16)  # What a pinned agent has for a key.
         self._key = ""
+        self._broken_answers = 0
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[Agent]:
@@ -134,7 +136,8 @@ class Relay:
                     self.failure = self._failure(response.status_code, said) if matters else self.failure
                     await _send_body(send, said)
                 elif path in _ANSWERING_PATHS:
-                    await self._pass_on_answer(response, aside, send)
+                    if not await self._pass_on_answer(response, aside, send):
+                        return None
                 else:
                     await _send_body(send, await _read_all(response.aiter_bytes()))
         except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
@@ -147,15 +150,20 @@ class Relay:
         await send({"type": "http.response.body"})
         return None
 
-    async def _pass_on_answer(self, response: httpx.Response, aside: bool, send: Any) -> None:
-        """Under a pin, nothing goes on until the response has named its model: the agent never obeys another."""
+    async def _pass_on_answer(self, response: httpx.Response, aside: bool, send: Any) -> bool:
+        """Under a pin, nothing goes on until the response has named its model: the agent never obeys another.
+
+        False if it stopped short without saying why. Left unfinished, it cannot be taken for a whole answer.
+        """
         key, held, pin = object(), list[bytes](), self._pin
-        turn, error = Turn(aside=aside), None
+        turn, error, whole = Turn(aside=aside), None, False
 
         def read(data: bytes) -> None:
-            nonlocal turn, error
+            nonlocal turn, error, whole
             turn = read_response(turn, data)
-            error = error or (error_in(data) if b'"error"' in data else None)
+            whole = whole or ends_answer(data)
+            if not error and b'"error"' in data and (error := error_in(self._without_key(data))) and not aside:
+                self._broke(api_failure(f"{self._endpoint} failed in mid-answer: {error}"))  # The agent may hang up.
             if turn.model or turn.usage:
                 self._trace.responses[key] = turn
             if pin:
@@ -175,7 +183,7 @@ class Relay:
                 async for chunk in chunks:
                     lines.add(chunk)
                     if self.mismatch:
-                        return
+                        return True
                     if not unnamed():
                         await _send_body(send, b"".join(held))
                         held.clear()
@@ -186,8 +194,21 @@ class Relay:
             held = [line for line in held if not line.startswith(b"data:") or error_in(line)]
         else:
             self.missing = self.missing or unnamed()
-        if not (self.mismatch or self.missing):
-            await _send_body(send, self._without_key(b"".join(held)))
+        if self.mismatch or self.missing:
+            return True
+        if whole and not error and not aside:
+            self._broken_answers = 0
+        elif not error and not aside:
+            kind = response.headers.get("content-type", "no content type")[:100]
+            self._broke(Failure(f"{self._endpoint} answered 200 ({kind}), but gave no whole answer", "transport"))
+        await _send_body(send, self._without_key(b"".join(held)))
+        return whole or bool(error)
+
+    def _broke(self, failure: Failure) -> None:
+        self.failure = failure
+        self._broken_answers += 1
+        if self._broken_answers >= MAX_BROKEN_ANSWERS:
+            self._trace.fault = failure
 
     def _without_key(self, data: bytes) -> bytes:
         return data.replace(self._key.encode(), self._stand_in.encode()) if self._key else data

@@ -211,7 +211,8 @@ class Watch:
         # Judged on the whole trace, so that the outcome does not hang on whether the stop came in time.
         if capped := self._over_a_cap():
             return capped
-        if trace.final is not None and not trace.failure and not timed_out:
+        # An agent can take half an answer for its last word.
+        if trace.final is not None and not (trace.failure or timed_out or (self._relay and self._relay.failure)):
             if trace.reports_turns and not trace.turns:
                 return Ending("failed", f"the agent ended without asking the model: {trace.final}", "other")
             return Ending("success")

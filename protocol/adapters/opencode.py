@@ -27,7 +27,7 @@ _SUBAGENT_PARTS = """
 SELECT part.id, json_set(part.data, '$.id', part.id) FROM part JOIN session ON session.id = part.session_id
 WHERE session.parent_id IS NOT NULL AND part.data ->> 'type' IN ('tool', 'step-finish')
 """
-_STREAM_ERROR = re.compile(r'message="stream error" .* small=false .* error\.error="?(.*?)"?$')
+_STREAM_ERROR = re.compile(r'message="stream error" .* small=false .*? error\.error[=.](.*)')
 _SWITCHED_OFF = "PROJECT_CONFIG CLAUDE_CODE EXTERNAL_SKILLS AUTOUPDATE MODELS_FETCH LSP_DOWNLOAD".split()
 
 
@@ -41,11 +41,14 @@ class OpenCodeTrace(Trace):
         match event["type"]:
             case "step_start":
                 self._texts, self.final = [], None
-                self.retrying = None
             case "text":
                 self._texts.append(text(event["part"]["text"]))
             case "tool_use":
                 self._read_call(event["part"])
+            case "step_finish" if event["part"]["reason"] in ("unknown", "error"):  # It asks again, without end.
+                if (turn := _turn(event["part"])).usage:
+                    self.turns[event["part"]["id"]] = turn
+                self._attempt_failed(Failure("the model's answer broke off", "transport"))
             case "step_finish":
                 self._read_step(event["part"])
                 self.failure = None
@@ -63,10 +66,13 @@ class OpenCodeTrace(Trace):
 
     def read_stderr(self, line: str) -> None:
         if logged := _STREAM_ERROR.search(line):
-            self.retrying = api_failure(logged[1])
-            self._failed_attempts += 1
-            if self._failed_attempts >= MAX_ATTEMPTS:
-                self.fault = self.retrying
+            self._attempt_failed(api_failure(logged[1].replace('"', "")))
+
+    def _attempt_failed(self, failure: Failure) -> None:
+        self.retrying = failure
+        self._failed_attempts += 1
+        if self._failed_attempts >= MAX_ATTEMPTS:
+            self.fault = failure
 
     def _read_call(self, part: Json) -> None:
         tool, state = part["tool"], part["state"]
@@ -79,15 +85,19 @@ class OpenCodeTrace(Trace):
         self.call(part["id"], tool, command=command_of(tool, arguments), subject=subject_of(arguments), is_error=failed)
 
     def _read_step(self, part: Json) -> None:
-        tokens, self.retrying, self._failed_attempts = part["tokens"], None, 0
-        usage = Usage(
-            input=count(tokens["input"]),
-            cache_read=count(tokens["cache"]["read"]),
-            cache_write=count(tokens["cache"]["write"]),
-            output=count(tokens["output"]) + count(tokens.get("reasoning")),
-        )
-        # The cost is zero for a model that it has no price for.
-        self.turns[part["id"]] = Turn(usage=reported(usage), cost_usd=dollars(part.get("cost")) or None)
+        self.turns[part["id"]], self.retrying, self._failed_attempts = _turn(part), None, 0
+
+
+def _turn(step: Json) -> Turn:
+    tokens = step["tokens"]
+    usage = Usage(
+        input=count(tokens["input"]),
+        cache_read=count(tokens["cache"]["read"]),
+        cache_write=count(tokens["cache"]["write"]),
+        output=count(tokens["output"]) + count(tokens.get("reasoning")),
+    )
+    # The cost is zero for a model that it has no price for.
+    return Turn(usage=reported(usage), cost_usd=dollars(step.get("cost")) or None)
 
 
 def launch(setting: Setting) -> Launch:

@@ -1,11 +1,16 @@
 """Reads what a model API's response says of itself: Chat Completions or Messages, streamed or whole."""
 
 import json
+import re
 from contextlib import suppress
 from dataclasses import replace
 
 from protocol.adapters.trace import MISSHAPEN, Json, Turn, count, dollars, reported, text
 from protocol.records import Usage
+
+# Inside a string the quotes would be escaped, so a model's words cannot pass for these.
+_END_OF_STREAM = re.compile(rb'\Adata: *\[DONE\]|"(finish|stop)_reason"\s*:\s*"[^"]')
+_WHOLE_ANSWER = re.compile(rb'\A\s*\{.*"(choices|content)"\s*:\s*\[', re.DOTALL)
 
 
 def read_response(turn: Turn, data: bytes) -> Turn:
@@ -20,6 +25,10 @@ def read_response(turn: Turn, data: bytes) -> Turn:
         turn = replace(turn, usage=_usage(body["usage"]) or turn.usage)
         turn = replace(turn, cost_usd=dollars(body["usage"]["cost"]) or None)
     return turn
+
+
+def ends_answer(data: bytes) -> bool:
+    return bool((_END_OF_STREAM if data.startswith(b"data:") else _WHOLE_ANSWER).search(data))
 
 
 def error_in(data: bytes) -> str | None:

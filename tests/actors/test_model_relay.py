@@ -1,9 +1,11 @@
 import threading
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 
 import httpx
+import pytest
 import trio
 
+from actors.model_relay import MAX_BROKEN_ANSWERS
 from actors.runs.watch import Watch
 from protocol.config.pins import ModelPin
 from protocol.config.targets import Target
@@ -65,3 +67,26 @@ async def test_it_closes_with_a_request_under_way(serve):
                 await trio.sleep(0.02)
             nursery.cancel_scope.cancel()
     over.set()
+
+
+HALF = b'data: {"choices": [{"delta": {"content": "\\"finish_reason\\": \\"st"}, "finish_reason": null}]}\n\n'
+
+
+@pytest.mark.parametrize(
+    ("rest", "breaks", "fails"),
+    [
+        (b"data: [DONE]\r\n\r\n", False, False),
+        (b'data: {"choices": [{"finish_reason": "stop"}]}', False, False),
+        (b'data: {"error": {"code": 502}, "choices": [{"finish_reason": "error"}]}\n\ndata: [DONE]\n\n', False, True),
+        (b"", True, True),
+    ],
+)
+async def test_only_a_whole_answer_passes_for_one(serve, rest, breaks, fails):
+    model = serve(lambda seen: Status(200, {"Content-Type": "text/event-stream"}, HALF + rest))
+    watch = Watch(Agent(target=Target(adapter="pi", base_url=model.url)), Caps(seconds=60))
+    async with watch.relayed() as agent, httpx.AsyncClient(base_url=agent.target.base_url, timeout=60) as client:
+        for _ in range(MAX_BROKEN_ANSWERS):
+            assert watch.trace.fault is None
+            with pytest.raises(httpx.RemoteProtocolError) if breaks else nullcontext():
+                await client.post("/chat/completions", json=ASK)
+    assert (watch.trace.fault and watch.trace.fault.error_class) == ("transport" if fails else None)

@@ -102,6 +102,12 @@ async def test_a_dead_endpoint(run_each, dead_url):
     check_errors(await run_each(dead_url), "transport", ["onnect", "fetch failed", "error sending request"])
 
 
+async def test_a_page_in_place_of_an_answer_is_not_scored(run_each, serve):
+    page = Status(200, {"Content-Type": "text/html"}, b"<html>Sign in</html>")
+    model = serve(turns_only(lambda seen: page if seen.step else Call("shell", {"command": "true"})))
+    check_errors(await run_each(model.url, ["crush", "opencode", "pi"]), "transport", ["200 (text/html)"])
+
+
 async def test_a_dead_gateway(run_each, serve):
     endless = serve(turns_only(lambda seen: Call("shell", {"command": f"sleep 1; echo {seen.step}"})))
     results = await run_each(endless.url, delivery="search", turns=20)

@@ -92,6 +92,21 @@ def test_pi_recovers_from_an_api_failure_and_does_not_finish_on_one():
     assert (failed.retrying.error_class, failed.final) == ("quota", None)
 
 
+def test_opencode_is_not_left_to_repeat_an_answer_that_breaks_off():
+    cut_short = [{"type": "step_start"}, opencode_step("unknown")]
+    once = read("opencode", *cut_short, {"type": "step_start"})
+    assert (once.final, once.turns, once.fault, once.retrying.error_class) == (None, {}, None, "transport")
+    assert read("opencode", *cut_short * 3, opencode_step("stop")).retrying is None
+    assert read("opencode", *cut_short * 4).fault
+
+
+@pytest.mark.parametrize("said", ['error.error="API: 502"', 'error.error.code=502 error.error.message="Gone"'])
+def test_opencodes_log_tells_of_a_failing_api(said):
+    trace = read("opencode")
+    trace.read_stderr(f'level=ERROR message="stream error" providerID=p small=false agent=build {said}')
+    assert trace.retrying.error_class == "transport"
+
+
 def test_calls_with_one_id_stay_apart():
     crush = read("crush", transcript=[*crush_command("a", "\nExit code 2"), *crush_command("b", "Exit code 2 is bad")])
     start = {"type": "tool_execution_start", "toolCallId": "same", "toolName": "bash", "args": {}}

@@ -1,0 +1,33 @@
+import pytest
+
+from protocol.proxies import proxy_for, sparing_loopback
+
+PROXY = "http://proxy.test:3128"
+
+
+@pytest.mark.parametrize(
+    ("env", "spared"),
+    [
+        ({}, None),
+        ({"HTTPS_PROXY": PROXY}, "127.0.0.1"),
+        ({"all_proxy": PROXY, "NO_PROXY": ".lab.test"}, ".lab.test,127.0.0.1"),
+        ({"http_proxy": PROXY, "no_proxy": "*"}, "*"),
+    ],
+)
+def test_loopback_is_added_to_what_goes_around_a_proxy(env, spared):
+    found = sparing_loopback(env)
+    assert (found.get("NO_PROXY"), found.get("no_proxy")) == (spared, spared)
+
+
+@pytest.mark.parametrize(
+    ("url", "env", "proxy"),
+    [
+        ("https://api.test/v1", {"HTTPS_PROXY": PROXY, "NO_PROXY": ".lab.test"}, PROXY),
+        ("https://api.test/v1", {"https_proxy": "proxy.test:3128"}, PROXY),
+        ("https://llm.lab.test:4000/v1", {"HTTPS_PROXY": PROXY, "NO_PROXY": "other, .lab.test"}, None),
+        ("http://api.test/v1", {"HTTPS_PROXY": PROXY}, None),
+        ("https://api.test/v1", {}, None),
+    ],
+)
+def test_the_relay_takes_the_agents_way_out(url, env, proxy):
+    assert proxy_for(url, env) == proxy
