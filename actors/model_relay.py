@@ -29,6 +29,7 @@ from protocol.adapters.wire import ends_answer, error_in, read_response
 from protocol.config.pins import ROUTE_URLS
 from protocol.messages.runs import Agent
 from protocol.model_api import classify_status
+from protocol.proxies import proxy_for
 
 KEY_VARIABLE = "HARNESS_MODEL_KEY"
 MAX_BROKEN_ANSWERS = 4  # In a row. Each may be paid for, and OpenCode asks again without end.
@@ -57,10 +58,10 @@ class Relay:
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[Agent]:
         """Gives the agent as it is to be launched."""
-        env = self._agent.target.env
+        env = self._agent.target.env | self._agent.secrets  # A proxy's address can have a password in it.
         self._client = httpx.AsyncClient(
             verify=await run_sync(_trust, env.get("SSL_CERT_FILE") or env.get("NODE_EXTRA_CA_CERTS")),
-            proxy=env.get("HTTPS_PROXY") if self._endpoint.startswith("https:") else None,
+            proxy=proxy_for(self._endpoint, env),
             timeout=httpx.Timeout(None, connect=10),
         )
         with socket.create_server(("127.0.0.1", 0)) as listener:

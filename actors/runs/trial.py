@@ -22,6 +22,7 @@ from protocol.adapters.base import Launch, Setting
 from protocol.errors import describe, first_cause
 from protocol.messages.control import Upload
 from protocol.messages.runs import Agent, Findings, RunTrial, TrialResult
+from protocol.proxies import sparing_loopback
 from protocol.records import MAX_KEPT_TEXT_BYTES, NOT_SHOWN, Changes, Detail, Run, with_run
 from protocol.redaction import Redactor
 from protocol.skills import Skill
@@ -109,7 +110,7 @@ class TrialRun:
             access.provide_files = SkillShelf(sandbox).provide
             if by_search:  # An agent lists its tools before it asks the model, so the first response settles it.
                 self.watch.spoiled = lambda: self._let_down_by_gateway() if self.watch.trace.turns else None
-            env = {**launch.env, **agent.target.env, **agent.secrets, "HARNESS_RUN_ID": self.run.run_id}
+            env = sparing_loopback(launch.env | agent.target.env | agent.secrets | {"HARNESS_RUN_ID": self.run.run_id})
             ending = await self.watch.run(sandbox.process(launch.argv, env), request.prompt, sandbox.host.home)
         if problem := lack_of_space(sandbox.host.root):  # Our fault, and no score of 0.
             return Ending("failed", problem, "setup")

@@ -95,7 +95,10 @@ class Target(Table, frozen=True, kw_only=True):
         if self.secrets_env is None:
             values = secrets.read_env_file(Path(self.env_file))
             return {name: values[name] for name in self.secret_names() if values.get(name)}
-        return secrets.select(Path(self.env_file), self.secrets_env)
+        given = secrets.select(Path(self.env_file), self.secrets_env)
+        # The first is sent as the key. A provider's own address must never get another party's secret for that.
+        own = () if self.base_url else self.credentials()
+        return dict(sorted(given.items(), key=lambda secret: secret[0] not in own))
 
 
 def _family_name(model: str) -> str:

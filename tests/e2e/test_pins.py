@@ -126,6 +126,15 @@ def test_every_request_carries_the_routing_of_an_openrouter_pin(world, serve, pi
     assert [(seen.body["model"], seen.body["provider"]) for seen in model.seen] == [(PINNED, routing)] * 2
 
 
+def test_a_proxy_gets_nothing_that_is_meant_for_the_relay_or_the_gateway(world, serve, pinned):
+    proxy = serve(lambda seen: Status(502))
+    pinned("claude-code", serve(lambda seen: ServedBy(PINNED, "right")).url)
+    world.config["eval_target"]["claude-code"]["env"] = {"HTTPS_PROXY": proxy.url, "HTTP_PROXY": proxy.url}
+    world.configure()
+    report = world.evaluate("--delivery", "search", trials=1, code=1)
+    assert ([trial["score"] for trial in report["trials"]], proxy.seen) == ([1, 1], [])
+
+
 def test_an_alias_is_asked_for_and_fail_run_retries_the_trial(world, serve):
     model = serve(lambda seen: ServedBy("cheap-model" if len(model.seen) == 1 else PINNED, "right"))
     pin = {"route": "litellm", "model": PINNED, "gateway_url": model.url, "gateway_model": "fast"}

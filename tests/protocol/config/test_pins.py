@@ -100,3 +100,22 @@ def test_only_the_key_of_the_models_provider_is_taken_from_the_shell(settings, n
 def test_a_judge_is_known_as_a_targets_model_by_any_of_its_names(judge, same):
     pin = ModelPin(route="litellm", model="z-ai/glm-5", gateway_model="fast", accept_served=("served",))
     assert Target(adapter="crush", model=pin.model, model_pin=pin).runs_model(judge) is same
+
+
+@pytest.mark.parametrize(
+    ("table", "key"),
+    [
+        ({"adapter": "codex"}, "OPENAI_API_KEY"),
+        ({"adapter": "chat"}, "OPENAI_API_KEY"),
+        (
+            {"adapter": "pi", "model_pin": ModelPin(route="openrouter", model="m", providers=("p",))},
+            "OPENROUTER_API_KEY",
+        ),
+        ({"adapter": "codex", "base_url": "http://lab.test/v1"}, "OTHER"),
+    ],
+)
+def test_a_provider_is_sent_its_own_key_whatever_the_order(tmp_path, table, key):
+    env_file = tmp_path / "agent.env"
+    env_file.touch(0o600)
+    env_file.write_text("OTHER=1\nOPENAI_API_KEY=2\nOPENROUTER_API_KEY=3\n")
+    assert next(iter(Target(**table, env_file=str(env_file), secrets_env=("*",)).read_secrets())) == key
