@@ -22,6 +22,7 @@ from trio.to_thread import run_sync
 
 from actors.http import serve_http
 from actors.runs.lines import MAX_LINE_BYTES, Lines
+from actors.runs.process import LaunchError
 from protocol.adapters import adapter_named
 from protocol.adapters.providers import ANY_KEY
 from protocol.adapters.trace import Failure, Json, Trace, Turn, api_failure
@@ -227,7 +228,12 @@ def _trust(more: str | None) -> ssl.SSLContext:
     context = httpx.create_ssl_context()
     context.load_default_certs()
     if more:
-        context.load_verify_locations(more)
+        try:
+            context.load_verify_locations(more)
+        except OSError as error:
+            raise LaunchError(
+                f"the certificates that the target's `env` names, {more}, cannot be read: {error}"
+            ) from None
     return context
 
 

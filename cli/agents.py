@@ -131,7 +131,7 @@ def _how_to_log_in(choice: Choice) -> str:
     )
     return (
         f"{choice.name} has no credentials: a trial gets a fresh HOME, which hides your login. "
-        f"{adapter_named(choice.target.adapter).login_hint} {where}"
+        f"{choice.target.login_hint()} {where}"
     )
 
 

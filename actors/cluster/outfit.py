@@ -34,7 +34,7 @@ def outfit(request: Prepare, commands: Iterable[Sequence[str]] = ()) -> Prepare:
 
 
 def _own_agent(agent: Agent, config: Config) -> Agent:
-    target, adapter = machine.located(agent.target), adapter_named(agent.target.adapter)
+    target = machine.located(agent.target)
     own_file = config.cluster.env_file if config.cluster else None
     if agent.any_credential:
         values = read_env_file(Path(own_file)) if own_file else {}
@@ -44,6 +44,6 @@ def _own_agent(agent: Agent, config: Config) -> Agent:
     if machine.lacks_credentials(target, secrets):
         how = "" if agent.any_credential else ", and name it in the target's secrets_env"
         raise InputError(
-            f"it has no credentials for {target.adapter}. {adapter.login_hint} in the worker's [cluster] env_file{how}"
+            f"it has no credentials for {target.adapter}. {target.login_hint()} in the worker's [cluster] env_file{how}"
         )
     return replace(agent, target=target, secrets=secrets)

@@ -76,7 +76,7 @@ class TrialRun:
 
     async def _run_and_probe(self, keep: Keep) -> None:
         stage = self._request.stage
-        scaffold = without_project_config(self._uploads[stage.scaffold].tree, self.watch.adapter.project_files)
+        scaffold = without_project_config(self._uploads[stage.scaffold].tree, stage.project_files)
         files = {"workspace": scaffold, "fixtures": self._uploads[stage.fixtures].tree}
         ending = None
         try:

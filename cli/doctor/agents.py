@@ -21,7 +21,7 @@ async def check(session: Session, config: Config) -> list[Finding]:
     findings = [Finding("sandbox", "ok", f"{sandbox} started a process")]
     for name, target in config.eval_target.items():
         findings.append(await _try_agent(session, config, agents.Choice(name, target)))
-        findings += _gaps(f"target {name}", target)
+        findings += _gaps(f"target {name}", target, on_workers=bool(config.cluster))
     for name, harness in config.harness.items():
         findings += _gaps(f"harness {name}", harness) if harness.adapter else []
     if not config.eval_target and not config.cluster:  # On a cluster, the agents are the workers'.
@@ -55,7 +55,7 @@ async def _try_agent(session: Session, config: Config, choice: agents.Choice) ->
     return Finding(name, "ok", detail)
 
 
-def _gaps(name: str, target: Target) -> list[Finding]:
+def _gaps(name: str, target: Target, *, on_workers: bool = False) -> list[Finding]:
     """What the agent cannot report, and the caps and pins that are weaker for it."""
     adapter, pin, relayed = adapter_named(target.adapter), target.model_pin, target.is_relayed()
     findings = []
@@ -73,9 +73,12 @@ def _gaps(name: str, target: Target) -> list[Finding]:
         fix = "A `model_pin` attests it" if adapter.api else "It takes no `model_pin`"
         detail = f"{target.adapter} does not say which model answered, so a swapped model would go unseen. {fix}"
         findings.append(Finding(f"{name} model", "warn" if adapter.api else "ok", detail))
-    if target.adapter == "opencode" and not agents.find_program("rg"):
+    if target.adapter == "opencode" and not on_workers and not agents.find_program("rg"):
         detail = "`rg` is not on PATH, so OpenCode downloads it in each trial, or cannot load a skill. Install ripgrep"
         findings.append(Finding(f"{name} skills", "warn", detail))
+    if target.env_file and not target.secret_names() and target.secrets_env is None:
+        detail = f"nothing in {target.env_file} reaches the agent until `secrets_env` names it"
+        findings.append(Finding(f"{name} secrets", "warn", detail))
     if pin:
         detail = f"every response must name {pin.model}"
         if pin.attests_provider:

@@ -9,8 +9,10 @@ from protocol.adapters.trace import MISSHAPEN, Json, Turn, count, dollars, repor
 from protocol.records import Usage
 
 # Inside a string the quotes would be escaped, so a model's words cannot pass for these.
-_END_OF_STREAM = re.compile(rb'\Adata: *\[DONE\]|"(finish|stop)_reason"\s*:\s*"[^"]')
-_WHOLE_ANSWER = re.compile(rb'\A\s*\{.*"(choices|content)"\s*:\s*\[', re.DOTALL)
+_ANSWER_ENDS = re.compile(
+    rb'^data: *\[DONE\]|"(finish|stop)_reason"\s*:\s*"[^"]|\A\s*\{.*"(choices|content)"\s*:\s*\[',
+    re.DOTALL | re.MULTILINE,
+)
 
 
 def read_response(turn: Turn, data: bytes) -> Turn:
@@ -28,7 +30,8 @@ def read_response(turn: Turn, data: bytes) -> Turn:
 
 
 def ends_answer(data: bytes) -> bool:
-    return bool((_END_OF_STREAM if data.startswith(b"data:") else _WHOLE_ANSWER).search(data))
+    """Whether this is a stream's closing line, or a whole answer."""
+    return _ANSWER_ENDS.search(data) is not None
 
 
 def error_in(data: bytes) -> str | None:

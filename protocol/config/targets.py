@@ -86,6 +86,13 @@ class Target(Table, frozen=True, kw_only=True):
         logins = [name for name in adapter.credentials if name not in ANY_KEY]
         return (*keys_of(provider), *logins) if slash else adapter.credentials
 
+    def login_hint(self) -> str:
+        adapter = adapter_named(self.adapter)
+        knows_provider = (self.model_pin and adapter.api == "chat") or (
+            adapter.many_providers and "/" in (self.model or "")
+        )
+        return f"Set {' or '.join(self.credentials())}" if knows_provider else adapter.login_hint
+
     def secret_names(self) -> tuple[str, ...]:
         return adapter_named(self.adapter).default_secrets if self.secrets_env is None else self.secrets_env
 

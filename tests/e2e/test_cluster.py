@@ -19,7 +19,7 @@ from protocol import VERSION
 from protocol.config import Config, load_config
 from protocol.messages.control import RestartActor
 from tests.support.cluster import Cluster
-from tests.support.model_server import Call, Status
+from tests.support.model_server import Call, ServedBy, Status
 from tests.support.world import ANSWER_IS_RIGHT, PRELUDE, is_alive, processes_with, wait_until
 
 KEYS = {"one": "first-workers-own-8841", "two": "second-workers-own-8841"}
@@ -227,6 +227,20 @@ def test_a_real_agent_finds_a_skill_through_the_relay(world, cluster, serve, rea
     trials = world.evaluate(trials=1)["trials"]
     assert {t["arm"]: (t["score"], t["skill_loaded"]) for t in trials} == {"with": (1, True), "without": (0, False)}
     assert all(trial["agent_version"] for trial in trials)
+
+
+def test_a_pin_holds_on_a_worker_with_that_workers_key(world, cluster, serve):
+    model = serve(lambda seen: ServedBy("cheap-model", "right"))
+    world.configure(
+        model_api={"base_url": f"{model.url}/v1", "env_file": world.env_file("api.env", MY_LOGIN="the-callers-own-1")}
+        | {"api_key": "${MY_LOGIN}"},
+        eval_target={"ask": {"adapter": "chat", "model_pin": {"route": "litellm", "model": "dear-model"}}},
+    )
+    world.case()
+    [trial] = world.evaluate("--concurrency", 1, code=3)["trials"]
+    run = world.json("runs", trial["run_id"])
+    assert (trial["score"], run["outcome"]) == (None, "model_mismatch")
+    assert [seen.headers["authorization"] for seen in model.seen] == [f"Bearer {KEYS[run['worker']]}"]
 
 
 def test_large_files_go_both_ways(world, cluster):

@@ -135,6 +135,18 @@ def test_a_proxy_gets_nothing_that_is_meant_for_the_relay_or_the_gateway(world, 
     assert ([trial["score"] for trial in report["trials"]], proxy.seen) == ([1, 1], [])
 
 
+def test_what_a_pinned_target_lacks_is_named(world):
+    target = {"adapter": "chat", "model_pin": OPENROUTER | {"model": PINNED}}
+    world.configure(eval_target={"ask": target})
+    world.case()
+    assert "Set OPENROUTER_API_KEY in" in world.run("eval", "run", code=2).stderr
+    world.configure(
+        eval_target={"ask": target | {"base_url": "https://127.0.0.1:9", "env": {"SSL_CERT_FILE": "gone.pem"}}}
+    )
+    [trial] = world.evaluate("--concurrency", 1, code=3)["trials"]
+    assert "gone.pem, cannot be read" in trial["reason"]
+
+
 def test_an_alias_is_asked_for_and_fail_run_retries_the_trial(world, serve):
     model = serve(lambda seen: ServedBy("cheap-model" if len(model.seen) == 1 else PINNED, "right"))
     pin = {"route": "litellm", "model": PINNED, "gateway_url": model.url, "gateway_model": "fast"}

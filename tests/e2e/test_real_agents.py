@@ -141,6 +141,17 @@ def check_requests(adapter, requests, delivery):
         assert [line for line in without - with_skill if "activate_skill" not in line] == [], adapter
 
 
+def test_a_regrade_sees_the_scaffold_as_the_agent_did(world, serve, real_program):
+    real_program("crush")
+    add_target(world, "crush", serve(lambda seen: "right").url)
+    files = {"scaffold/AGENTS.md": STRAY}
+    world.case(files=files)
+    first = world.evaluate(trials=1, code=1)["suite_run_id"]
+    world.case({"type": "command", "run": ["sh", "-c", "test ! -e AGENTS.md"]}, files=files)
+    again = world.json("eval", "regrade", first)["suite_run_id"]
+    assert [trial["score"] for trial in world.json("eval", "show", again)["trials"]] == [1, 1]
+
+
 def test_no_config_is_needed(world, serve, real_program):
     real_program("claude")
     model = serve(coding_model)
