@@ -36,7 +36,7 @@ class SaveTrials(StoreRequest[None], frozen=True):
 
 
 class FindTrials(StoreRequest[list[Trial]], frozen=True):
-    """Scored or ungraded trials that ran under these conditions since then, in the order of their suite runs and rounds."""
+    """Scored or ungraded trials that ran under these conditions since then, by suite run and round."""
 
     conditions: tuple[str, ...]
     since: float
