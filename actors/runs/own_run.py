@@ -28,6 +28,7 @@ from protocol.config.skill_repos import served_to
 from protocol.errors import DaemonError, InputError, describe, first_cause
 from protocol.messages.everyday import DailyLimits, StartRun
 from protocol.messages.runs import Agent, Isolation
+from protocol.proxies import sparing_loopback
 from protocol.records import MAX_KEPT_TEXT_BYTES
 from protocol.redaction import Redactor
 from protocol.trees import File, write_tree
@@ -135,14 +136,14 @@ class OwnRun:
         reserved = {"HARNESS_RUN_ID": self.run.run_id, "HARNESS_NAME": self.run.harness or "", "PWD": request.workdir}
         env = {**launch.env, **agent.target.env, **agent.secrets, **reserved, "HARNESS_RUN_TRIGGER": self.run.trigger}
         if not setting.own_home:
-            return sandbox.process(launch.argv, env), sandbox.host.home
+            return sandbox.process(launch.argv, sparing_loopback(env)), sandbox.host.home
         env = {os.fsdecode(name): os.fsdecode(value) for name, value in request.environment.items()} | env
         transcripts = sandbox.host.home
         if adapter.own_folder and adapter.own_transcript:
             variable, under_home = adapter.own_folder
             folder = self._workdir / (env.get(variable) or Path(env.get("HOME", ""), under_home))
             transcripts, self.watch.transcript = await run_sync(folder.resolve), adapter.own_transcript
-        return Reaped(launch.argv, env, None, sandbox.host), transcripts
+        return Reaped(launch.argv, sparing_loopback(env), None, sandbox.host), transcripts
 
     async def _close(self, access: Access) -> None:
         if self._earlier is not None:

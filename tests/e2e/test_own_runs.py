@@ -257,3 +257,13 @@ def test_a_run_is_refused_by_a_daemon_that_would_not_apply_its_config(world):
 
     assert str(world.config_file) in world.run("run", "chore", code=2).stderr
     assert world.json("runs")["runs"] == []
+
+
+def test_the_gateway_is_reached_without_the_callers_proxy(world, serve):
+    proxy = serve(lambda seen: "")
+    table(world, "mcp('search_skills', query='widget'); finish('done')")
+    world.env["http_proxy"] = proxy.url
+
+    world.run("run", "chore", code=0)
+
+    assert proxy.seen == []
