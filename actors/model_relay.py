@@ -22,7 +22,6 @@ from trio.to_thread import run_sync
 
 from actors.http import serve_http
 from actors.runs.lines import MAX_LINE_BYTES, Lines
-from actors.runs.process import LaunchError
 from protocol.adapters import adapter_named
 from protocol.adapters.providers import ANY_KEY
 from protocol.adapters.trace import Failure, Json, Trace, Turn, api_failure
@@ -30,6 +29,7 @@ from protocol.adapters.wire import ends_answer, error_in, read_response
 from protocol.config.pins import ROUTE_URLS
 from protocol.messages.runs import Agent
 from protocol.model_api import classify_status
+from protocol.process import LaunchError
 from protocol.proxies import proxy_for
 
 KEY_VARIABLE = "HARNESS_MODEL_KEY"

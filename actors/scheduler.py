@@ -13,13 +13,13 @@ import msgspec
 import trio
 
 from actors.context import Context
-from actors.runs.process import Process, Tail
 from actors.store.schedule import AdoptSchedule, ClaimWindow, CloseOrphanWindows, CloseWindow
 from actors.supervisor import Ready
 from protocol.config import Config, anchored
 from protocol.config.skill_repos import serving_clone, synced_commit
 from protocol.errors import HarnessError, InputError
 from protocol.messages.operations import Window, WindowOutcome
+from protocol.process import Process, Tail
 from protocol.redaction import Redactor, head_and_tail
 
 log = logging.getLogger(__name__)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import msgspec
 import trio
 
-from actors.runs.process import LaunchError, Process
+from protocol.process import LaunchError, Process
 from protocol.records import Run
 from protocol.redaction import Redactor
 

@@ -15,7 +15,6 @@ from actors.runs import checkout
 from actors.runs.access import Access, Caller, granted
 from actors.runs.admission import seated, used_up
 from actors.runs.jobs import Job
-from actors.runs.process import LaunchError, Process
 from actors.runs.record import closed, with_progress
 from actors.runs.sandbox import Sandbox
 from actors.runs.sandbox.landlock import Reaped
@@ -28,6 +27,7 @@ from protocol.config.skill_repos import served_to
 from protocol.errors import DaemonError, InputError, describe, first_cause
 from protocol.messages.everyday import DailyLimits, StartRun
 from protocol.messages.runs import Agent, Isolation
+from protocol.process import LaunchError, Process
 from protocol.proxies import sparing_loopback
 from protocol.records import MAX_KEPT_TEXT_BYTES
 from protocol.redaction import Redactor

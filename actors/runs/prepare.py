@@ -5,13 +5,13 @@ import re
 from trio.to_thread import run_sync
 
 from actors.runs.jobs import Job, perform
-from actors.runs.process import LaunchError
 from actors.runs.remote import on_cluster
 from actors.runs.stage import Site, open_sandbox, run_command
 from protocol.adapters import adapter_named
 from protocol.errors import InputError
 from protocol.messages.runs import Agent, Prepare, Readiness
 from protocol.prices import price
+from protocol.process import LaunchError
 from protocol.records import Backend, Usage
 
 PROBE_SECONDS = 60

@@ -11,13 +11,13 @@ import trio
 from trio.to_thread import run_sync
 
 from actors.runs import workspace
-from actors.runs.process import LaunchError, Tail
 from actors.runs.sandbox import Sandbox
 from actors.runs.sandbox.layout import Layout
 from actors.runs.sandbox.policy import policy_for
 from actors.runs.scratch import lack_of_space, remove_tree
 from protocol.errors import DaemonError
 from protocol.messages.runs import CommandResult, Findings, Isolation, Probes, Stage
+from protocol.process import LaunchError, Tail
 from protocol.records import Backend
 from protocol.trees import Tree, write_tree
 

@@ -12,7 +12,6 @@ from actors.index.messages import View
 from actors.runs import workspace
 from actors.runs.access import Access
 from actors.runs.diff import unified_diff
-from actors.runs.process import LaunchError
 from actors.runs.record import closed
 from actors.runs.sandbox import Sandbox
 from actors.runs.scratch import lack_of_space
@@ -22,6 +21,7 @@ from protocol.adapters.base import Launch, Setting
 from protocol.errors import describe, first_cause
 from protocol.messages.control import Upload
 from protocol.messages.runs import Agent, Findings, RunTrial, TrialResult
+from protocol.process import LaunchError
 from protocol.proxies import sparing_loopback
 from protocol.records import MAX_KEPT_TEXT_BYTES, NOT_SHOWN, Changes, Detail, Run, with_run
 from protocol.redaction import Redactor

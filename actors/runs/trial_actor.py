@@ -47,7 +47,9 @@ async def _run_trial(request: RunTrial, job: Job) -> TrialResult:
 
     async with seated(job, trial.run_id, job.envelope.wanted):
         if reason := await used_up(job):  # "setup" stops the suite, and lets the trials under way finish.
-            run = msgspec.structs.replace(await begin(None), outcome="skipped", reason=reason, error_class="setup")
+            run = msgspec.structs.replace(
+                await begin(None), outcome="skipped", reason=reason, error_class="setup", tool_calls=0
+            )
             await keep(run, Detail(), None)
             return TrialResult(run=run, trial=with_run(trial, run), detail=None)
         secrets = request.agent.secrets

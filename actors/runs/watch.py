@@ -11,13 +11,13 @@ import trio
 from trio.to_thread import run_sync
 
 from actors.runs.lines import Lines
-from actors.runs.process import LaunchError, Process, Tail
 from actors.runs.transcripts import Database, read_from
 from protocol.adapters import adapter_named
 from protocol.adapters.trace import Failure, Turn
 from protocol.errors import ErrorClass
 from protocol.messages.runs import Agent, Caps
 from protocol.prices import Cost, price
+from protocol.process import LaunchError, Process, Tail
 from protocol.records import MAX_EVENTS, CostSource, RunOutcome
 
 if TYPE_CHECKING:

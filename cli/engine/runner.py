@@ -45,7 +45,7 @@ class Runner:
         self.progress = Progress(budget)
         self.stopped: str | None = None  # Why no further trial starts.
         self.redactor = Redactor({**secrets, **(judge.secrets if judge else {})})
-        self._judge = judge
+        self.judge = judge
         self.interrupted = False
         self._own_work: set[trio.CancelScope] = set()
         if judge:
@@ -181,7 +181,7 @@ class Runner:
 
     async def grade(self, trial: Trial, scheme: Scheme, evidence: Evidence) -> Trial:
         """The trial with its grades, not yet stored. The judge is paid from the budget."""
-        evidence.judge, evidence.skill_loaded = self._judge, trial.skill_loaded
+        evidence.judge, evidence.skill_loaded = self.judge, trial.skill_loaded
         grading = Grading(scheme, trial, evidence, self.redactor)
         with self.interruptible():
             await grading.run()

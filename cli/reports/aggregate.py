@@ -46,11 +46,12 @@ def build_report(suite_run: SuiteRun, plan: Plan, trials: Sequence[Trial], cut_s
     else:
         counts = Counter(result.verdict for result in results)
         reason = ", ".join(f"{counts[verdict]} {verdict}" for verdict in _WORST_FIRST if counts[verdict])
-    # A run that failed before its first turn cost nothing, though it has no figure.
+    # A run that failed before its first turn cost nothing, though it has no figure. One that was lost has no counts.
     paid = [
         trial
         for trial in trials
-        if not trial.reused_from and (trial.outcome != "error" or trial.ungraded or trial.turns)
+        if not trial.reused_from
+        and (trial.outcome != "error" or trial.ungraded or trial.turns or trial.tool_calls is None)
     ]
     unknown = any(trial.cost_usd is None for trial in paid) or any(trial.judge_cost_usd is None for trial in trials)
     return Report(
@@ -112,8 +113,8 @@ def _result(planned: Planned, trials: Sequence[Trial], cut_short: str | None) ->
         reason=reason,
         delta=_tidy(lift.mean) if lift else None,
         delta_se=lift.se if lift else None,
-        delta_ci=_clipped((lift.mean - Z95 * lift.cautious_se, lift.mean + Z95 * lift.cautious_se)) if lift else None,
-        clustered_ci=_clipped(mean_interval(deltas, lift.cautious_se)) if lift else None,
+        delta_ci=_clipped((lift.mean - Z95 * _shown_se(lift), lift.mean + Z95 * _shown_se(lift))) if lift else None,
+        clustered_ci=_clipped(mean_interval(deltas, _shown_se(lift))) if lift else None,
         min_delta=planned.rule.min_delta,
         base_version=planned.base_version,
         change=_tidy(change.mean) if change else None,
@@ -151,6 +152,11 @@ def _difference(cases: Sequence[str], groups: _Groups, other: str) -> Difference
 
     strata = [(moments(scores(case, WITH)), moments(scores(case, other))) for case in cases]
     return difference(strata) if strata and all(first.n and second.n for first, second in strata) else None
+
+
+def _shown_se(lift: Difference) -> float:
+    """The cautious error allows for a coin's spread. Where the gate's z shows a lift, the interval agrees with it."""
+    return min(lift.cautious_se, lift.mean / lift.z) if abs(lift.z) > Z95 else lift.cautious_se
 
 
 def _case(case: PlannedCase, planned: Planned, groups: _Groups) -> CaseReport:

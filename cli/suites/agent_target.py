@@ -38,6 +38,8 @@ class AgentTarget(Target):
         if not ready.cost_known:
             doubt = "is unknown" if ready.cost_known is False else "may be unknown"
             note(f"The cost of {self.name} {doubt}; then only the number of cases bounds it (set [budget.prices])")
+        if runner.judge and chosen.agent.target.runs_model(runner.judge.model):
+            note(f"warning: the judge, {runner.judge.model}, is also the model of {self.name}, and may favour its work")
         if self._no_sandbox:
             note("warning: no sandbox. The agent can read the suite, and change any file of yours")
         self._nothing = nothing = runner.session.offer(Upload(digest(None)))

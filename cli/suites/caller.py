@@ -6,20 +6,19 @@ daemon, so the daemon cannot be the one to start them.
 
 import os
 import resource
-import signal
 import subprocess
 import time
-from collections.abc import AsyncIterator, Mapping
-from contextlib import ExitStack, asynccontextmanager, suppress
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import trio
 
 from protocol.errors import InputError
+from protocol.process import LaunchError, Process, Stdio, Tail
 
 MAX_OUTPUT_BYTES = 16 * 2**20
-MAX_ERROR_BYTES = 64 * 1024  # Its end is kept.
-GRACE_SECONDS = 2
 FILES_EACH = 10  # A command holds 8 as it starts.
 
 # Hears of each process group as it starts and ends. If this process is killed, it ends those that are left.
@@ -36,7 +35,7 @@ class Finished:
     """Raw."""
 
     stdout: bytes
-    stderr: bytes
+    stderr: str  # Its end.
     seconds: float
     exit_code: int | None  # None if it ran out of time, or wrote too much.
 
@@ -45,9 +44,24 @@ class Finished:
         return len(self.stdout) > MAX_OUTPUT_BYTES
 
 
+class _Command(Process):
+    umask = -1  # The caller's.
+
+    def __init__(self, argv: tuple[str, ...], env: Mapping[str, str], tell: Callable[[bytes], None]) -> None:
+        super().__init__(argv, env, Path())
+        self._tell = tell
+
+    def _start(self, stdio: Stdio) -> subprocess.Popen[bytes]:
+        started = super()._start(stdio)
+        self._tell(b"start %d\n" % started.pid)
+        self._cleanup.callback(self._tell, b"end %d\n" % started.pid)
+        return started
+
+
 class Caller(ExitStack):
     def __init__(self) -> None:
         super().__init__()
+        self._environment = dict(os.environ)
         self._watchdog: subprocess.Popen[bytes] | None = None
         # Past the limit on open files, a command waits its turn. Raising it would change what the command inherits.
         files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
@@ -55,48 +69,28 @@ class Caller(ExitStack):
 
     async def run(self, argv: tuple[str, ...], stdin: str, seconds: float, env: Mapping[str, str]) -> Finished:
         """With `env` added. However this returns, cancelled or not, the command's process group has gone."""
-        stdout, stderr = bytearray(), bytearray()
-        async with self._places, self._started(argv, env) as process:
-            started, allowed = time.monotonic(), trio.move_on_after(seconds)
-            assert process.stdin and process.stdout and process.stderr
-            async with trio.open_nursery() as pipes:
-                pipes.start_soon(_feed, process.stdin, stdin.encode(errors="replace"))
-                pipes.start_soon(_collect, process.stdout, stdout, allowed)
-                pipes.start_soon(_keep_tail, process.stderr, stderr)
-                try:
-                    with allowed:
-                        await process.wait()
-                finally:
-                    await _end(process)
-                pipes.cancel_scope.relative_deadline = GRACE_SECONDS  # Only a process that escaped still holds one.
-        ended = allowed.cancelled_caught or len(stdout) > MAX_OUTPUT_BYTES
-        return Finished(bytes(stdout), bytes(stderr), time.monotonic() - started, None if ended else process.returncode)
+        stdout, stderr, allowed = bytearray(), Tail(), trio.CancelScope()
 
-    @asynccontextmanager
-    async def _started(self, argv: tuple[str, ...], env: Mapping[str, str]) -> AsyncIterator[trio.Process]:
-        pipe = subprocess.PIPE
-        try:
-            self._watchdog = self._watchdog or self.enter_context(_watchdog())
-            process = await trio.lowlevel.open_process(
-                argv,
-                env={**os.environ, **env} if env else None,
-                start_new_session=True,
-                stdin=pipe,
-                stdout=pipe,
-                stderr=pipe,
-            )
-        except OSError as error:
-            raise InputError(f"{argv[0]} cannot be started: {error.strerror}") from None
-        self._tell(b"start %d\n" % process.pid)
-        try:
-            yield process
-        finally:
-            self._tell(b"end %d\n" % process.pid)
-            for stream in filter(None, (process.stdin, process.stdout, process.stderr)):
-                await trio.aclose_forcefully(stream)
+        def collect(chunk: bytes) -> None:
+            if len(stdout) <= MAX_OUTPUT_BYTES:
+                stdout.extend(chunk)
+            else:
+                allowed.cancel()
+
+        async with self._places:
+            process, started = _Command(argv, {**self._environment, **env}, self._tell), time.monotonic()
+            allowed.relative_deadline = seconds
+            try:
+                with allowed:
+                    await process.run(stdin.encode(errors="replace"), collect, stderr.add)
+            except LaunchError as error:
+                raise InputError(str(error)) from None
+        ended = allowed.cancelled_caught or len(stdout) > MAX_OUTPUT_BYTES
+        return Finished(bytes(stdout), stderr.text(), time.monotonic() - started, None if ended else process.exit_code)
 
     def _tell(self, line: bytes) -> None:
-        assert self._watchdog and self._watchdog.stdin
+        self._watchdog = self._watchdog or self.enter_context(_watchdog())
+        assert self._watchdog.stdin
         with suppress(BrokenPipeError):
             self._watchdog.stdin.write(line)
 
@@ -112,38 +106,3 @@ def _watchdog() -> subprocess.Popen[bytes]:
         stdout=nowhere,
         stderr=nowhere,
     )
-
-
-async def _end(process: trio.Process) -> None:
-    with trio.CancelScope(shield=True):
-        if process.returncode is None:
-            _signal(process, signal.SIGTERM)
-            with trio.move_on_after(GRACE_SECONDS):
-                await process.wait()
-        _signal(process, signal.SIGKILL)
-        await process.wait()
-
-
-def _signal(leader: trio.Process, number: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader.pid, number)
-
-
-async def _feed(stream: trio.abc.SendStream, data: bytes) -> None:
-    async with stream:
-        with suppress(trio.BrokenResourceError):
-            await stream.send_all(data)
-
-
-async def _collect(stream: trio.abc.ReceiveStream, kept: bytearray, allowed: trio.CancelScope) -> None:
-    async for chunk in stream:
-        if len(kept) <= MAX_OUTPUT_BYTES:
-            kept += chunk
-        else:
-            allowed.cancel()
-
-
-async def _keep_tail(stream: trio.abc.ReceiveStream, kept: bytearray) -> None:
-    async for chunk in stream:
-        kept += chunk
-        del kept[:-MAX_ERROR_BYTES]

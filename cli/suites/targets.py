@@ -87,7 +87,7 @@ async def run_custom(
 
 def _complaint(done: Finished, redactor: Redactor) -> str:
     """The start of a long one was cut off, perhaps through a secret, so only its very end is shown."""
-    return redactor.text(done.stderr.decode(errors="replace"))[-SHOWN_CHARS:]
+    return redactor.text(done.stderr)[-SHOWN_CHARS:]
 
 
 class CommandTarget(Target):

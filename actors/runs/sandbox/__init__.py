@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from actors.runs.process import Process
 from actors.runs.sandbox.bubblewrap import INSIDE, Bubblewrapped
 from actors.runs.sandbox.landlock import Reaped
 from actors.runs.sandbox.layout import Layout
 from actors.runs.sandbox.policy import Policy
+from protocol.process import Process
 from protocol.records import Backend
 
 

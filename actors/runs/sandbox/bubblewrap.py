@@ -12,9 +12,9 @@ from pathlib import Path
 import trio
 from trio.lowlevel import FdStream
 
-from actors.runs.process import Process, Stdio, signal_group
 from actors.runs.sandbox.layout import Layout
 from actors.runs.sandbox.policy import Policy
+from protocol.process import Process, Stdio, signal_group
 
 INSIDE = Layout(Path("/trial"))
 

@@ -13,9 +13,9 @@ from pathlib import Path
 import trio
 from trio.lowlevel import FdStream
 
-from actors.runs.process import Process, Stdio
 from actors.runs.sandbox.layout import Layout
 from actors.runs.sandbox.policy import Policy
+from protocol.process import Process, Stdio
 
 _REAPER = str(Path(__file__).with_name("reaper.py"))
 _DEVICES = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx"]

@@ -45,6 +45,8 @@ class Tail:
 class Process:
     """A program in a process group of its own. Sandboxes override how it starts and how all of it is ended."""
 
+    umask = 0o022  # The daemon's own would make every file private.
+
     def __init__(self, argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> None:
         self.argv = list(argv)
         self.env = dict(env)
@@ -132,7 +134,7 @@ class Process:
             cwd=self.cwd,
             pass_fds=pass_fds,
             start_new_session=True,
-            umask=0o022,
+            umask=self.umask,
             stdin=stdio.stdin,
             stdout=stdio.stdout,
             stderr=stdio.stderr,
