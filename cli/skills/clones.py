@@ -14,6 +14,7 @@ from protocol.errors import InputError
 from protocol.trees import LITTER
 
 _URL = re.compile(r"[^/]+:")  # As git has it: a colon before the first slash.
+_FETCHED = "refs/harness/fetched"  # Without a ref to tell of what it has, git fetches the whole history each time.
 
 
 def remote_of(config: Config, name: str) -> str:
@@ -43,8 +44,7 @@ def synced(config: Config, name: str) -> Iterator[str]:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with open(clone.with_name(f".{name}.lock"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (clone / ".git" / "HEAD").exists():
-            git(clone, "init", "--quiet")
+        _prepare(clone)
         before = synced_commit(clone)
         if before and _edited(clone):
             raise InputError(
@@ -53,8 +53,9 @@ def synced(config: Config, name: str) -> Iterator[str]:
         if not _URL.match(remote) and not any(Path(remote, sign).exists() for sign in (".git", "HEAD")):
             raise InputError(f"`remote`: {remote} is not the top folder of a git repository")
         git(clone, "config", "remote.origin.url", remote)
-        git(clone, "fetch", "--quiet", "--no-tags", "--", "origin", config.skill_repo[name].branch or _default(remote))
-        commit = git_text(clone, "rev-parse", "FETCH_HEAD^{commit}")
+        wanted = config.skill_repo[name].branch or _default(remote)
+        git(clone, "fetch", "--quiet", "--no-tags", "--update-shallow", "--", "origin", f"+{wanted}:{_FETCHED}")
+        commit = git_text(clone, "rev-parse", f"{_FETCHED}^{{commit}}")
         if commit != before or not _is_at(clone, commit):
             (clone / SYNCED_FILE).unlink(missing_ok=True)
             # Detached, so that a rewritten branch, or another default one, is followed like any other change.
@@ -93,15 +94,27 @@ def trouble(config: Config, name: str) -> str | None:
     return None
 
 
+def _prepare(clone: Path) -> None:
+    attributes = clone / ".git" / "info" / "attributes"
+    if not attributes.exists():
+        git(clone, "init", "--quiet")
+        attributes.parent.mkdir(exist_ok=True)
+        # Files stay as committed. Else one with CRLF, under a later `text` attribute, would look edited for good.
+        attributes.write_text("* -text -ident\n")
+
+
 def _default(remote: str) -> str:
     """A working copy's HEAD is only what someone has checked out there, which may be unreviewed."""
-    if not _URL.match(remote) and Path(remote, ".git").exists():
-        theirs = git_text(Path(remote), "for-each-ref", "--format=%(symref:lstrip=3)", "refs/remotes/origin/HEAD")
-        branches = git_text(Path(remote), "for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads").splitlines()
-        if not branches:
-            raise InputError(f"{remote} has no commit yet, and only what is committed is served")
-        return next((f"refs/heads/{name}" for name in (theirs, "main", "master", "trunk") if name in branches), "HEAD")
-    return "HEAD"
+    copy = Path(remote)
+    if _URL.match(remote) or not (copy / ".git").exists():
+        return "HEAD"
+    if not git_text(copy, "rev-list", "--all", "--max-count=1"):
+        raise InputError(f"{remote} has no commit yet, and only what is committed is served")
+    homes = ("refs/heads", "refs/remotes/origin")  # A checkout in CI often has no branch of its own.
+    theirs = git_text(copy, "for-each-ref", "--format=%(symref:lstrip=3)", "refs/remotes/origin/HEAD")
+    known = git_text(copy, "for-each-ref", "--format=%(refname)", *homes).splitlines()
+    usual = (f"{home}/{name}" for name in (theirs, "main", "master", "trunk") for home in homes)
+    return next((ref for ref in usual if ref in known), "HEAD")
 
 
 def _edited(clone: Path) -> bool:
