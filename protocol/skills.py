@@ -2,6 +2,7 @@
 
 import os
 import re
+import textwrap
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,13 +16,16 @@ from protocol.trees import LITTER, File, Tree, read_tree
 SKILL_FILE = "SKILL.md"
 EVALS = "evals"
 SECTIONS = ("When to use", "Steps", "Invariants", "Failure modes", "Do not", "Evidence")  # Of a distilled skill.
+LIST_FIELDS = ("tags", "symptoms", "applies_to", "related")
 
 # libyaml is ten times as quick, but it recurses without a check, so it gets nothing that could be nested deeply.
 _MAX_LIBYAML_CHARS = 4096
 _NEVER_SEARCHED = LITTER | {".git", "node_modules"}
-_FRONT_MATTER = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+_COMMENTS = r"\s*(?:(?><!--.*?-->)\s*)*"  # A licence is often put in one, at the very top.
+_FRONT_MATTER = re.compile(rf"\A{_COMMENTS}---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _ENTRY = re.compile(r"^([\w-]+):[ \t]*(.*(?:\n(?:[ \t-].*|$))*)", re.MULTILINE)
-_LIST_ITEM = re.compile(r"(?:\{[^{}]*\}|[^,])+")  # The comma in `*.{ts,tsx}` does not end an item.
+# A comma in quotes, or the one in `*.{ts,tsx}`, does not end an item.
+_LIST_ITEM = re.compile(r"""\s*"[^"]*"|\s*'[^']*'|(?:\{[^{}]*\}|[^,])+""")
 _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(.*)")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})")
 
@@ -93,12 +97,11 @@ def parse_skill(text: str, repo: str, slug: str) -> Skill:
     head, body = split_front_matter(text)
     front = read_fields(head.text) if head else {}
     purpose = _strings(front.get("task_family"))[:1] + _strings(front.get("target"))[:1]
-    first_line = next((line.strip("# \t") for line in body.splitlines() if line.strip("# \t")), "")
     return Skill(
         repo=repo,
         slug=slug,
         name=" ".join(_strings(front.get("name"))) or slug,
-        description=" ".join(_strings(front.get("description"))) or first_line,
+        description=" ".join(_strings(front.get("description"))) or _first_line(body),
         text=text,
         body=body,
         symptoms=_strings(front.get("symptoms")),
@@ -132,6 +135,8 @@ def sections(body: str) -> list[Section]:
     headings: list[tuple[int, int, str]] = []
     fence = ""
     for number, line in enumerate(lines):
+        if line.lstrip()[:1] not in ("#", "`", "~"):
+            continue
         if marks := _FENCE.match(line):
             fence = marks[1] if not fence else "" if marks[1].startswith(fence) else fence
         elif not fence and (heading := _HEADING.match(line)):
@@ -175,22 +180,50 @@ def load_skill(folder: Path, repo: str, root: Path, ignored: Callable[[Path], bo
         return is_cases or item.name == ".git" or ignored(item) or (item.is_dir() and skill_file(item) is not None)
 
     def shareable(target: Path) -> bool:
-        return target.is_relative_to(root) and not {EVALS, ".git"} & set(target.relative_to(root).parts)
+        return target.is_relative_to(root) and {EVALS, ".git"}.isdisjoint(
+            map(str.lower, target.relative_to(root).parts)
+        )
 
     files = read_tree(folder, skip=lambda item: item == path or withheld(item), follow=shareable)
     return msgspec.structs.replace(skill, files=files | {SKILL_FILE: File(skill.text.encode())})
 
 
-def _front_matter(text: str) -> dict[str, Any]:
+def _first_line(body: str) -> str:
+    """The first with a word in it, after any comments at the top."""
+    lines = re.sub(rf"\A{_COMMENTS}", "", body, flags=re.DOTALL).splitlines()
+    return next((line.strip("# \t") for line in lines if re.search(r"\w", line)), "")
+
+
+def _front_matter(text: str, nested: bool = False) -> dict[str, Any]:
     whole = _yaml(text)
     if isinstance(whole, dict):
         return whole
     # One bad entry, most often an unquoted colon, must not cost the others.
     front: dict[str, Any] = {}
     for entry in _ENTRY.finditer(text):
-        parsed = _yaml(entry[0])
-        front |= parsed if isinstance(parsed, dict) else {entry[1]: " ".join(entry[2].split())}
+        key, value = entry.groups()
+        if isinstance(parsed := _yaml(entry[0]), dict):
+            front |= parsed
+        elif key.lower() == "metadata" and not nested:
+            front[key] = _front_matter(textwrap.dedent(value), nested=True)
+        else:
+            front[key] = _list_as_typed(value) if key.lower() in LIST_FIELDS else _as_typed(value)
     return front
+
+
+def _list_as_typed(value: str) -> list[str] | str:
+    """Error messages hold colons and globs start with a star, and few people know to quote either."""
+    value = value.strip()
+    if value.startswith("- "):
+        return [_as_typed(item) for item in re.split(r"(?m)^[ \t]*- ", value)]
+    if value.startswith("[") and value.endswith("]"):
+        return [_as_typed(item) for item in _LIST_ITEM.findall(value[1:-1])]
+    return _as_typed(value)
+
+
+def _as_typed(value: str) -> str:
+    text = " ".join(value.split())
+    return text[1:-1] if text[:1] in ("'", '"') and text.endswith(text[0]) else text
 
 
 def _yaml(text: str) -> object:
@@ -205,11 +238,15 @@ def _yaml(text: str) -> object:
 
 
 def _strings(value: object) -> tuple[str, ...]:
-    items = value if isinstance(value, list) else [value]
-    return tuple(
-        item.strip().encode(errors="replace").decode() for item in items if isinstance(item, str) and item.strip()
-    )
+    texts = (_text(item).strip() for item in (value if isinstance(value, list) else [value]))
+    return tuple(text.encode(errors="replace").decode() for text in texts if text)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, dict):  # What YAML makes of an unquoted `fatal error: concurrent map writes`.
+        return " ".join(f"{key}: {rest}" for key, rest in value.items() if isinstance(rest, str))
+    return value if isinstance(value, str) else ""
 
 
 def _words(value: object) -> tuple[str, ...]:
-    return _strings(_LIST_ITEM.findall(value) if isinstance(value, str) else value)
+    return _strings([_as_typed(item) for item in _LIST_ITEM.findall(value)] if isinstance(value, str) else value)

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import yaml
 
-from protocol.skills import SECTIONS, read_fields, section_text, sections, split_front_matter
+from protocol.skills import LIST_FIELDS, SECTIONS, read_fields, section_text, sections, split_front_matter
 from protocol.strict import suggest
 
 LEVELS = ("atomic", "composite", "pattern")
@@ -34,7 +34,6 @@ _VOCABULARIES = {
     "action": ACTIONS,
     "target": TARGETS,
 }
-_LISTS = ("tags", "symptoms", "applies_to", "related")
 _OF_DISTILLED = (*_VOCABULARIES, "purpose_key", "tags", "symptoms", "applies_to")
 _KNOWN = {"name", "license", "metadata", "allowed-tools", "provenance", "related", *MAX_CHARS, *_OF_DISTILLED}
 
@@ -114,10 +113,10 @@ def _of_fields(fields: dict[str, Any], folder_name: str) -> Iterator[tuple[str, 
             yield key, key if key in ("name", "description") else "schema", f"`{key}` is missing or empty"
     for key in ("name", *MAX_CHARS, "license", *((*_VOCABULARIES, "purpose_key") if distilled else ())):
         if not isinstance(fields.get(key, ""), str):
-            yield key, "schema", f"`{key}` must be text; put quotes around a value that starts with `[` or `{{`"
+            yield key, "schema", f"`{key}` must be text; put quotes around a value that holds `: ` or starts with `[`"
     if not isinstance(fields.get("metadata") or {}, dict):
         yield "metadata", "schema", "`metadata` must be a mapping of keys to values"
-    for key in _LISTS:
+    for key in LIST_FIELDS:
         value = fields.get(key, "")
         if not all(isinstance(item, str) for item in (value if isinstance(value, list) else [value])):
             yield key, "schema", f"`{key}` must be a list of texts; put quotes around one that holds `: `"

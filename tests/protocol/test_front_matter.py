@@ -1,3 +1,5 @@
+import textwrap
+
 import msgspec
 import pytest
 import yaml
@@ -5,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from protocol.skills import load_skill, parse_skill
+from tests.support.world import write_files
 
 WORDS = (
     st.text("abc é:#'\"-[]{}&*!|>%@`,", min_size=1, max_size=25).map(lambda text: " ".join(text.split())).filter(bool)
@@ -65,3 +68,44 @@ def test_a_file_saved_on_windows_is_the_same_skill(tmp_path):
     (tmp_path / "Skill.MD").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     skill = load_skill(tmp_path, "repo", tmp_path)
     assert (skill.name, skill.description, skill.body) == ("guide", "Two lines", "Body\n")
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize(
+    ("entry", "wanted"),
+    [
+        ("symptoms:\n  - fatal error: concurrent map writes", ["fatal error: concurrent map writes"]),
+        ("symptoms:\n- panic: runtime error: nil\n- 'E1: x'", ["panic: runtime error: nil", "E1: x"]),
+        ("symptoms:\n  - [Errno 2] No such file", ["[Errno 2] No such file"]),
+        ('symptoms: [a: b: c, "d, e"]', ["a: b: c", "d, e"]),
+        ("symptoms: error: one, two", ["error: one, two"]),
+        ("applies_to:\n  - **/*.go\n  - *.mod", ["**/*.go", "*.mod"]),
+        ('applies_to: [**/*.{ts,tsx}, "*.js"]', ["**/*.{ts,tsx}", "*.js"]),
+        ("applies_to: *.go, *.mod", ["*.go", "*.mod"]),
+    ],
+)
+def test_errors_and_globs_need_no_quotes(entry, wanted, nested):
+    front = f"{entry}\ntags: [kept]"
+    front = f"metadata:\n{textwrap.indent(front, '  ')}" if nested else front
+    skill = parse_skill(f"---\n{front}\n---\nBody", "repo", "slug")
+    assert (list(skill.symptoms or skill.applies_to), skill.tags) == (wanted, ("kept",))
+
+
+@pytest.mark.parametrize(
+    ("text", "description"),
+    [
+        ("---\ndescription:\n  Use when: the build is red\n---\n# Title", "Use when: the build is red"),
+        ('---\ndescription: "Say "hello" nicely"\n---\n', 'Say "hello" nicely'),
+        ("<!-- A\nlicence -->\n\n---\ndescription: Found\n---\n", "Found"),
+        ("<!-- A\nlicence -->\n***\n# Title", "Title"),
+    ],
+)
+def test_the_description_is_what_its_author_meant(text, description):
+    assert parse_skill(text, "repo", "slug").description == description
+
+
+@pytest.mark.parametrize("cases", ["evals", "Evals"])
+def test_no_link_brings_in_a_case(tmp_path, cases):
+    write_files(tmp_path, {"a/SKILL.md": "A", "b/SKILL.md": "B", f"b/{cases}/answer": "42"})
+    (tmp_path / "a/notes").symlink_to(f"../b/{cases}/answer")
+    assert load_skill(tmp_path / "a", "repo", tmp_path).files["notes"].kind == "link"
