@@ -40,6 +40,9 @@ async def serve(context: Context, listener: socket.socket) -> None:
         view: Any = grant_of(request_context).view
         return types.ListResourcesResult.model_validate(await resources.page(context, view, page and page.cursor))
 
+    async def list_templates(*_: object) -> types.ListResourceTemplatesResult:
+        return types.ListResourceTemplatesResult(resource_templates=[])  # Clients ask any server that has resources.
+
     async def read_resource(request_context: Any, read: types.ReadResourceRequestParams) -> types.ReadResourceResult:
         try:
             text = await resources.read(context, grant_of(request_context), read.uri)
@@ -54,7 +57,10 @@ async def serve(context: Context, listener: socket.socket) -> None:
         return StreamableHTTPSessionManager(server, stateless=True, json_response=True)
 
     # Trials get no resources: agents read those with tools of their own, which would tell a judge the arm.
-    trials, others = sessions(), sessions(on_list_resources=list_resources, on_read_resource=read_resource)
+    trials = sessions()
+    others = sessions(
+        on_list_resources=list_resources, on_list_resource_templates=list_templates, on_read_resource=read_resource
+    )
 
     async def app(scope: Any, receive: Any, send: Any) -> None:
         token = Headers(scope=scope).get("authorization", "").partition(" ")[2].strip()

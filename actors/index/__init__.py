@@ -8,7 +8,7 @@ import trio
 from actors.context import Context
 from actors.index.catalogs import Catalogs
 from actors.index.messages import Fetch, Fetched, ListServed, Search, Served, View
-from actors.index.render import render
+from actors.index.render import readable_files, render
 from actors.index.repos import NO_SUCH_SKILL, Repos
 from actors.index.vectors import embedding_model
 from actors.mail import Envelope
@@ -102,7 +102,7 @@ class _Index:
             case ReadSkill(name, summary, file):
                 skill = (await self.repos.fetch(named(None), name)).skill
                 text = render(skill, config.skills.summary_max_chars if summary else None, file)
-                return SkillText(id=skill.id, text=text, files=tuple(sorted(skill.files)))
+                return SkillText(id=skill.id, text=text, files=tuple(readable_files(skill)))
             case GetIndexState(embed):
                 if embed:
                     await self.repos.fill()

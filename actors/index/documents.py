@@ -19,8 +19,11 @@ _STOP_WORDS = frozenset(
     "their them then there these they this those through to too under until up us ve very was we were what when where "
     "which while who whom why will with would you your".split()
 )
-_LINK = re.compile(
-    r"(?i:/([\w.-]+)/SKILL\.md)|\]\(\.\./([\w.-]+)/?[)#]|harness://skills/([\w.-]+/[\w.-]*\w)",
+# Apart, since a pattern that starts with plain text is found ten times as quickly as a choice of them.
+_LINKS = (
+    re.compile(r"/([\w.-]++)/(?i:SKILL\.md)"),
+    re.compile(r"\]\(\.\./([\w.-]+)/?[)#]"),
+    re.compile(r"harness://skills/([\w.-]+/[\w.-]*\w)"),
 )
 
 
@@ -29,10 +32,11 @@ def content_hash(skill: Skill, folder: str) -> str:
 
 
 def document(skill: Skill, folder: str) -> Document:
-    when = section_text(sections(skill.body), "When to use") if "when to use" in skill.body.lower() else None
+    has_when = b"when to use" in skill.body.encode().lower()  # As bytes, which are far quicker to lower.
+    when = section_text(sections(skill.body), "When to use") if has_when else None
     parts = [f"{re.sub('[-_]', ' ', skill.name)}: {skill.description}", *skill.symptoms, when or ""]
     gist = "\n".join(parts).strip()[:MAX_EMBEDDED_CHARS]
-    named = [*skill.related, *("".join(groups) for groups in _LINK.findall(skill.body))]
+    named = [*skill.related, *(name for link in _LINKS for name in link.findall(skill.body))]
     return Document(
         skill=skill,
         folder=folder,

@@ -1,5 +1,6 @@
 """Blends a search's candidates into one order. No I/O here."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -8,6 +9,7 @@ from actors.store.matching import CANDIDATES, Candidate, Scores, TextMatches
 
 PATH_BOOST = 0.2  # On a scale where the best of both rankings scores 1.
 MAX_PATHS = 100
+MAX_BRACE_FORMS = 100
 # Among a few skills the last is no measure of "unrelated", and scaling to it would blow up the smallest gap.
 MIN_COSINE_SPAN = 0.2
 
@@ -47,11 +49,9 @@ def _tails(path: str) -> list[str]:
 def _matches(glob: str, tails: set[str]) -> bool:
     if not tails:
         return False
-    glob = glob.removeprefix("./").strip("/")
-    if choice := re.search(r"\{([^{}]*)\}", glob):
-        globs = [glob[: choice.start()] + option + glob[choice.end() :] for option in choice[1].split(",")]
-    else:
-        globs = [glob]
+    pieces = re.split(r"\{([^{}]*)\}", glob.removeprefix("./").strip("/"))  # Every other one is a choice.
+    choices = [piece.split(",") if number % 2 else [piece] for number, piece in enumerate(pieces)]
+    globs = map("".join, itertools.islice(itertools.product(*choices), MAX_BRACE_FORMS))
     # To fnmatch, `*` crosses `/`. So only `**/` standing for no folder, and a folder for its files, need spelling out.
     spellings = {form for one in globs for form in (one, one.replace("**/", ""), f"{one}/*")}
     return any(fnmatchcase(tail, spelling) for spelling in spellings for tail in tails)

@@ -16,23 +16,33 @@ def render(skill: Skill, summary_chars: int | None, file: str | None) -> str:
     return summary(skill, summary_chars) if summary_chars else skill.text
 
 
+def readable_files(skill: Skill) -> list[str]:
+    return sorted(name for name in skill.files if _content(skill, name) is not None)
+
+
 def other_files(skill: Skill) -> str:
-    names = sorted(name for name, file in skill.files.items() if name != SKILL_FILE and file.kind != "folder")
+    names = [name for name in readable_files(skill) if name != SKILL_FILE]
     more = f", and {len(names) - MAX_LISTED_FILES:,} more" if len(names) > MAX_LISTED_FILES else ""
     return ", ".join(names[:MAX_LISTED_FILES]) + more
 
 
-def _file_text(skill: Skill, name: str) -> str:
-    path = posixpath.normpath(name.replace("\\", "/"))
+def _content(skill: Skill, path: str) -> bytes | None:
+    """None for a folder, and for a link to anything that the skill does not hold."""
     file = skill.files.get(path)
     if file and file.kind == "link":
         target = posixpath.join(posixpath.dirname(path), file.data.decode(errors="replace"))
         file = skill.files.get(posixpath.normpath(target))
-    if file is None or file.kind in ("link", "folder"):
+    return None if file is None or file.kind in ("link", "folder") else file.data
+
+
+def _file_text(skill: Skill, name: str) -> str:
+    path = posixpath.normpath(name.replace("\\", "/"))
+    data = _content(skill, path)
+    if data is None:
         raise InputError(f"{skill.id} has no such file. Its other files: {other_files(skill) or 'none'}")
-    if len(file.data) > MAX_FILE_BYTES:
+    if len(data) > MAX_FILE_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES >> 20} MiB; read it in the skill's folder")
     try:
-        return file.data.decode("utf-8-sig")
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; use it from the skill's folder") from None

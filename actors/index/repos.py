@@ -27,6 +27,7 @@ from actors.store.skills import (
     FindSkill,
     GetRepoState,
     GetStamps,
+    MergeText,
     PutSkills,
 )
 from actors.store.vectors import DropOtherSizes
@@ -42,6 +43,7 @@ from protocol.trees import digest
 log = logging.getLogger(__name__)
 
 WRITE_BATCH = 50  # Searches and trials share the store, and get their turn between batches.
+MERGE_AFTER_SKILLS = 500
 FIRST_RETRY_SECONDS = 1
 MAX_RETRY_SECONDS = 60
 NO_SUCH_SKILL = "no skill has that id; a search gives the ids"
@@ -94,6 +96,8 @@ class Repos:
                 await self._post.ask(PutSkills(batch))
                 written += [item.skill.id for item in batch]
             await self._drop(list(unseen))
+            while len(written) >= MERGE_AFTER_SKILLS and await self._post.ask(MergeText()):
+                pass
             await self._post.ask(EndReindex(name, stamp, commit, tuple(notices)))
         self._vectors_wanted.set()
         changed = sum(skill_id in before for skill_id in written)

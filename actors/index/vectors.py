@@ -64,7 +64,8 @@ async def fill(context: Context, tables: Tables, model: str, batch: int = BATCH)
     for start in range(0, len(hashes), CACHE_BATCH):
         if cached := await post.ask(GetVectors(model, tuple(hashes[start : start + CACHE_BATCH]))):
             await tables.ask(PutVectors(model, cached))
-            gists = {gist_hash: gist for gist_hash, gist in gists.items() if gist_hash not in cached}
+            for gist_hash in cached:
+                del gists[gist_hash]
     hashes = random.sample(list(gists), len(gists))  # A text that always fails must not always hold up the same others.
     for start in range(0, len(hashes), batch):
         some = hashes[start : start + batch]

@@ -13,6 +13,7 @@ from protocol.skill_tree import Notice
 from protocol.skills import Skill
 
 MAX_RELATED = 2
+MERGE_PAGES = 500
 
 IN_REPOS = "repo IN (SELECT value FROM json_each(:repos))"
 
@@ -45,6 +46,10 @@ class PutSkills(StoreRequest[None], frozen=True):
 
 class DropSkills(StoreRequest[None], frozen=True):
     ids: tuple[str, ...]
+
+
+class MergeText(StoreRequest[bool], frozen=True):
+    """One short step towards a text index in one piece, which is quicker to search. False once it is."""
 
 
 class EndReindex(StoreRequest[None], frozen=True):
@@ -135,6 +140,13 @@ def _put(request: PutSkills, db: apsw.Connection) -> None:
 @handle.register
 def _drop(request: DropSkills, db: apsw.Connection) -> None:
     select(db, "DELETE FROM skills WHERE id IN (SELECT value FROM json_each(:ids))", ids=request.ids)
+
+
+@handle.register
+def _merge(request: MergeText, db: apsw.Connection) -> bool:
+    before = db.total_changes()
+    db.execute("INSERT INTO skill_text (skill_text, rank) VALUES ('merge', ?)", (-MERGE_PAGES,))
+    return db.total_changes() - before > 1  # The command itself counts as one.
 
 
 @handle.register

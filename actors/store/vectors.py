@@ -122,9 +122,12 @@ def _match(request: MatchVector, db: apsw.Connection) -> VectorMatches:
     _load_sqlite_vec(db)
     centre = _centre(db, request.model, len(request.vector)) or bytes(len(request.vector))
     ((signs,),) = select(db, f"SELECT {_SIGNS(':vector')}", vector=request.vector, centre=centre)
-    comparable = f"WHERE model = :model AND length(signs) = {len(signs)}"
-    comparable += f" AND {IN_REPOS}" if has_other_repos(db, request.repos) else ""
+    comparable, missing = "", 0
     bindings = {"repos": request.repos, "model": request.model, "vector": request.vector, "signs": signs}
+    if has_other_repos(db, request.repos) or not _all_embedded(db, request.model, len(signs)):
+        comparable = f"WHERE model = :model AND length(signs) = {len(signs)} AND {IN_REPOS}"
+        counts = f"(SELECT count(*) FROM skills WHERE {IN_REPOS}) - (SELECT count(*) FROM skill_vectors {comparable})"
+        ((missing,),) = select(db, f"SELECT {counts}", **bindings)
     rows = select(
         db,
         f"SELECT {CANDIDATE_COLUMNS}, score FROM ("
@@ -135,8 +138,15 @@ def _match(request: MatchVector, db: apsw.Connection) -> VectorMatches:
         ") CROSS JOIN skills ON number = skill",
         **bindings,
     )
-    sql = f"SELECT (SELECT count(*) FROM skills WHERE {IN_REPOS}) - (SELECT count(*) FROM skill_vectors {comparable})"
-    return VectorMatches(scores(rows), select(db, sql, **bindings)[0][0])
+    return VectorMatches(scores(rows), missing)
+
+
+def _all_embedded(db: apsw.Connection, model: str, sign_bytes: int) -> bool:
+    """Most often so, and then a search need not check each row. The two ends of an index tell."""
+    end = "SELECT model, length(signs) FROM skill_vectors ORDER BY model {0}, length(signs) {0} LIMIT 1".format
+    if any(db.execute(end(order)).get != (model, sign_bytes) for order in ("ASC", "DESC")):
+        return False
+    return bool(db.execute("SELECT (SELECT count(*) FROM skills) = (SELECT count(*) FROM skill_vectors)").get)
 
 
 def _centre(db: apsw.Connection, model: str, size: int) -> bytes | None:

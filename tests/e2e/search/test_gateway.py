@@ -26,6 +26,7 @@ STANDARD = "".join(
 @pytest.mark.parametrize("mode", ["legacy", "auto"])
 async def test_the_official_client_searches_loads_and_reads_resources(world, library, mode):
     library.add("guide", "Fix the widget", body=STANDARD, files=FILES)
+    (world.repo / "skills/guide/answer").symlink_to("evals/one/case.toml")
     library.sync()
     command = mcp.StdioServerParameters(command=HARNESS, args=["mcp"], env=world.env)
 
@@ -44,9 +45,10 @@ async def test_the_official_client_searches_loads_and_reads_resources(world, lib
         assert ": logo.png, references/api.md\n" in summary
         assert "Of evidence." in (await get(render="full"))[1]
         assert (await get(file="references/api.md"))[1].startswith("The API.")
-        for file in ("evals/one/case.toml", "../../.git/config", "/etc/passwd", "logo.png"):
+        for file in ("evals/one/case.toml", "answer", "../../.git/config", "/etc/passwd", "logo.png"):
             assert (await get(file=file))[0]
         assert (await get(render="sideways"))[0]
+        assert (await client.list_resource_templates()).resource_templates == []
         (resource,) = (await client.list_resources()).resources
         assert resource.uri == "harness://skills/team/guide"
         assert "Of evidence." in (await client.read_resource(resource.uri)).contents[0].text

@@ -63,7 +63,7 @@ def test_symptoms_paths_and_edges(library):
     library.add("exact", "Guard shared state", symptoms=[error, "timeout", "ECONNRESET"], related=["go-lint", "absent"])
     library.add("paraphrase", "my service dies: fatal error, map writes that are concurrent, and a timeout")
     library.add("go-lint", "Lint the code", applies_to=["cmd/**/*.go"], task_family="validation", target="ci")
-    library.add("ts-lint", "Lint the code", applies_to="*.{ts,tsx}", task_family="validation", target="ci")
+    library.add("ts-lint", "Lint the code", applies_to="{app,web}/*.{ts,tsx}", task_family="validation", target="ci")
     library.add("hub", "Overview", body="[a](../exact/SKILL.md) [b](../ts-lint/) harness://skills/team/go-lint.")
     library.sync()
 
