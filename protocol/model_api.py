@@ -3,6 +3,7 @@
 import email.utils
 import functools
 import random
+import ssl
 import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self, TypeVar
@@ -77,11 +78,13 @@ class ModelApi:
         self._passing = ("quota", "transport", "timeout") if retry_timeouts else ("quota", "transport")
         self._timeout = timeout
         self._redactor = Redactor({"API_KEY": api_key or ""})
+        # Loading the certificates takes 40 ms, which plain HTTP need not pay. A context without them trusts nobody.
+        trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if base_url.startswith("http:") else httpx.create_ssl_context()
         self._new_client = functools.partial(
             httpx.AsyncClient,
             headers={b"Authorization": f"Bearer {api_key}".encode()} if api_key else {},
             timeout=httpx.Timeout(None, connect=10),
-            verify=httpx.create_ssl_context(),
+            verify=trust,
         )
         # One for each request under way. A shared pool polls all its connections at each request, at twice the cost.
         self._idle = [self._new_client()]

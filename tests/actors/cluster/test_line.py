@@ -72,7 +72,9 @@ async def test_silence_fails_what_waits_and_what_comes_later(autojump_clock):
         assert trio.current_time() == SILENCE_SECONDS
 
 
-async def test_errors_keep_their_kind_and_answers_find_their_questions(autojump_clock):
+async def test_errors_keep_their_kind_and_answers_find_their_questions(autojump_clock, caplog):
+    caplog.set_level("CRITICAL", "actors")  # The log would hold a lone surrogate, which xdist cannot pass on.
+
     async def answer(request):
         if not request.key.isdigit():
             raise {"input": InputError, "other": ValueError}[request.key]("no \udcff good")
