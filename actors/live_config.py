@@ -20,6 +20,7 @@ class LiveConfig:
         self._load = load
         self._replaced = trio.Event()
         self._loading = trio.Lock()
+        self._own_thread = trio.CapacityLimiter(1)  # Every new client waits for it.
         self._text = _read(path)
         self.current = load(path)
         self._stamps = _stamps(self.current)
@@ -34,7 +35,7 @@ class LiveConfig:
         """Load the file again if it, or an env file that it names, has changed."""
         async with self._loading:
             with trio.CancelScope(shield=True):  # Or a change could be noted and never applied.
-                if config := await trio.to_thread.run_sync(self._load_if_changed, force):
+                if config := await trio.to_thread.run_sync(self._load_if_changed, force, limiter=self._own_thread):
                     self.current = config
                     self._replaced.set()
                     self._replaced = trio.Event()

@@ -1,4 +1,4 @@
-# Sourced by ops/test: installs the programs that the tests run, and puts them on PATH.
+# Sourced by ops/test: installs the programs that the tests run.
 
 # debian PROGRAM PACKAGE: installs the package unless the program is there.
 debian() {
@@ -31,5 +31,4 @@ install_test_tools() {
         xargs "$conda" create --yes --quiet --prefix "$tools/conda" --override-channels --channel conda-forge <ops/conda-packages.txt
         cp ops/conda-packages.txt "$tools/conda/installed"
     fi
-    PATH=$tools/agents/node_modules/.bin:$PATH:$tools/conda/bin
 }

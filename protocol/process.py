@@ -17,6 +17,8 @@ from protocol.errors import DaemonError
 GRACE_SECONDS = 2
 TAIL_BYTES = 64 * 1024
 
+_TURNS = trio.lowlevel.RunVar[trio.StrictFIFOLock]("turns")
+
 
 class LaunchError(DaemonError):
     """The program, or the sandbox around it, did not start."""
@@ -56,7 +58,7 @@ class Process:
 
     async def run(self, stdin: bytes, on_stdout: Callable[[bytes], None], on_stderr: Callable[[bytes], None]) -> None:
         """Run to the end. However this returns, cancelled or not, the program and its descendants have gone."""
-        await trio.lowlevel.checkpoint_if_cancelled()
+        await _take_turn()
         with self._cleanup:
             with ExitStack() as theirs:
                 (their_stdin, feed), (stdout, their_stdout), (stderr, their_stderr) = os.pipe(), os.pipe(), os.pipe()
@@ -161,6 +163,14 @@ class Process:
                     os.close(descriptor)
             else:
                 await trio.sleep(0.02)
+
+
+async def _take_turn() -> None:
+    """A start holds the event loop for a millisecond. Of 200 at once, only one goes in each of its passes."""
+    if (turns := _TURNS.get(None)) is None:
+        _TURNS.set(turns := trio.StrictFIFOLock())
+    await turns.acquire()
+    turns.release()
 
 
 def signal_group(leader: int, number: int) -> None:

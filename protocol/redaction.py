@@ -68,21 +68,24 @@ def _mask(match: Any) -> bytes:
 def _spellings(value: str) -> set[bytes]:
     """As programs print a value. They are not all the ways to hide one: nothing could list those."""
     raw = value.encode(errors="replace")
-    in_json = {json.dumps(value, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)}
-    texts = {
-        *in_json,
-        *(text.replace("/", "\\/") for text in in_json),
-        *(json.dumps(text)[1:-1] for text in in_json),  # JSON inside a JSON string, as in a trace.
-        *(quote(raw), quote(raw, safe=""), quote_plus(raw)),
-        *(repr(value)[1:-1], html.escape(value), value.replace("'", "'\\''")),
-        *(raw.hex(), raw.hex().upper()),
-    }
+    texts = {raw.hex(), raw.hex().upper(), *(() if raw.isalnum() else _escaped(value, raw))}
     spellings = {raw, *(text.encode(errors="replace") for text in texts)}
     if len(raw) >= 8:
         # Base64 has three spellings, by where in the encoded text the value starts.
         aligned = [raw[skip:][: (len(raw) - skip) // 3 * 3] for skip in range(3)]
         spellings |= {*map(base64.b64encode, aligned), *map(base64.urlsafe_b64encode, aligned)}
     return spellings
+
+
+def _escaped(value: str, raw: bytes) -> set[str]:
+    in_json = {json.dumps(value, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)}
+    return {
+        *in_json,
+        *(text.replace("/", "\\/") for text in in_json),
+        *(json.dumps(text)[1:-1] for text in in_json),  # JSON inside a JSON string, as in a trace.
+        *(quote(raw), quote(raw, safe=""), quote_plus(raw)),
+        *(repr(value)[1:-1], html.escape(value), value.replace("'", "'\\''")),
+    }
 
 
 def _unwrapped(data: bytes) -> bytes:

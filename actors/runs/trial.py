@@ -78,6 +78,8 @@ class TrialRun:
         stage = self._request.stage
         scaffold = without_project_config(self._uploads[stage.scaffold].tree, stage.project_files)
         files = {"workspace": scaffold, "fixtures": self._uploads[stage.fixtures].tree}
+        if not stage.setup:  # A setup step must not see which arm it is in.
+            files["home"] = self._projected()
         ending = None
         try:
             async with open_sandbox(self._site, stage.isolation, self.run.sandbox, files) as sandbox:
@@ -102,8 +104,8 @@ class TrialRun:
         async with self.watch.relayed() as agent:
             launch = self._launch(sandbox, agent, by_search)
             home: Tree = {name: File(text.encode()) for name, text in launch.home_files.items()}
-            for skill in [] if by_search else self._skills:
-                home |= under(f"{self.watch.adapter.skills_dir}/{skill.slug}", skill.files)
+            if request.stage.setup:
+                home |= self._projected()
             if home:  # The setup step may have left links here.
                 write = workspace.lay_over if request.stage.setup else lambda folder, tree: write_tree(tree, folder)
                 await run_sync(write, sandbox.host.home, home)
@@ -123,6 +125,12 @@ class TrialRun:
         if access.fault:
             return Ending("failed", f"the skill gateway failed during the run: {access.fault}", "transport")
         return None
+
+    def _projected(self) -> Tree:
+        home: Tree = {}
+        for skill in [] if self._request.delivery == "search" else self._skills:
+            home |= under(f"{self.watch.adapter.skills_dir}/{skill.slug}", skill.files)
+        return home
 
     def _launch(self, sandbox: Sandbox, agent: Agent, by_search: bool) -> Launch:
         inside = sandbox.inside

@@ -39,6 +39,7 @@ async def run(context: Context, ready: Ready) -> None:
     mailbox = context.post.mailbox("store-writer")
     db = await trio.to_thread.run_sync(open_database, context.state / places.STORE)
     reserve = Reserve(context.state)
+    own_thread = trio.CapacityLimiter(1)  # So that it never queues behind workspaces being built.
     try:
         changes.watch(db)
         with mailbox.opened():
@@ -46,7 +47,7 @@ async def run(context: Context, ready: Ready) -> None:
             while True:
                 batch = await mailbox.take(MAX_BATCH)
                 requests = [envelope.request for envelope in batch]
-                done = await trio.to_thread.run_sync(commit, db, requests, context.config, reserve)
+                done = await trio.to_thread.run_sync(commit, db, requests, context.config, reserve, limiter=own_thread)
                 for envelope, (reply, news) in zip(batch, done, strict=True):
                     mailbox.settle(envelope, reply)
                     for message in news:

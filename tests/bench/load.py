@@ -10,7 +10,7 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import apsw
@@ -20,6 +20,7 @@ from protocol.messages.control import GetStatus
 from protocol.messages.history import ListRuns
 from protocol.messages.skills import SearchSkills
 from tests.bench.figure import Figure
+from tests.support.library import Library
 from tests.support.world import HARNESS, World, processes_with, wait_until, write_files
 
 PR_SET_CHILD_SUBREAPER = 36
@@ -56,7 +57,7 @@ def resident_mib(pid):
 
 
 def run_trials(world, count):
-    """Wall seconds, CPU seconds of all processes, and the daemon's memory at its usual level in the last half."""
+    """Wall seconds, CPU seconds of all processes, and the daemon's memory halfway and at the end."""
     cpu, memory = cpu_of_ended_children(), []
     service, started = world.start_daemon(), time.perf_counter()
     command = world.start("eval", "run", "--fixed", "--fresh", "--trials", count // 2, stdout=subprocess.DEVNULL)
@@ -74,7 +75,7 @@ def run_trials(world, count):
     assert os.waitstatus_to_exitcode(reaped[1]) == 1, command.stderr.read()
     service.terminate()
     service.wait()
-    return seconds, cpu_of_ended_children() - cpu, statistics.median(memory[len(memory) // 2 :] or [0])
+    return seconds, cpu_of_ended_children() - cpu, (memory[len(memory) // 2], memory[-10])
 
 
 def bare_spawn_cpu(world, count=300):
@@ -96,8 +97,8 @@ def many_trials():
         seconds, _, mib = run_trials(world, 10_000)
         ratio, beside = seconds / few_seconds, f"{seconds:.0f} s against {few_seconds:.1f} s"
         yield Figure("10,000 trials against 1,000", f"{ratio:.1f} times", "at most 11", ratio <= 11, beside)
-        beside = f"at 1,000: {few_mib:.0f} MiB"
-        yield Figure("the daemon's memory at 10,000", f"{mib:.0f} MiB", "flat", mib <= 1.1 * few_mib, beside)
+        beside = f"at 5,000: {mib[0]:.0f} MiB; at 1,000, while its caches fill: {few_mib[1]:.0f} MiB"
+        yield Figure("the daemon's memory at 10,000", f"{mib[1]:.0f} MiB", "flat", mib[1] <= 1.05 * mib[0], beside)
         yield from full_store(world)
 
 
@@ -137,9 +138,14 @@ def timed(function, *arguments, **options):
 
 
 def many_at_once():
-    with fresh_world("sleep 20.0123; finish right") as world:
+    with fresh_world("sleep 20.0123; finish right") as world, closing(Library(world)) as library:
+        for number in range(1000):
+            library.add(f"skill-{number}", f"How to fix widget {number}")
         world.start_daemon()
-        command = world.start("eval", "run", "--fixed", "--trials", 100, "--concurrency", 200, "--json")
+        library.sync()
+        command = world.start(
+            "eval", "run", "--fixed", "--trials", 100, "--concurrency", 200, stdout=subprocess.DEVNULL
+        )
         waits = {"status": [], "search": []}
         wait_until(lambda: daemon.ask(ListRuns(1), world.state))
         most = 0
@@ -151,11 +157,10 @@ def many_at_once():
         scored = sum(trial["score"] == 1 for trial in world.json("eval", "show", "last")["trials"])
         yield Figure("200 trials at once", f"{scored} recorded", "all", scored == most == 200, f"{most} seen at once")
         for name, seconds in waits.items():
-            p99, beside = (
-                statistics.quantiles(seconds, n=100, method="inclusive")[98],
-                f"worst: {max(seconds) * 1000:.0f} ms",
+            worst, beside = max(seconds), f"median: {statistics.median(seconds) * 1000:.0f} ms"
+            yield Figure(
+                f"{name} meanwhile, at worst", f"{worst * 1000:.0f} ms", "at most 100 ms", worst <= 0.1, beside
             )
-            yield Figure(f"{name} meanwhile, p99", f"{p99 * 1000:.0f} ms", "at most 100 ms", p99 <= 0.1, beside)
 
 
 def large_scaffold(trials=10):

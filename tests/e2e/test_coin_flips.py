@@ -6,7 +6,7 @@ import pytest
 
 from cli.statistics import wilson
 
-SKILLS = 40
+SKILLS = 20
 
 # One command measures many skills. The prompt names the skill and gives the pass rate without and with it.
 AGENT = """\

@@ -58,7 +58,8 @@ def codex():
 
 def crush():
     def message(role, id, **parts):
-        return transcript(role, id=id, subagent=False, parts=[event(kind, data=data) for kind, data in parts.items()])
+        parts = [event(kind, data=data) for kind, data in parts.items()]
+        return transcript(role, id=id, session="s", subagent=False, parts=parts)
 
     yield message("assistant", "a", tool_call={"id": "c", "name": "bash", "input": json.dumps(RUN)})
     yield message("tool", "b", tool_result={"tool_call_id": "c", "name": "bash", "content": "", "is_error": True})
