@@ -1,5 +1,6 @@
 import argparse
 import shlex
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -113,6 +114,7 @@ def present(report: Report, arguments: argparse.Namespace) -> int:
         show_json(report)
     else:
         show_report(report)
+        sys.stdout.flush()  # In a log, the hints below then follow the verdict.
     kept_in: Path | None = getattr(arguments, "state", None)
     if report.results and (kept_in or not getattr(arguments, "private", False)):
         which = report.suite_run_id + (f" --state {shlex.quote(str(kept_in))}" if kept_in else "")

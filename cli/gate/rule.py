@@ -16,7 +16,7 @@ TOLERANCE = 1e-9  # A figure that equals its bar must not miss it by a rounding 
 
 # The boundary's constants were chosen by simulation. tests/bench/gate.py prints the error rates that they give.
 SINGLE_LOOK_Z = 2.0
-LAST_LOOK_Z = 2.22
+LAST_LOOK_Z = 2.25
 BOUNDARY_SHAPE = 0.16
 HIGHEST_Z = 3.0  # What 5 of 5 against 0 of 5 gives.
 
