@@ -88,7 +88,7 @@ def resolve_agent(choice: Choice, config: Config) -> ChosenAgent:
             problems.append(f"{choice.name}: {error}")
         problems += [f"{places.config_file()}: `expose`: {p} does not exist" for p in expose if not os.path.exists(p)]
         agent = Agent(target=target, secrets=secrets, prices=config.budget.prices)
-        programs, secret_names = (*own_files(target), *adapter.needs_paths), tuple(secrets)
+        programs, secret_names = tuple(own_files(target)), tuple(secrets)
     if problems:
         raise InputError("\n".join(problems))
     # Where the key is kept says nothing about the run, and differs between CI jobs.

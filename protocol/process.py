@@ -17,7 +17,7 @@ from protocol.errors import DaemonError
 GRACE_SECONDS = 2
 TAIL_BYTES = 64 * 1024
 
-_TURNS = trio.lowlevel.RunVar[trio.StrictFIFOLock]("turns")
+_TURNS = trio.lowlevel.RunVar[trio.StrictFIFOLock | None]("turns", None)
 
 
 class LaunchError(DaemonError):
@@ -167,7 +167,7 @@ class Process:
 
 async def _take_turn() -> None:
     """A start holds the event loop for a millisecond. Of 200 at once, only one goes in each of its passes."""
-    if (turns := _TURNS.get(None)) is None:
+    if (turns := _TURNS.get()) is None:
         _TURNS.set(turns := trio.StrictFIFOLock())
     await turns.acquire()
     turns.release()

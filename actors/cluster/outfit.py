@@ -7,7 +7,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from protocol import machine, places
-from protocol.adapters import adapter_named
 from protocol.config import Config, load_config
 from protocol.errors import InputError
 from protocol.messages.runs import Agent, Prepare
@@ -28,7 +27,7 @@ def outfit(request: Prepare, commands: Iterable[Sequence[str]] = ()) -> Prepare:
     if agent:
         agent = _own_agent(agent, load_config(places.config_file()))
         target = agent.target
-        programs = (*isolation.programs, *machine.own_files(target), *adapter_named(target.adapter).needs_paths)
+        programs = (*isolation.programs, *machine.own_files(target))
         isolation = replace(isolation, programs=programs)
     return replace(request, isolation=machine.isolated_here(isolation), agent=agent)
 

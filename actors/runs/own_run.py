@@ -18,7 +18,7 @@ from actors.runs.jobs import Job
 from actors.runs.record import closed, with_progress
 from actors.runs.sandbox import Sandbox
 from actors.runs.sandbox.landlock import Reaped
-from actors.runs.stage import open_sandbox
+from actors.runs.stage import open_sandbox, with_own_files
 from actors.runs.trial_actor import save
 from actors.runs.watch import Ending, Watch
 from actors.store.runs import SaveRun
@@ -107,7 +107,7 @@ class OwnRun:
     @asynccontextmanager
     async def _folders(self) -> AsyncIterator[Sandbox]:
         """A trial's folders, with the user's directory as the workspace."""
-        isolation = self._request.isolation or Isolation(path="")
+        isolation = with_own_files(self._request.isolation or Isolation(), self.watch.adapter)
         async with open_sandbox(self._job.site, isolation, self.run.sandbox, {}) as sandbox:
             host = sandbox.host
             host.workspace, host.writable = self._workdir, (self._workdir, host.home, host.temp)

@@ -15,6 +15,7 @@ from actors.runs.sandbox import Sandbox
 from actors.runs.sandbox.layout import Layout
 from actors.runs.sandbox.policy import policy_for
 from actors.runs.scratch import lack_of_space, remove_tree
+from protocol.adapters.base import Adapter
 from protocol.errors import DaemonError
 from protocol.messages.runs import CommandResult, Findings, Isolation, Probes, Stage
 from protocol.process import LaunchError, Tail
@@ -57,6 +58,11 @@ async def open_sandbox(
     finally:
         with trio.CancelScope(shield=True):
             await run_sync(remove_tree, host.root)
+
+
+def with_own_files(isolation: Isolation, adapter: Adapter) -> Isolation:
+    """An agent that is a part of Harness runs from this installation, which need not be the caller's."""
+    return msgspec.structs.replace(isolation, programs=(*isolation.programs, *adapter.needs_paths))
 
 
 def without_project_config(scaffold: Tree, more: Sequence[str] = ()) -> Tree:

@@ -15,7 +15,7 @@ from actors.runs.diff import unified_diff
 from actors.runs.record import closed
 from actors.runs.sandbox import Sandbox
 from actors.runs.scratch import lack_of_space
-from actors.runs.stage import Site, open_sandbox, probe, set_up, without_project_config
+from actors.runs.stage import Site, open_sandbox, probe, set_up, with_own_files, without_project_config
 from actors.runs.watch import Ending, Watch
 from protocol.adapters.base import Launch, Setting
 from protocol.errors import describe, first_cause
@@ -80,9 +80,9 @@ class TrialRun:
         files = {"workspace": scaffold, "fixtures": self._uploads[stage.fixtures].tree}
         if not stage.setup:  # A setup step must not see which arm it is in.
             files["home"] = self._projected()
-        ending = None
+        isolation, ending = with_own_files(stage.isolation, self.watch.adapter), None
         try:
-            async with open_sandbox(self._site, stage.isolation, self.run.sandbox, files) as sandbox:
+            async with open_sandbox(self._site, isolation, self.run.sandbox, files) as sandbox:
                 start = await set_up(sandbox, stage, scaffold)
                 ending = await self._run_agent(sandbox)
                 await self._close(ending, keep, (sandbox, start))

@@ -5,6 +5,7 @@ import os
 import signal
 import time
 import uuid
+import venv
 
 from tests.support.world import is_alive, of_arm, processes_with, wait_until
 
@@ -179,3 +180,13 @@ def test_landlock_takes_over_where_bubblewrap_fails(world):
     assert "uid map" in refusal
     assert "--no-sandbox" in refusal
     assert {trial["sandbox"] for trial in world.evaluate("--no-sandbox", trials=1)["trials"]} == {"none"}
+
+
+def test_a_virtualenv_that_is_not_on_the_path_works(world, backend):
+    venv.create(world.home / "env", symlinks=True)
+    (next(world.home.glob("env/lib/*/site-packages")) / "answer.py").write_text("text = 'right'")
+    world.case()
+    script = "import answer, json; print(json.dumps({'type': 'result', 'text': answer.text}))"
+    command = [str(world.home / "env/bin/python"), "-c", script]
+    world.configure(eval_target={"mine": {"adapter": "jsonl", "command": command}})
+    assert [trial["score"] for trial in world.evaluate(trials=1)["trials"]] == [1, 1]

@@ -47,6 +47,8 @@ def installations(
 def _leads_to(path: Path, hidden: set[Path], *, on_path: bool) -> Iterator[Path]:
     if path.is_symlink():
         yield path.parent.resolve() / os.readlink(path)
+        if (path.parent.parent / "pyvenv.cfg").exists():  # Its Python finds its packages from the link's own place.
+            yield path.parent
     real = path.resolve()
     if "node_modules" in real.parts:
         yield Path(*real.parts[: real.parts.index("node_modules") + 1])
