@@ -1,6 +1,7 @@
 """A trial's workspace from start to end: built, set up, probed for the graders, and removed."""
 
 import secrets
+import threading
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -24,6 +25,9 @@ from protocol.trees import Tree, write_tree
 
 # Agents read these from a workspace as config or as skills. They go for every adapter, so that all get the same files.
 PROJECT_CONFIG = (".claude", ".codex", ".agents/skills", ".mcp.json", ".crush", ".crush.json")
+
+# Trials that start together share a policy. One thread works it out, and the others find it cached.
+_WORKING_OUT = threading.Lock()
 
 
 class SetupFailed(DaemonError):
@@ -51,7 +55,8 @@ async def open_sandbox(
             folder.mkdir()
         for name, tree in files.items():
             write_tree(tree, host.root / name)
-        return Sandbox(backend, policy_for(isolation, (*site.private, site.scratch.parent)), host)
+        with _WORKING_OUT:
+            return Sandbox(backend, policy_for(isolation, (*site.private, site.scratch.parent)), host)
 
     try:
         yield await run_sync(build)

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import defaultdict
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
@@ -146,21 +147,20 @@ def many_at_once():
         command = world.start(
             "eval", "run", "--fixed", "--trials", 100, "--concurrency", 200, stdout=subprocess.DEVNULL
         )
-        waits = {"status": [], "search": []}
         wait_until(lambda: daemon.ask(ListRuns(1), world.state))
-        most = 0
-        while command.poll() is None:  # While they start, wait and end.
-            waits["status"].append(timed(daemon.ask, GetStatus(), world.state))
-            waits["search"].append(timed(daemon.ask, SearchSkills("fix the widget"), world.state))
-            most = max(most, len(processes_with("sleep\0" + "20.0123"))) if len(waits["status"]) % 20 == 0 else most
+        waits, all_up_at = defaultdict(list), None
+        while command.poll() is None:
+            if not all_up_at and len(processes_with("sleep\0" + "20.0123")) == 200:
+                all_up_at = time.monotonic()
+            phase = "wait" if all_up_at and time.monotonic() < all_up_at + 15 else "start or end"
+            for name, request in (("status", GetStatus()), ("search", SearchSkills("fix the widget"))):
+                waits[f"{name} while they {phase}"].append(timed(daemon.ask, request, world.state))
             time.sleep(0.05)
         scored = sum(trial["score"] == 1 for trial in world.json("eval", "show", "last")["trials"])
-        yield Figure("200 trials at once", f"{scored} recorded", "all", scored == most == 200, f"{most} seen at once")
+        yield Figure("200 trials at once", f"{scored} recorded", "all", bool(all_up_at) and scored == 200)
         for name, seconds in waits.items():
             worst, beside = max(seconds), f"median: {statistics.median(seconds) * 1000:.0f} ms"
-            yield Figure(
-                f"{name} meanwhile, at worst", f"{worst * 1000:.0f} ms", "at most 100 ms", worst <= 0.1, beside
-            )
+            yield Figure(f"{name}, at worst", f"{worst * 1000:.0f} ms", "at most 100 ms", worst <= 0.1, beside)
 
 
 def large_scaffold(trials=10):
