@@ -26,7 +26,9 @@ def real_and_planned(world, effect, skills=SKILLS, size=("--max-trials", 10)):
         (world.repo / f"r{number}").mkdir()  # Alone in its folder, so that no trial is given the others.
         (world.repo / "skills" / f"s{number}").rename(world.repo / f"r{number}" / f"s{number}")
     folders = sorted(world.repo.glob("r*/s*"))
-    results = world.json("eval", "run", *folders, *size, "--max-cost-usd", 1000, timeout=1800)["results"]
+    results = world.json("eval", "run", *folders, "--target", "coin", *size, "--max-cost-usd", 1000, timeout=1800)[
+        "results"
+    ]
     return results, world.json("eval", "plan", "--without", "0.3,0.5", "--effect", effect / 100, *size)
 
 
