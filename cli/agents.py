@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from cli.terminal import note
 from protocol import places
 from protocol.adapters import adapter_named
 from protocol.cluster import cluster_of
@@ -37,6 +38,10 @@ class ChosenAgent:
     programs: tuple[str, ...]  # The files that it is started from.
     expose: tuple[str, ...]
     config_hash: str
+
+    def warn_if_judged_by(self, judge: str | None) -> None:
+        if judge and self.agent.target.runs_model(judge):
+            note(f"warning: the judge, {judge}, is also the model of {self.name}, and may favour its own work")
 
     def own_version(self) -> str | None:
         return files_version(self.agent.target)

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 Z95 = 1.959963984540054
+TOLERANCE = 1e-9  # A figure that equals its bar must not miss it by a rounding error.
 
 # Two-sided 95% points of Student's t, for 1 to 4 degrees of freedom. The series below covers the rest.
 _T95 = (12.7062, 4.3027, 3.1824, 2.7764)

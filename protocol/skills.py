@@ -75,6 +75,11 @@ def skill_file(folder: Path) -> Path | None:
     return folder / min(names) if names else None
 
 
+def folder_meant(given: Path) -> Path:
+    """People name a skill by its folder or by its SKILL.md."""
+    return given.parent if given.name.lower() == SKILL_FILE.lower() else given
+
+
 def find_skills(root: Path, on_link: Callable[[Path], object] | None = None) -> Iterator[Path]:
     """Every skill folder in a tree. A SKILL.md inside a skill's `evals/` is test material, not a skill.
 

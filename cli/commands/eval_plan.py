@@ -4,7 +4,7 @@ import re
 from cli import options
 from cli.gate.rule import rule_for
 from cli.gate.simulation import coins, simulate
-from cli.statistics import wilson
+from cli.statistics import TOLERANCE, wilson
 from cli.terminal import plural, show, show_json
 from protocol import places
 from protocol.config import load_config
@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
     )
     show(f"Agent runs: {outlook.mean_runs:.0f} on average; 8 suites in 10 take {low} to {high}, and none over {most}")
     show(f"From {plural(suites, 'simulated suite')} of {plural(cases, 'case')}.")
-    if any(not -1e-9 <= rate + arguments.effect <= 1 + 1e-9 for rate in arguments.without):
+    if any(not -TOLERANCE <= rate + arguments.effect <= 1 + TOLERANCE for rate in arguments.without):
         show("A pass rate stops at 0 or 1, so some cases cannot show the whole effect.")
     return 0
 

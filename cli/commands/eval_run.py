@@ -11,10 +11,11 @@ from cli import daemon, options
 from cli.evals import orchestrator
 from cli.evals.forecast import show_forecast
 from cli.evals.plan import Options
-from cli.gate.rule import TOLERANCE, Verdict
+from cli.gate.rule import Verdict
 from cli.reports.model import EXIT_CODES, Report
 from cli.reports.outputs import add_outputs, check_outputs, write_outputs
 from cli.reports.text import show_report
+from cli.statistics import TOLERANCE
 from cli.terminal import note, show_json
 from protocol import places
 from protocol.adapters import ADAPTERS

@@ -8,7 +8,7 @@ from cli.terminal import show
 from protocol import places
 from protocol.cases import CASE_FILE, named
 from protocol.errors import InputError
-from protocol.skills import EVALS, skill_file
+from protocol.skills import EVALS, folder_meant, skill_file
 
 STARTERS = Path(__file__).parents[1] / "starters"
 
@@ -36,7 +36,7 @@ def _write_config(path: Path) -> None:
 
 
 def _add_case(skill: Path) -> None:
-    skill = skill.parent if skill.name.lower() == "skill.md" else skill
+    skill = folder_meant(skill)
     if skill_file(skill) is None:
         raise InputError(f"{skill}: no SKILL.md here; give the folder of one skill")
     evals = named(skill, EVALS) or skill / EVALS

@@ -21,7 +21,7 @@ from protocol import places
 from protocol.config import Config, load_config
 from protocol.errors import InputError
 from protocol.redaction import Redactor
-from protocol.skills import skill_file
+from protocol.skills import folder_meant, skill_file
 
 EXAMPLES = """\
 examples:
@@ -82,7 +82,7 @@ def _labelled(given: Path) -> Iterator[Path]:
     """The suite files and skill folders there that have labels."""
     if not given.exists():
         raise InputError(f"{given}: no such file or folder")
-    path = (given.parent if given.name.lower() == "skill.md" else given).resolve()
+    path = folder_meant(given).resolve()
     candidates = [path] if path.is_file() else []
     for top, folders, files in os.walk(path):
         folders[:] = sorted(name for name in folders if name not in (".git", ".venv", "node_modules"))

@@ -8,7 +8,7 @@ from typing import Any
 from cli.distill.evidence import Evidence, read_evidence
 from cli.evals.collection import Subject, find_subjects
 from protocol.errors import InputError
-from protocol.skills import Skill, read_fields, skill_file, split_front_matter
+from protocol.skills import Skill, folder_meant, read_fields, skill_file, split_front_matter
 from protocol.trees import Tree, read_tree, under
 
 
@@ -32,7 +32,7 @@ class Candidate:
 
 
 def skill_folder(path: Path) -> Path:
-    return (path.parent if path.name.lower() == "skill.md" else path).resolve()
+    return folder_meant(path).resolve()
 
 
 def read_candidate(path: Path) -> Candidate:

@@ -2,9 +2,7 @@
 
 import trio
 
-from cli.statistics import Moments
-
-TOLERANCE = 1e-9
+from cli.statistics import TOLERANCE, Moments
 
 
 class Budget:

@@ -7,13 +7,12 @@ from functools import cached_property
 import msgspec
 
 from cli.graders.base import Evidence, Grader, Missing
+from cli.statistics import TOLERANCE
 from protocol.errors import ModelApiError
 from protocol.messages.runs import Probes
 from protocol.records import MAX_SUMMARY_BYTES, Grade, Trial
 from protocol.redaction import Redactor, head_and_tail
 from protocol.trees import digest
-
-TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from cli.evals.plan import Unmeasured
 from cli.evals.question import Question
 from protocol.config import Config
 from protocol.errors import InputError
+from protocol.skills import folder_meant
 
 LEAST_LIKENESS_OF_A_RENAME = 0.5
 
@@ -30,7 +31,7 @@ def changed_skills(paths: Sequence[Path], revision: str, config: Config) -> list
     known: dict[Path, Repository] = {}
     scopes: dict[Repository, list[Path]] = defaultdict(list)
     for given in paths:
-        path = (given.parent if given.name.lower() == "skill.md" else given).resolve()
+        path = folder_meant(given).resolve()
         existing = next(folder for folder in (path, *path.parents) if folder.is_dir())
         repository = repository_of(existing, known, config)
         if git.top_level(existing) != repository.root:

@@ -13,6 +13,7 @@ from cli.evals.question import Question
 from cli.evals.tasks import Builder
 from cli.graders.base import Evidence, Grader, Mark, Missing
 from cli.session import DaemonGone, open_session
+from cli.statistics import TOLERANCE
 from cli.terminal import one_line
 from protocol.config import Config
 from protocol.errors import DaemonError
@@ -33,15 +34,16 @@ class Checked(Record, frozen=True, kw_only=True):
 
 async def check_cases(state: Path, config: Config, subjects: Sequence[Subject], *, no_sandbox: bool) -> list[Checked]:
     cases = [(subject, graded) for subject in subjects for graded in subject.cases]
+    if not cases:
+        return []
     results: dict[int, Checked] = {}
     workers = trio.CapacityLimiter(config.eval.concurrency)
     async with open_session(state) as session:
         builder = Builder(session, config, Options(no_sandbox=no_sandbox), None, "")
         isolations = {subject: builder.isolation(Question(subject), None) for subject in subjects if subject.cases}
-        ready = await builder.prepare(isolations[cases[0][0]], None) if cases else None
+        ready = await builder.prepare(isolations[cases[0][0]], None)
 
         async def check(number: int, subject: Subject, graded: GradedCase) -> None:
-            assert ready
             async with workers:
                 stage = builder.stage(graded, isolations[subject], ready.sandbox, {})
                 problems = missing_programs(graded) or await _problems(builder, graded, stage)
@@ -74,7 +76,7 @@ async def _problems(builder: Builder, graded: GradedCase, stage: Stage) -> list[
     try:
         idle = await marks([grader for grader in counted if not grader.needs_judge and not grader.needs_shell], stage)
         earned = sum(grader.weight for grader, mark in idle if mark.passed)
-        if counted and earned >= case.settings.threshold * sum(grader.weight for grader in counted) - 1e-9:
+        if counted and earned >= case.settings.threshold * sum(grader.weight for grader in counted) - TOLERANCE:
             problems.append("it passes on the untouched scaffold, so an agent that does nothing passes too")
         if of_files := _tried_on_solution(graded):
             kept = {name: file for name, file in case.scaffold.items() if name not in case.deleted_by_solution}

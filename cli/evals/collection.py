@@ -18,7 +18,7 @@ from protocol.cases import Case, Delivery, load_cases
 from protocol.config import Config
 from protocol.errors import InputError
 from protocol.evals_json import load_json_cases
-from protocol.skills import EVALS, Skill, find_skills, load_skill, skill_file
+from protocol.skills import EVALS, Skill, find_skills, folder_meant, load_skill, skill_file
 from protocol.trees import digest, read_tree, tree_sha
 
 
@@ -165,7 +165,7 @@ def find_subjects(paths: Sequence[Path], config: Config | None = None) -> list[S
     for given in paths:
         if not os.path.exists(given):
             raise InputError(f"{given}: no such folder")
-        path = (given.parent if given.name.lower() == "skill.md" else given).resolve()
+        path = folder_meant(given).resolve()
         repository = repository_of(path, repositories, config)
         links: list[Path] = []  # Installers fill an agent's skills folder with links.
         found = [Subject(repository, f) for f in repository.folders(path, None if skill_file(path) else links.append)]

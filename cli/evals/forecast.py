@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cli.evals.plan import Plan, Unmeasured
-from cli.evals.reuse import Pool, stored_pool
+from cli.evals.reuse import Pool, pool_for
 from cli.evals.tally import Tally
 from cli.evals.tasks import Measurement
 from cli.gate.rule import Verdict
@@ -45,7 +45,7 @@ async def forecast(
     results = []
     for measurement in measurements:
         own = [trial for trial in earlier if trial.measurement == measurement.index]
-        pool = Pool(measurement) if plan.options.fresh else await stored_pool(session, measurement, own)
+        pool = await pool_for(session, measurement, own, fresh=plan.options.fresh)
         config_hash = next(iter(measurement.tasks.values())).request.trial.config_hash
         results.append(_prospect(measurement, pool, own, await session.ask(TypicalCost(config_hash))))
     known = all(result.cost_per_run_usd is not None or not result.max_runs for result in results)

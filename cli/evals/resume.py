@@ -6,6 +6,7 @@ import trio
 from cli.evals.plan import Options, Plan
 from cli.reports.aggregate import known_spend
 from cli.session import Session
+from cli.statistics import TOLERANCE
 from cli.terminal import money
 from protocol.errors import HarnessError, InputError
 from protocol.messages.history import CountOpenRuns, GetSuiteRun, StoredSuiteRun
@@ -46,7 +47,7 @@ def check_unchanged(stored: StoredSuiteRun, before: Plan, now: Plan) -> None:
             "Undo that, or run again without --resume, which reuses the trials that still apply"
         )
     spent = known_spend(stored.trials)
-    if stored.suite_run.verdict == "partial" and spent >= now.max_cost_usd - 1e-9:
+    if stored.suite_run.verdict == "partial" and spent >= now.max_cost_usd - TOLERANCE:
         raise HarnessError(
             f"suite run {stored.suite_run.suite_run_id} has spent {money(spent)}, and its cap is "
             f"{money(now.max_cost_usd)}. Resume it with a higher --max-cost-usd, which covers the whole run"

@@ -61,7 +61,9 @@ class Pool:
         return bool(fresh.served_model and self._known_models and fresh.served_model not in self._known_models)
 
 
-async def stored_pool(session: Session, measurement: Measurement, counted: Collection[Trial] = ()) -> Pool:
+async def pool_for(session: Session, measurement: Measurement, counted: Collection[Trial], *, fresh: bool) -> Pool:
+    if fresh:
+        return Pool(measurement)
     conditions = tuple(task.request.trial.conditions for task in measurement.tasks.values())
     stored = await session.ask(FindTrials(conditions, time.time() - MAX_AGE_SECONDS))
     return Pool(measurement, stored, counted)

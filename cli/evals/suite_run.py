@@ -9,7 +9,7 @@ import trio
 from cli.engine.budget import Budget
 from cli.engine.runner import Runner
 from cli.evals.plan import Options, Plan
-from cli.evals.reuse import Pool, stored_pool
+from cli.evals.reuse import pool_for
 from cli.evals.rounds import Rounds
 from cli.evals.survey import Survey
 from cli.evals.tasks import Builder, Measurement
@@ -33,8 +33,7 @@ async def plan_suite(
         ready = [await builder.prepare(builder.isolation(survey.questions[0], agent), agent) for agent in survey.agents]
         concurrency = options.concurrency or config.eval.concurrency
         for agent, readiness in zip(survey.agents, ready, strict=True):
-            if survey.judge and agent.agent.target.runs_model(judge := survey.judge.model):
-                note(f"warning: the judge, {judge}, is also the model of {agent.name}, and may favour its own work")
+            agent.warn_if_judged_by(survey.judge.model if survey.judge else None)
             for why in readiness.left_out:
                 note(f"warning: {agent.name} leaves out the worker {why}")
             if readiness.slots and readiness.slots > concurrency:
@@ -110,10 +109,7 @@ async def execute(
 
     async def measure(rounds: Rounds) -> None:
         try:
-            fresh = Pool(rounds.measurement)
-            pool = (
-                fresh if plan.options.fresh else await stored_pool(session, rounds.measurement, rounds.trials.values())
-            )
+            pool = await pool_for(session, rounds.measurement, rounds.trials.values(), fresh=plan.options.fresh)
             await rounds.run(pool, lambda: budget.concurrency // active.borrowed_tokens)
         except* DaemonGone:
             runner.stop("the daemon stopped")
@@ -126,8 +122,7 @@ async def execute(
         for rounds in all_rounds:
             await active.acquire_on_behalf_of(rounds)
             nursery.start_soon(measure, rounds)
-    if budget.exhausted:
-        runner.stop(f"the cost cap of {money(budget.cap_usd)} was reached")
+    runner.stop_at_the_cap()
     cut_short = {
         rounds.measurement.index: rounds.gave_up or runner.stopped or "the run was interrupted"
         for rounds in all_rounds

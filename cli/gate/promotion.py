@@ -2,9 +2,9 @@
 
 import math
 
-from cli.gate.rule import HIGHEST_Z, SINGLE_LOOK_Z, TOLERANCE, Decision, Rule
+from cli.gate.rule import HIGHEST_Z, SINGLE_LOOK_Z, Decision, Rule
 from cli.gate.samples import METRICS, Pairs, Saving, saving, score_difference
-from cli.statistics import Z95, Difference
+from cli.statistics import TOLERANCE, Z95, Difference
 
 MIN_SAVING = 0.20
 MAX_LOSS_FOR_SAVING = 0.05

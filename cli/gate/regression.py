@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from cli.gate.rule import SINGLE_LOOK_Z, TOLERANCE, Decision, Rule
+from cli.gate.rule import SINGLE_LOOK_Z, Decision, Rule
 from cli.gate.samples import Arm, Pairs, score_difference
-from cli.statistics import Z95, Difference, difference
+from cli.statistics import TOLERANCE, Z95, Difference, difference
 
 # A change passes early only once a fall this far past the limit is unlikely. Chosen by simulation.
 LARGE_FALL = 0.2

@@ -12,7 +12,6 @@ Verdict = Literal["pass", "fail", "inconclusive", "partial"]
 
 DEFAULT_TRIALS_AN_ARM = 80
 FIRST_LOOK_TRIALS_AN_ARM = 8
-TOLERANCE = 1e-9  # A figure that equals its bar must not miss it by a rounding error.
 
 # The boundary's constants were chosen by simulation. tests/bench/gate.py prints the error rates that they give.
 SINGLE_LOOK_Z = 2.0

@@ -6,13 +6,13 @@ from cli import agents
 from cli.engine.grading import Scheme
 from cli.engine.runner import Runner
 from cli.suites.definition import Suite, SuiteCase
-from cli.suites.model import Outcome
+from cli.suites.model import BLANK_TRIAL, Outcome
 from cli.suites.targets import Answer, Target
 from cli.terminal import note
 from protocol.config import Config
 from protocol.messages.control import Upload
 from protocol.messages.runs import Caps, Prepare, RunTrial, Stage
-from protocol.records import Trial, new_id
+from protocol.records import new_id
 from protocol.trees import digest
 
 _ENDINGS: dict[str, Outcome] = {"timeout": "timeout", "turn_cap": "crashed", "budget": "crashed"}
@@ -38,8 +38,7 @@ class AgentTarget(Target):
         if not ready.cost_known:
             doubt = "is unknown" if ready.cost_known is False else "may be unknown"
             note(f"The cost of {self.name} {doubt}; then only the number of cases bounds it (set [budget.prices])")
-        if runner.judge and chosen.agent.target.runs_model(runner.judge.model):
-            note(f"warning: the judge, {runner.judge.model}, is also the model of {self.name}, and may favour its work")
+        chosen.warn_if_judged_by(runner.judge.model if runner.judge else None)
         if self._no_sandbox:
             note("warning: no sandbox. The agent can read the suite, and change any file of yours")
         self._nothing = nothing = runner.session.offer(Upload(digest(None)))
@@ -53,15 +52,9 @@ class AgentTarget(Target):
             env=dict(target.env),
             seconds=settings.timeout_seconds,
         )
-        self._trial = Trial(
+        self._trial = msgspec.structs.replace(
+            BLANK_TRIAL,
             suite_run_id=suite_run_id,
-            repo="",
-            skill="",
-            skill_version="",
-            case="",
-            case_version="",
-            arm="",
-            trial=0,
             target=self.name,
             adapter=target.adapter,
             model=target.model,

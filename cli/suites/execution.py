@@ -21,13 +21,13 @@ from cli.labels.file import label_key, question_of
 from cli.session import open_session
 from cli.suites.caller import Caller
 from cli.suites.definition import SuiteCase
-from cli.suites.model import MAX_KEPT_BYTES, Attempt, CaseResult, Check, Graded, SuiteReport
+from cli.suites.model import BLANK_TRIAL, MAX_KEPT_BYTES, Attempt, CaseResult, Check, Graded, SuiteReport
 from cli.suites.stored import saving
 from cli.suites.targets import Answer, Target, run_custom
 from cli.terminal import note
 from protocol.errors import DaemonError, InputError
 from protocol.messages.history import SaveTrials
-from protocol.records import MAX_KEPT_TEXT_BYTES, MAX_SUMMARY_BYTES, Detail, Grade, Run, Trial
+from protocol.records import MAX_KEPT_TEXT_BYTES, MAX_SUMMARY_BYTES, Detail, Grade, Run
 from protocol.redaction import Redactor, head_and_tail
 from protocol.secrets import is_credential_name
 from protocol.trees import digest
@@ -38,18 +38,6 @@ UNFINISHED = "it is still running, or was killed"
 _MAY_BE_SECRET = re.compile(r"PASS|TOKEN|KEY|AUTH(?!OR_)|CRED|COOKIE|WEBHOOK|DSN|(^|_)(PAT|PWD?)$", re.IGNORECASE)
 # A bare answer has no run behind it.
 _NO_RUN = Run(run_id="", name="", started_at=0)
-_NO_TRIAL = Trial(
-    suite_run_id="",
-    repo="",
-    skill="",
-    skill_version="",
-    case="",
-    case_version="",
-    arm="",
-    trial=0,
-    target="",
-    adapter="",
-)
 
 
 def known_secrets(target: Target, judge: Judge | None) -> dict[str, str]:
@@ -221,7 +209,7 @@ class Execution:
             answer.text,
             shell=functools.partial(run_custom, self.caller, runner.redactor),
         )
-        trial = await runner.grade(agent.trial if agent else _NO_TRIAL, self._schemes[index], evidence)
+        trial = await runner.grade(agent.trial if agent else BLANK_TRIAL, self._schemes[index], evidence)
         costs += evidence.judge_costs
         if agent:
             with suppress(DaemonError):  # The report holds the grades too.

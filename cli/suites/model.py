@@ -7,7 +7,7 @@ import msgspec
 from cli.gate.rule import Verdict
 from cli.labels.calibration import Calibration
 from protocol.messages.history import StoredSuiteRun
-from protocol.records import Record
+from protocol.records import Record, Trial
 
 KIND = "plain"
 MAX_KEPT_BYTES = 64 * 1024  # Of an input or an output.
@@ -17,6 +17,19 @@ Outcome = Literal["answered", "crashed", "timeout", "error"]
 Require = Literal["all", "majority", "any"]
 # `undecided` waits for a person or a judge that can be trusted. `error` lacks an answer or a grade.
 Status = Literal["pass", "fail", "undecided", "error"]
+# The engine grades trials. A plain suite's have no skill and no arm.
+BLANK_TRIAL = Trial(
+    suite_run_id="",
+    repo="",
+    skill="",
+    skill_version="",
+    case="",
+    case_version="",
+    arm="",
+    trial=0,
+    target="",
+    adapter="",
+)
 
 
 class Check(Record, frozen=True, kw_only=True):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from cli import statistics
 from cli.gate.rule import Verdict
 from cli.labels.file import Label
+from cli.statistics import TOLERANCE
 from cli.suites import figures
 from cli.suites.model import CaseResult, SuiteReport
 from cli.suites.standing import case_passed, is_gate, settled
@@ -15,7 +16,6 @@ from cli.suites.text import SIGNIFICANT, percent, slice_name, tenths
 from cli.terminal import plural
 
 NAMES_SHOWN = 5
-TOLERANCE = 1e-9
 
 
 def concluded(report: SuiteReport, labels: Mapping[str, Label]) -> SuiteReport:
