@@ -25,7 +25,7 @@ class Limits(Record, frozen=True, kw_only=True):
 
 
 class HostRule(NamedTuple):
-    """An entry of `allow_hosts`."""
+    """An entry of `allow_hosts` or `deny_hosts`."""
 
     host: str | Addresses  # A name, which may start with "*.", or one or more addresses.
     port: int | None  # None for any.
@@ -50,14 +50,15 @@ def host_rule(entry: str) -> HostRule:
     raise ValueError(f"{entry!r} is not like db.corp, *.corp, localhost:5432, 10.0.0.7 or 10.0.0.0/8")
 
 
-def check_allow_hosts(entries: Iterable[str]) -> None:
-    for entry in entries:
-        try:
-            rule = host_rule(entry)
-        except ValueError as error:
-            raise ValueError(f"`allow_hosts`: {error}") from None
-        if rule.is_loopback and rule.port is None:
-            raise ValueError(f"`allow_hosts`: {entry} needs its port, as in localhost:5432")
+def check_hosts(allowed: Iterable[str], denied: Iterable[str] = ()) -> None:
+    for key, entries in (("allow_hosts", allowed), ("deny_hosts", denied)):
+        for entry in entries:
+            try:
+                rule = host_rule(entry)
+            except ValueError as error:
+                raise ValueError(f"`{key}`: {error}") from None
+            if rule.is_loopback and rule.port is None:
+                raise ValueError(f"`{key}`: {entry} needs its port, as in localhost:5432")
 
 
 def stricter(*modes: NetworkMode | None) -> NetworkMode:
@@ -68,6 +69,6 @@ def stricter(*modes: NetworkMode | None) -> NetworkMode:
 
 def refusal_advice(hosts: Iterable[str]) -> str:
     return (
-        f"a trial was refused {', '.join(sorted(hosts)[:5])}, which is private. "
-        "If the task needs it, name it in `allow_hosts`, in the case, the target or [eval]"
+        f"a trial was refused {', '.join(sorted(hosts)[:5])}. If the task needs it, add it to `allow_hosts`, with its "
+        "port. If no trial should reach it, add it to `deny_hosts`. Both go in the case, the target or [eval]"
     )

@@ -79,6 +79,7 @@ class Planner:
             network=network,
             shares_loopback=network == "host" or backend in self._without_own_loopback,
             allow_hosts=(*allowed, *mirrors),
+            deny_hosts=(*case.deny_hosts, *self.config.eval.deny_hosts, *(target.deny_hosts if target else ())),
             limits=self.limits(case),
             keep_running=case.keep_running,
         )
@@ -137,6 +138,8 @@ class Planner:
         # The defaults add nothing, so that runs from before these keys can still be graded again.
         usual = self.config.eval
         reach = stricter(case.network, usual.network), (*case.allow_hosts, *usual.allow_hosts)
+        if denied := (*case.deny_hosts, *usual.deny_hosts):
+            given = digest((given, denied))
         confinement = (*reach, case.keep_running, self.limits(case))
         return given if confinement == ("public", (), False, Limits()) else digest((given, confinement))
 

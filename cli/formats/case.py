@@ -52,6 +52,7 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
     max_disk_mb: int | None = None
     network: NetworkMode | None = None
     allow_hosts: tuple[str, ...] = ()
+    deny_hosts: tuple[str, ...] = ()
     # Its workspace.
     setup: tuple[str, ...] | None = None
     scaffold: Tree = {}

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from cli.formats.case import Case, Dockerfile
 from cli.formats.scope import Scope, named
 from cli.grading.graders import parse_grader
-from protocol.confinement import NetworkMode, check_allow_hosts
+from protocol.confinement import NetworkMode, check_hosts
 from protocol.decoding import Amount, Argv, Positive, Table, Text, decode, read_text, read_toml
 from protocol.errors import InputError
 from protocol.skills import EVALS
@@ -23,7 +23,7 @@ STARTER_PROMPT = "TODO: describe the task."
 
 _PLAIN_KEYS = "prompt trials max_turns timeout_seconds setup threshold delivery may_edit solution_deletes".split()
 _PLAIN_KEYS += "replies network allow_hosts max_memory_mb max_processes max_disk_mb keep_running".split()
-_PLAIN_KEYS += ["env", "setup_once"]
+_PLAIN_KEYS += ["env", "setup_once", "deny_hosts"]
 _MISNAMED = re.compile(r"cases\.toml|cases?\.(toml.+|tml|yml|txt)", re.IGNORECASE)
 # Harness sets the first few. The rest would act on the programs that start a sandbox, outside it.
 _RESERVED = re.compile(
@@ -42,6 +42,7 @@ class CaseFile(Table, frozen=True, kw_only=True):
     max_disk_mb: Positive | None = None
     network: NetworkMode | None = None
     allow_hosts: tuple[str, ...] = ()
+    deny_hosts: tuple[str, ...] = ()
     keep_running: bool = False
     scaffold: str | None = None
     fixtures: list[str] | None = None
@@ -57,7 +58,7 @@ class CaseFile(Table, frozen=True, kw_only=True):
     grader: list[dict[str, Any]] = []  # Each is checked by the grader that its `type` names.
 
     def __post_init__(self) -> None:
-        check_allow_hosts(self.allow_hosts)
+        check_hosts(self.allow_hosts, self.deny_hosts)
         if not self.prompt.strip():
             raise ValueError("`prompt` is empty")
         if not all(reply.strip() for reply in self.replies):

@@ -1,6 +1,6 @@
 """[container]: the engine that runs the cases which name an image."""
 
-from protocol.confinement import check_allow_hosts
+from protocol.confinement import check_hosts
 from protocol.decoding import Argv, Table, Text
 
 
@@ -13,4 +13,4 @@ class ContainerConfig(Table, frozen=True, kw_only=True):
     allow_hosts: tuple[str, ...] = ()  # For every container, such as a package mirror that a task's tests install from.
 
     def __post_init__(self) -> None:
-        check_allow_hosts(self.allow_hosts)
+        check_hosts(self.allow_hosts)

@@ -1,7 +1,7 @@
 """[eval]."""
 
 from protocol.config.models import KeyedTable
-from protocol.confinement import Limits, NetworkMode, check_allow_hosts
+from protocol.confinement import Limits, NetworkMode, check_hosts
 from protocol.decoding import Amount, Positive, Share, Text
 
 
@@ -17,6 +17,7 @@ class EvalConfig(KeyedTable, frozen=True, kw_only=True):
     timeout_seconds: Amount = 900
     network: NetworkMode | None = None
     allow_hosts: tuple[str, ...] = ()
+    deny_hosts: tuple[str, ...] = ()
     max_memory_mb: Positive = Limits().max_memory_mb
     max_processes: Positive = Limits().max_processes
     max_disk_mb: Positive = Limits().max_disk_mb
@@ -32,7 +33,7 @@ class EvalConfig(KeyedTable, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_allow_hosts(self.allow_hosts)
+        check_hosts(self.allow_hosts, self.deny_hosts)
         if self.sandbox == "none":
             raise ValueError("`sandbox` cannot be none: only --no-sandbox turns it off, for one command")
         if self.schedule:

@@ -10,7 +10,7 @@ from protocol.adapters import ADAPTERS
 from protocol.adapters.providers import ANY_KEY, PROVIDER_KEYS, keys_of
 from protocol.config.models import check_url
 from protocol.config.pins import ModelPin
-from protocol.confinement import NetworkMode, check_allow_hosts
+from protocol.confinement import NetworkMode, check_hosts
 from protocol.decoding import Amount, Argv, Positive, Table, Text, suggest
 from protocol.redaction import Redactor
 
@@ -33,6 +33,7 @@ class Target(Table, frozen=True, kw_only=True):
     expose: tuple[str, ...] = ()
     network: NetworkMode | None = None
     allow_hosts: tuple[str, ...] = ()
+    deny_hosts: tuple[str, ...] = ()
     max_cost_usd: Amount | None = None
     max_tokens: Positive | None = None
     relay: bool | None = None  # On, but for a jsonl agent, which has to be written for it.
@@ -50,7 +51,7 @@ class Target(Table, frozen=True, kw_only=True):
         if self.secrets_env and not self.env_file:
             raise ValueError("`secrets_env` needs the `env_file` that defines those names")
         check_url(self.base_url)
-        check_allow_hosts(self.allow_hosts)
+        check_hosts(self.allow_hosts, self.deny_hosts)
         if self.relay and self.adapter == "jsonl" and not self.base_url:
             raise ValueError("`relay` needs the `base_url` of the jsonl agent's model")
         if self.relay is False and self.model_pin and self.adapter != "jsonl":

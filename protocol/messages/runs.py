@@ -60,6 +60,7 @@ class WorkspaceSpec(Record, frozen=True, kw_only=True):
     seconds: float  # For the setup, and for each command.
     network: NetworkMode = "public"
     allow_hosts: tuple[str, ...] = ()
+    deny_hosts: tuple[str, ...] = ()
     shares_loopback: bool = False  # With this machine, and so with other trials.
     limits: Limits = Limits()
     keep_running: bool = False

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from actors.proxy.addresses import is_public, permitted
-from protocol.confinement import check_allow_hosts, host_rule, stricter
+from protocol.confinement import check_hosts, host_rule, stricter
 
 PUBLIC = "93.184.215.14"
 PRIVATE = (
@@ -63,7 +63,7 @@ def test_what_the_user_names_is_allowed_too(entry, host, port, is_allowed):
 @pytest.mark.parametrize("entry", ["", "*", "a b", "db:port", "db:99999", "10.0.0.0/40", "localhost", "127.0.0.1"])
 def test_an_entry_that_names_nothing_exactly_is_refused(entry):
     with pytest.raises(ValueError, match="`allow_hosts`"):
-        check_allow_hosts([entry])
+        check_hosts([entry])
 
 
 def test_a_case_cannot_open_what_its_target_closes():
