@@ -1,31 +1,37 @@
 """Shares limited room among changed files, for the record and for the judge alike."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
 
 from protocol.redaction import fair_share
 
-_GENERATED = re.compile(
-    r"(^|/)(dist|build|target|obj|vendor|coverage|\.next|__snapshots__|[^/]*\.egg-info)/"
-    r"|(^|/)(go\.sum|go\.work\.sum|npm-shrinkwrap\.json|package\.resolved)$"
-    r"|[.-]lock(b|file|\.json|\.ya?ml|\.hcl)?$|\.min\.(js|css)$|\.(map|log|pb\.go|tsbuildinfo)$"
-    r"|_pb2\.py$|\.(g|generated|designer)\.\w+$",
-    re.IGNORECASE,
+# Package managers fix these names, and write these files themselves.
+_LOCK_FILE = re.compile(
+    r"(?i)(^|/)(go(\.work)?\.sum|npm-shrinkwrap\.json|package\.resolved)$|[.-]lock(b|file|\.json|\.ya?ml|\.hcl)?$"
 )
 
 
-def is_generated(name: str) -> bool:
-    """Whether a tool is likely to have written it. Such a file is the first to be cut."""
-    return _GENERATED.search(name) is not None
+def _top_folder(name: str) -> str:
+    return name.partition("/")[0] if "/" in name else ""
+
+
+def crowding(names: Iterable[str]) -> Callable[[str], tuple[bool, int]]:
+    """Sorts lock files and crowded folders last, so that a build's output cannot push out the rest."""
+    counts = Counter(map(_top_folder, names))
+    return lambda name: (bool(_LOCK_FILE.search(name)), counts[_top_folder(name)])
 
 
 def shares(sizes: Mapping[str, int], room: int) -> dict[str, int]:
-    """How much of each file fits. Generated files get only what the others leave."""
-    given: dict[str, int] = {}
-    for generated in (False, True):
-        group = {name: size for name, size in sizes.items() if is_generated(name) == generated}
-        each = fair_share(group.values(), room - sum(given.values()))
-        given |= {name: min(size, each) for name, size in group.items()}
+    """How much of each file fits. The top folders share the room evenly, and lock files get what they leave."""
+    folders: dict[str | None, dict[str, int]] = defaultdict(dict)
+    for name, size in sizes.items():
+        folders[None if _LOCK_FILE.search(name) else _top_folder(name)][name] = size
+    locks, given = folders.pop(None, {}), dict[str, int]()
+    for_a_folder = fair_share([sum(files.values()) for files in folders.values()], room)
+    for files in (*folders.values(), locks):
+        each = fair_share(files.values(), room - sum(given.values()) if files is locks else for_a_folder)
+        given |= {name: min(size, each) for name, size in files.items()}
     return given
 
 

@@ -61,6 +61,7 @@ class Event(Record, frozen=True, kw_only=True):
 
     at: float = 0.0  # Seconds into the run.
     tool: str
+    kind: str = ""  # What the tool is, in the words that all adapters share.
     action: Action = "other"
     steps: tuple[Action, ...] = ()  # All that it did, in order: `sed -i … && pytest` edits and then verifies.
     summary: str = ""

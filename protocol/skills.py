@@ -29,9 +29,7 @@ _ENTRY = re.compile(r"^([\w-]+):[ \t]*(.*(?:\n(?:[ \t-].*|$))*)", re.MULTILINE)
 _LIST_ITEM = re.compile(r"""\s*"[^"]*"|\s*'[^']*'|(?:\{[^{}]*\}|[^,])+""")
 MAX_LEVELS_UP = 3
 _PATH_UPWARDS = re.compile(rb"(?<![\w./-])(?:\./)?(?:\.\./)+[\w.][\w./-]*")
-_AGENT_CONFIG = re.compile(
-    r"^(\.\./){2,}(\.|(AGENTS|CLAUDE|GEMINI|CRUSH)\.md$|[^/]*\.(json|toml)$|(agents|commands|rules|plugins?)(/|$))"
-)
+_AGENT_CONFIG = re.compile(r"^(\.\./){2,}(\.|[^/]*\.(json|toml)$|(agents|commands|rules|plugins?)(/|$))")
 _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(.*)")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})")
 
@@ -256,13 +254,21 @@ def _linked_files(folder: Path, files: Tree, is_shared: Callable[[Path], bool]) 
         for name in fresh:
             path = Path(os.path.realpath(folder / name))
             # Installed there, these would be read as the agent's own settings, or lie outside its HOME.
-            if name.count("../") > MAX_LEVELS_UP or _AGENT_CONFIG.search(name) or not is_shared(path):
+            if name.count("../") > MAX_LEVELS_UP or _is_agent_config(name) or not is_shared(path):
                 continue
             if path.is_file():
                 linked[name] = read_file(path)
             elif path.is_dir() and not folder.is_relative_to(path):
                 linked |= under(name, read_tree(path, skip=lambda item: not is_shared(item)))
     return linked
+
+
+def _is_agent_config(name: str) -> bool:
+    from protocol.adapters import ADAPTERS
+
+    above = re.fullmatch(r"(?:\.\./){2,}(.*)", name)
+    is_instructions = above and any(above[1] == adapter.instruction_file for adapter in ADAPTERS.values())
+    return bool(is_instructions or _AGENT_CONFIG.search(name))
 
 
 def _first_line(body: str) -> str:

@@ -7,7 +7,7 @@ from os.path import commonprefix
 from typing import Literal
 
 from actors.execution.workspace import BULK, is_bulk
-from protocol.changed_files import is_generated, shares, shortened
+from protocol.changed_files import crowding, shares, shortened
 from protocol.records import MAX_KEPT_TEXT_BYTES, NOT_SHOWN, ChangedFile, Changes
 from protocol.redaction import Redactor
 from protocol.trees import File, Tree
@@ -65,7 +65,8 @@ def kept_diff(before: Tree, changes: Changes, redactor: Redactor) -> tuple[str, 
     Each file is masked whole, since the marks that start a diff's lines would split a secret.
     """
     deleted, unkept = set(changes.deleted), set(changes.altered)
-    changed = sorted({*changes.written, *deleted, *unkept}, key=lambda name: (is_generated(name), name))
+    changed = sorted({*changes.written, *deleted, *unkept})
+    changed.sort(key=crowding(changed))
     plain = [name for name in changed if not is_bulk(name)]
     names, texts = plain[:MAX_FILES], {}
     for name in names:

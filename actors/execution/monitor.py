@@ -51,7 +51,7 @@ class AgentMonitor:
         self.shown_secrets: dict[str, str] = {}  # Outside a trial, the agent reads the user's real files.
         self._is_trial = is_trial
         self.adapter = ADAPTERS[agent.target.adapter]
-        self.trace = self.adapter.trace()
+        self.trace = self.adapter.new_trace()
         self.transcript = self.adapter.transcript
         self.stderr = Tail()
         self.spending = Spending(agent)

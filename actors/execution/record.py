@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import msgspec
 
 from actors.execution.monitor import AgentMonitor, Ending
-from protocol.adapters.actions import LOAD_TOOLS, SKILL_TOOLS, SKILLS_FOLDER
+from protocol.adapters.actions import is_about_skills, skill_folders
 from protocol.records import MAX_EVENTS, MAX_KEPT_TEXT_BYTES, MAX_PASSAGE_BYTES, MAX_SUMMARY_BYTES, Detail, Event, Run
 from protocol.redaction import Redactor, fair_share, head_and_tail
 from protocol.skills import SKILL_FILE, Skill
@@ -16,7 +16,7 @@ INSTALLED = "local"  # Stands as the repo of a skill in the agent's own skills f
 
 _MAX_INPUT_DEPTH = 32
 _PLAIN_NAME = re.compile(r"\w[\w.:-]{0,99}")
-_SLUG_IN_PATH = re.compile(r"skills/([^/'\";&|]+?)(?=[/'\";&|]|\s+[&|;]|$)")
+_SLUG_IN_PATH = r"/([^/'\";&|]+?)(?=[/'\";&|]|\s+[&|;]|$)"  # After a folder of skills.
 
 
 # Parts of a command that name a file, and show none of it.
@@ -171,16 +171,18 @@ def _ids(names: set[str], skills: Sequence[Skill] | None) -> tuple[str, ...]:
 def _with_loads(event: Event, skills: Sequence[Skill] | None) -> Event:
     """Name the skills that a call loaded: by a skill tool, or by reading their SKILL.md."""
     names, tool = set(event.skills), event.tool.lower()
-    in_skills_folder = SKILLS_FOLDER.search(event.summary) is not None
-    if tool in LOAD_TOOLS:
+    in_skills_folder = skill_folders().search(event.summary) is not None
+    if event.kind == "skill":
         names.add(event.summary)
     elif {"read", "exec"} & set(event.steps) and in_skills_folder:
-        is_path = not re.search(r"\s", event.summary) or tool not in ("bash", "run_shell_command")
+        is_path = not re.search(r"\s", event.summary) or event.kind != "bash"
         reading = event.summary if is_path else _NOT_READING.sub("", event.summary)
-        names.update(_SLUG_IN_PATH.findall(reading) if SKILL_FILE in reading else ())
+        names.update(
+            re.findall(f"(?:skills|{skill_folders().pattern}){_SLUG_IN_PATH}", reading) if SKILL_FILE in reading else ()
+        )
     failed = event.is_error and len(event.steps) < 2  # A compound command can fail after it has read the skill.
     ids = () if failed or (skills is None and tool == "get_skill") else _ids(names, skills)
-    if tool in SKILL_TOOLS or (in_skills_folder and set(event.steps) <= {"read", "search", "other"}):
+    if is_about_skills(event.kind) or (in_skills_folder and set(event.steps) <= {"read", "search", "other"}):
         # Reading a skill is not reading the task's files: it must not satisfy a grader in one arm only.
         return msgspec.structs.replace(event, skills=ids, about_skills=True, action="other", steps=("other",))
     return msgspec.structs.replace(event, skills=ids)

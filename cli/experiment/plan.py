@@ -181,5 +181,10 @@ AnyOptions = TypeVar("AnyOptions", Options, SuiteOptions)
 
 
 def merged(stored: AnyOptions, given: AnyOptions) -> AnyOptions:
-    """The first command's options, but for those that are given again."""
-    return replace(stored, **{name: value for name, value in msgspec.structs.asdict(given).items() if value})
+    """The first command's options, but for those that are given again, even as 0."""
+    return replace(
+        stored,
+        **{
+            name: value for name, value in msgspec.structs.asdict(given).items() if value or type(value) in (int, float)
+        },
+    )

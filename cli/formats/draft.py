@@ -17,7 +17,7 @@ from cli.formats.scope import Scope
 from cli.formats.skill_signs import asks_for_its_script, looks_for_the_skill
 from cli.grading.graders.judge import LOADS_ARE_HIDDEN
 from cli.text import one_line
-from protocol.adapters.actions import LOAD_TOOLS
+from protocol.adapters.actions import loads_a_skill
 from protocol.decoding import decode
 from protocol.errors import InputError
 from protocol.expressions import compile_expression
@@ -150,7 +150,7 @@ class Draft:
             if looks_for_the_skill(grader, self.scope.skill, task):
                 if grader.get("scored"):
                     self.not_applied.append("`arm: both` on a check of loading, which is shown and not scored")
-                if grader.get("tool", "").lower() in LOAD_TOOLS:  # It is unscored by default, and keeps its hash.
+                if loads_a_skill(grader.get("tool", "")):  # It is unscored by default, and keeps its hash.
                     grader.pop("scored", None)
                 else:
                     grader["scored"] = False

@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from protocol.adapters.actions import LOAD_TOOLS, SKILLS_FOLDER
+from protocol.adapters.actions import kind_of, skill_folders
 from protocol.skills import Skill
 
-_WRITERS = frozenset({"write", "edit", "multiedit"})  # A case about writing skills has the agent make a SKILL.md.
+_WRITERS = frozenset({"write", "edit", "patch"})  # A case about writing skills has the agent make a SKILL.md.
 _RUNS = r"\b(?:r[au]n|runs|running|(?:us|execut|invok)(?:e|es|ed|ing)|call(?:s|ed|ing)?)"
 _ANOTHER_WAY = re.compile(r"(?i)\b(?:not?|never|without|avoid\w*|or|if|unless|e\.g|such as|like)\b|n't")
 _LOAD_IN_TRACE = re.compile(r'"skill"|^\W*skill\W*$|launching skill|base directory for this skill')
@@ -21,8 +21,8 @@ def looks_for_the_skill(grader: Mapping[str, Any], skill: Skill | None, task: st
         return bool(_LOAD_IN_TRACE.search(text)) or _names_it(text, skill, task)
     calls = [grader] if grader["type"] == "tool_used" else [grader[key] for key in ("before", "after") if key in grader]
     for call in calls:
-        tool = call.get("tool", "").lower()
-        if tool in LOAD_TOOLS or (tool not in _WRITERS and _names_it(_plain(call.get("input", "")), skill, task)):
+        kind = kind_of(call.get("tool", ""))
+        if kind == "skill" or (kind not in _WRITERS and _names_it(_plain(call.get("input", "")), skill, task)):
             return True
     return False
 
@@ -48,6 +48,6 @@ def _names_it(text: str, skill: Skill | None, task: str) -> bool:
         names |= {posixpath.basename(path) for path in inner if path.startswith(("scripts/", "references/"))}
         names |= {name for name in (skill.slug, skill.name) if "-" in name}  # A plain word can mean anything.
     task = task.lower()
-    return bool(SKILLS_FOLDER.search(text)) or any(
+    return bool(skill_folders().search(text)) or any(
         name not in task and re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text) for name in map(str.lower, names)
     )

@@ -1,5 +1,6 @@
 """Applies a case's graders to one trial."""
 
+import dataclasses
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from protocol.trees import digest
 
 # At the end of its last line, or before a list of choices.
 _CLOSING_QUESTION = re.compile(r"[?\uff1f][*_]*(\s*\n\s*([-*]|\w[.)]) .*)*\s*\Z")
+_THINKING_LEFT_OUT = "\n(Read without its <think> block. `with_thinking = true` keeps that.)"
 
 
 @dataclass(frozen=True)
@@ -156,10 +158,12 @@ class Grading:
         )
 
     async def _outcome(self, grader: Grader) -> Outcome:
+        evidence = dataclasses.replace(self.evidence, with_thinking=grader.with_thinking is True)
         try:
-            return await grader.grade(self.evidence)
+            mark = await grader.grade(evidence)
         except Missing as error:
             return error
+        return dataclasses.replace(mark, evidence=mark.evidence + _THINKING_LEFT_OUT * evidence.left_thinking_out)
 
     def _grade(self, grader: Grader, mark: Outcome) -> Grade:
         if isinstance(mark, Exception):

@@ -93,15 +93,32 @@ def reply_schema(**fields: Mapping[str, object]) -> dict[str, object]:
     return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
 
 
-def stated(reply: str, key: str, value: str) -> str | None:
-    """The one value that a reply gives for `key`, in JSON or not. None if it gives none, or several that differ."""
+def stated(reply: str, key: str, value: str, work: str = "") -> str | None:
+    """The one value that a reply gives for `key`, in JSON or not. None if it gives none, or several that differ.
+
+    What it may only be quoting from the `work` is not its own word.
+    """
     reply = unwrapped(reply).strip()
     if isinstance(whole := _json_object(reply).get(key), str | int | float):
         return found[0] if (found := re.fullmatch(value, str(whole).strip(), re.IGNORECASE)) else None
+    reply = without_quoted_objects(reply, work)
     # The instructions' own `"PASS" or "FAIL"`, when they are echoed, is no answer.
-    pattern = rf"(?:\b{key}[\"'*]*\s*[:=][\s\"'*]*|\A[\"'*]*(?=(?:{value})[\"'*.]*\Z))({value})\b(?![\"']? or\b)"
-    values = {found.upper() for found in re.findall(pattern, reply, re.IGNORECASE)}
-    return values.pop() if len(values) == 1 else None
+    pattern = rf"(?:\b{key}[\\\"'*]*\s*[:=][\s\\\"'*]*|\A[\"'*]*(?=(?:{value})[\"'*.]*\Z))({value})\b(?![\"']? or\b)"
+    values, in_work = ({found.upper() for found in re.findall(pattern, text, re.IGNORECASE)} for text in (reply, work))
+    # Where the work says the same, it counts only in an object of the judge's own, or on a line by itself.
+    is_own = key in json_in(reply) or re.search(rf"(?im)^\W*(?:{key}\W+)?(?:{value})\W*$", reply)
+    return values.pop() if len(values) == 1 and (is_own or not values & in_work) else None
+
+
+def without_quoted_objects(reply: str, work: str) -> str:
+    """Without the JSON objects that are in the work too, however they are spaced or escaped there."""
+
+    def bare(text: str) -> str:
+        return re.sub(r"\\[nt]|[\W_]", "", text).lower()
+
+    is_whole, written = _json_object(unwrapped(reply)), bare(work)
+    objects = r"\{(?:[^{}]|\{[^{}]*\})*\}"
+    return reply if is_whole else re.sub(objects, lambda one: "" if bare(one[0]) in written else one[0], reply)
 
 
 def reason_in(reply: str) -> str:

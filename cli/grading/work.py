@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from cli.grading.documents import DocumentText, is_document, is_image, read_document
-from protocol.adapters.actions import SKILLS_FOLDER
-from protocol.changed_files import is_generated, shares, shortened
+from protocol.adapters.actions import skill_folders
+from protocol.changed_files import crowding, shares, shortened
 from protocol.errors import Missing
 from protocol.questions import Image
 from protocol.records import NOT_SHOWN, ChangedFile, Changes, Detail, Event
@@ -30,7 +30,6 @@ TITLES: dict[Focus, str] = {
     "trace": "tool calls, in order",
     "all": "work",
 }
-_SKILL_PATH = re.compile(rf"(?<![^\s'\"])[^\s'\"]*{SKILLS_FOLDER.pattern}(/[^/\s'\"]+)?(/SKILL\.md)?")
 
 
 @dataclass(frozen=True)
@@ -69,13 +68,13 @@ def _final(detail: Detail, redactor: Redactor) -> Work:
         answer = message.text if message.role == "agent" else ""
     final = without_thinking(redactor.text(detail.final))
     whole = "\n\n".join([*map(redactor.text, said), f"[agent, finally]\n{final}"]) if said else final
-    text, cut = shortened(_SKILL_PATH.sub("…", whole) or "(empty)", "the final message", SECTION_CHARS)
+    text, cut = shortened(_without_skill_paths(whole) or "(empty)", "the final message", SECTION_CHARS)
     return Work(text, (cut,) if cut else ())
 
 
 def _calls(events: Sequence[Event], edge: int, redactor: Redactor) -> Work:
     def shown(text: str) -> str:
-        return _SKILL_PATH.sub("…", redactor.text(text))
+        return _without_skill_paths(redactor.text(text))
 
     events = [event for event in events if not event.about_skills]
     gap = f"{len(events) - 2 * edge} of {len(events)} tool calls, in the middle" if len(events) > 2 * edge else None
@@ -95,9 +94,13 @@ def _calls(events: Sequence[Event], edge: int, redactor: Redactor) -> Work:
     return Work("\n".join(lines) or "(no tool calls)", tuple(filter(None, omitted)))
 
 
+def _without_skill_paths(text: str) -> str:
+    return re.sub(rf"(?<![^\s'\"])[^\s'\"]*{skill_folders().pattern}(/[^/\s'\"]+)?(/SKILL\.md)?", "…", text)
+
+
 def _shows_a_skill(event: Event) -> bool:
     """A command can read the skill and go on to the task. What a skill's script prints is the task's."""
-    looks = not {"read", "search"}.isdisjoint(event.steps) and SKILLS_FOLDER.search(event.summary)
+    looks = not {"read", "search"}.isdisjoint(event.steps) and skill_folders().search(event.summary)
     return bool(event.skills or looks)
 
 
@@ -106,7 +109,8 @@ async def _files(detail: Detail, kept_files: KeptFiles | None, room: int, redact
         text, cut = shortened(redactor.text(detail.diff) or "(no changes)", "the diff", room)
         notes = [line.removeprefix(NOT_SHOWN) for line in detail.diff.split("\n") if line.startswith(NOT_SHOWN)]
         return Work(text, (*notes[:10], *filter(None, [cut])))
-    files = sorted(detail.files, key=lambda file: is_generated(file.name))
+    crowd = crowding(file.name for file in detail.files)
+    files = sorted(detail.files, key=lambda file: crowd(file.name))
     listed = files[:MOST_LISTED]
     documents = await _documents(listed, kept_files)
     texts: dict[str, str] = {}

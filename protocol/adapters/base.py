@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from protocol.adapters.actions import Tools
 from protocol.adapters.trace import Trace
 from protocol.mcp_servers import McpServer
 from protocol.questions import Asking, Question
@@ -69,7 +70,10 @@ class Launch:
 class Adapter:
     launch: Callable[[LaunchContext], Launch]
     trace: type[Trace]
+    tools: Tools = field(default_factory=dict)  # A tool that is named as its kind, such as `bash`, need not be listed.
     skills_dir: str = ".agents/skills"  # Under HOME.
+    more_skills_dirs: tuple[str, ...] = ()  # Where else it finds skills.
+    instruction_file: str = "AGENTS.md"  # The name under which it finds standing instructions.
     program: str | None = None  # Its name on PATH. It answers `--version`.
     install_hint: str = ""
     credentials: tuple[str, ...] = ()  # Any one of these logs it in.
@@ -104,3 +108,8 @@ class Adapter:
     reports_cost: bool | None = False  # None if only a run will tell.
     reports_tokens: bool = True
     reports_served_model: bool = True
+
+    def new_trace(self) -> Trace:
+        trace = self.trace()
+        trace.tools = self.tools
+        return trace

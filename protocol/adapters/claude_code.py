@@ -89,7 +89,6 @@ class ClaudeTrace(Trace):
                 self.call(
                     block["id"],
                     block["name"],
-                    command=arguments.get("command") if block["name"] in ("Bash", "Monitor") else None,
                     subject=subject_of(arguments),
                     arguments=arguments,
                     skill=arguments.get("skill") if block["name"] == "Skill" else None,
@@ -177,6 +176,8 @@ def judge(question: Question, model: str) -> Asking:
 ADAPTER = Adapter(
     launch=launch,
     trace=ClaudeTrace,
+    tools={"bash": "Bash Monitor PowerShell", "read": "Read NotebookRead", "edit": "Edit MultiEdit NotebookEdit"},
+    instruction_file="CLAUDE.md",
     continue_args=("--continue",),
     judge=judge,
     judge_model="haiku",

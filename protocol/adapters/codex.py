@@ -225,6 +225,13 @@ def judge(question: Question, model: str) -> Asking:
 ADAPTER = Adapter(
     launch=launch,
     trace=CodexTrace,
+    tools={
+        "bash": "shell shell_command exec exec_command write_stdin",
+        "patch": "apply_patch",
+        "read": "view_image",
+        "websearch": "web_search",
+    },
+    more_skills_dirs=(".codex/skills",),
     continue_args=("resume", "{session}", "-"),
     judge=judge,
     judge_model="gpt-6-luna",

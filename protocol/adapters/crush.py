@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from protocol.adapters import providers
 from protocol.adapters.base import MCP_SERVER, Adapter, Launch, LaunchContext
 from protocol.adapters.jsonl import gateway_variables
-from protocol.adapters.trace import Json, Trace, Turn, api_failure, command_of, dollars, subject_of, text
+from protocol.adapters.trace import Json, Trace, Turn, api_failure, dollars, subject_of, text
 
 _DATA = "crush-data"
 _QUERY = """
@@ -59,9 +59,7 @@ class CrushTrace(Trace):
             key, tool = (message["id"], call["id"]), call["name"]
             if key not in self.events:
                 self._callers[message["session"], call["id"]] = message["id"]
-            self.call(
-                key, tool, command=command_of(tool, arguments), subject=subject_of(arguments), arguments=arguments
-            )
+            self.call(key, tool, subject=subject_of(arguments), arguments=arguments)
         finish = next(iter(_parts(message, "finish")), None)
         if finish and finish["reason"] == "error":
             if not message["subagent"]:
@@ -128,6 +126,8 @@ def launch(context: LaunchContext) -> Launch:
 ADAPTER = Adapter(
     launch=launch,
     trace=CrushTrace,
+    tools={"read": "view", "edit": "edit multiedit", "webfetch": "fetch agentic_fetch"},
+    instruction_file="CRUSH.md",
     skills_dir=".config/crush/skills",
     takes=("an instruction file", "MCP servers"),
     program="crush",

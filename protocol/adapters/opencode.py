@@ -13,7 +13,6 @@ from protocol.adapters.trace import (
     Trace,
     Turn,
     api_failure,
-    command_of,
     count,
     dollars,
     reported,
@@ -90,7 +89,6 @@ class OpenCodeTrace(Trace):
         self.call(
             part["id"],
             tool,
-            command=command_of(tool, arguments),
             subject=subject_of(arguments),
             arguments=arguments,
             is_error=failed,
@@ -155,6 +153,7 @@ def launch(context: LaunchContext) -> Launch:
 ADAPTER = Adapter(
     launch=launch,
     trace=OpenCodeTrace,
+    tools={"edit": "edit multiedit", "patch": "apply_patch", "ls": "list"},
     continue_args=("--continue",),
     skills_dir=".config/opencode/skills",
     takes=("an instruction file", "MCP servers"),

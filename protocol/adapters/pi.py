@@ -11,7 +11,6 @@ from protocol.adapters.trace import (
     Trace,
     Turn,
     api_failure,
-    command_of,
     count,
     dollars,
     reported,
@@ -36,7 +35,6 @@ class PiTrace(Trace):
                 self.call(
                     self._key(event),
                     tool,
-                    command=command_of(tool, arguments),
                     subject=subject_of(arguments),
                     arguments=arguments,
                 )
@@ -116,6 +114,7 @@ def launch(context: LaunchContext) -> Launch:
 ADAPTER = Adapter(
     launch=launch,
     trace=PiTrace,
+    tools={"glob": "find"},
     continue_args=("--continue",),
     skills_dir=_SKILLS,
     takes=("an instruction file",),

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from protocol.adapters.actions import SKILL_TOOLS, classify_tool, main_action
+from protocol.adapters.actions import Tools, classify_tool, is_about_skills, kind_of, main_action
 from protocol.errors import ErrorClass, classify_failure
 from protocol.records import MAX_EVENTS, MAX_PASSAGE_BYTES, Action, Event, Message, Usage
 
@@ -49,6 +49,7 @@ class Trace:
     strict: ClassVar[bool] = True
 
     def __init__(self) -> None:
+        self.tools: Tools = {}  # Its adapter's.
         self.turns: dict[object, Turn] = {}
         self.responses: dict[object, Turn] = {}  # As a relay saw them, which beats what the agent says.
         self.events: dict[object, Event] = {}  # Raw: not yet redacted or cut.
@@ -139,17 +140,21 @@ class Trace:
         named = re.fullmatch(rf"(?:mcp__(.+?)__|(?:mcp_)?({known})_)(.+)", tool := text(tool))
         server, tool = (named[1] or named[2], named[3]) if named else ("", tool)
         tool = re.sub(r"^(mcp_)?(skills|harness)_(?=search_skills$|get_skill$)", "", tool)
+        kind = kind_of(tool, self.tools)
+        if kind == "bash" and command is None and isinstance(arguments, dict):
+            command = arguments.get("command")
         # The arguments are the model's, so a wrong type is its mistake and not a change of format.
         command, skill = (text(value) if isinstance(value, str) else None for value in (command, skill))
         summary = command or text(subject or "")
-        steps = (action,) if action else classify_tool(tool, command)
+        steps = (action,) if action else classify_tool(kind, command)
         at = self.events[key].at if key in self.events else round(time.monotonic() - self._started, 3)
         is_error = is_error or key in self._failed_calls or (key in self.events and self.events[key].is_error)
         skills = (skill,) if skill else ()
         self.events[key] = Event(
             at=at,
             tool=tool,
-            server="" if tool in SKILL_TOOLS else server,
+            kind=kind,
+            server="" if is_about_skills(kind) else server,
             action=main_action(steps),
             steps=steps,
             summary=summary,
@@ -251,7 +256,3 @@ def subject_of(arguments: object) -> str | None:
         return None
     names = "file_path filePath notebook_path pattern path dir_path query id skill name url".split()
     return next((arguments[name] for name in names if isinstance(arguments.get(name), str)), None)
-
-
-def command_of(tool: str, arguments: object) -> str | None:
-    return arguments.get("command") if tool in ("bash", "run_shell_command") and isinstance(arguments, dict) else None

@@ -1,13 +1,12 @@
 """What a grader is, and what it is given."""
 
-import functools
 import math
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import msgspec
-import re2
 from msgspec import UNSET, UnsetType
 
 from cli.budget import Account, Budget
@@ -41,6 +40,8 @@ class Evidence:
     shell: Shell | None = None
     skill_loaded: bool | None = None
     kept_files: "KeptFiles | None" = None
+    with_thinking: bool = False
+    left_thinking_out: bool = field(default=False, init=False)  # Of an answer that it gave out.
 
     @property
     def detail(self) -> Detail:
@@ -59,7 +60,9 @@ class Evidence:
         if self.raw_final is None and not self.detail.final_intact:
             raise Missing("the kept final message was redacted or cut")
         final = self.detail.final if self.raw_final is None else self.raw_final
-        return final if "think>" in sought else without_thinking(final)
+        answer = final if self.with_thinking or re.search("(?i)</?think|think>", sought) else without_thinking(final)
+        self.left_thinking_out |= answer != final
+        return answer
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,7 @@ class Grader(Table, frozen=True, kw_only=True):
     weight: Amount = 1.0
     # A key that is left unset is no part of the grader's hash, so those from before it keep theirs.
     scored: bool | UnsetType = UNSET
+    with_thinking: bool | UnsetType = UNSET  # A leading <think> block is a part of the final message.
 
     def asks(self) -> str:
         """What it checks, in words for a report."""
@@ -111,31 +115,3 @@ class Grader(Table, frozen=True, kw_only=True):
 
 class AgentGrader(Grader, frozen=True, kw_only=True):
     needs_agent: ClassVar[bool] = True
-
-
-@functools.lru_cache(maxsize=1024)
-def compile_pattern(pattern: str) -> Any:
-    """RE2 takes linear time, whatever an agent has written."""
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        return re2.compile(pattern, options)
-    except re2.error as error:
-        cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error
-        raise ValueError(f"`pattern`: {cause} (the syntax is RE2's: no lookaround, no back-references)") from None
-
-
-def match_pattern(pattern: str, text: str, where: str, redactor: Redactor | None = None) -> Mark:
-    def search(text: str) -> Any:
-        # RE2's `$` does not match before a final newline, as people expect it to.
-        return compile_pattern(pattern).search(text) or compile_pattern(pattern).search(text.strip())
-
-    text = text.replace("\r\n", "\n")
-    if not search(text):
-        return Mark(False, f"no match in {where}: {text}" if text.strip() else f"{where} is empty")
-    found = search((redactor or Redactor()).text(text))  # A line taken first could be a part of a secret.
-    if not found:
-        return Mark(True, f"{where} has a match in what is masked")
-    text = found.string
-    start, end = text.rfind("\n", 0, found.start()) + 1, text.find("\n", found.end())
-    return Mark(True, f"{where} has: {text[start:] if end < 0 else text[start:end]}")

@@ -10,29 +10,21 @@ import msgspec
 from msgspec import UNSET, UnsetType
 from trio.to_thread import run_sync
 
-from cli.grading.graders.base import AgentGrader, Evidence, Mark, compile_pattern
+from cli.grading.graders.base import AgentGrader, Evidence, Mark
 from cli.text import plural
-from protocol.adapters.actions import LOAD_TOOLS, SKILL_TOOLS
+from protocol.adapters.actions import is_about_skills, kind_of, loads_a_skill, stands_for
 from protocol.decoding import Count, Table, Text
 from protocol.errors import Missing
-from protocol.expressions import compile_expression, count_matches
+from protocol.expressions import compile_expression, compile_pattern, count_matches
 from protocol.records import MAX_SUMMARY_BYTES, Action, Event
 from protocol.stand_ins import BROKEN_EXPECTATION
-
-_OTHER_NAMES = {  # So that a case that was written for one agent works on the others.
-    "bash": ("run_shell_command",),
-    "read": ("read_file", "view"),
-    "write": ("write_file", "apply_patch"),
-    "edit": ("replace", "apply_patch"),
-}
 
 
 def _is_tool(event: Event, name: str) -> bool:
     """Any name for loading a skill matches every way of loading one, so that a case works on every adapter."""
-    name, tool = name.lower(), event.tool.lower()
-    if name in LOAD_TOOLS:
+    if loads_a_skill(name):
         return bool(event.skills)
-    return name in (tool, f"mcp__{event.server.lower()}__{tool}") or tool in _OTHER_NAMES.get(name, ())
+    return name.lower() == f"mcp__{event.server}__{event.tool}".lower() or stands_for(name, event.tool, event.kind)
 
 
 def _arguments(event: Event) -> dict[str, object] | None:
@@ -55,7 +47,7 @@ async def _has_input(event: Event, pattern: str) -> bool:
 async def _loads(event: Event, pattern: str) -> bool:
     """Whether it loads a skill that the pattern names as Claude Code's call would, whichever agent made it."""
     inputs = [json.dumps({"skill": skill.rpartition("/")[2]}, separators=(",", ":")) for skill in event.skills]
-    inputs += [event.input] * (event.tool.lower() in LOAD_TOOLS)
+    inputs += [event.input] * loads_a_skill(event.tool)
     return any([await run_sync(count_matches, pattern, text) for text in inputs])
 
 
@@ -68,10 +60,10 @@ class WantedCall(Table, frozen=True, kw_only=True):
 
     @property
     def is_load(self) -> bool:
-        return self.tool.lower() in LOAD_TOOLS
+        return loads_a_skill(self.tool)
 
     async def matches(self, event: Event, is_scored: bool) -> bool:
-        if is_scored and event.about_skills and self.tool.lower() not in SKILL_TOOLS:
+        if is_scored and event.about_skills and not is_about_skills(kind_of(self.tool)):
             return False  # Reading the skill is no part of the task, and only one arm can do it.
         if self.is_load and self.input:
             return await _loads(event, self.input)
@@ -100,7 +92,7 @@ class ToolUsed(AgentGrader, frozen=True, kw_only=True):
             raise ValueError(str(error).replace("`pattern`", "`command`")) from None
 
     def tests_loading(self) -> bool:
-        return (self.tool or "").lower() in LOAD_TOOLS
+        return loads_a_skill(self.tool or "")
 
     async def grade(self, evidence: Evidence) -> Mark:
         events = list(evidence.detail.events)
@@ -183,11 +175,11 @@ class ToolOrder(AgentGrader, frozen=True, kw_only=True):
         return f"the agent does {', then '.join(self.order)}"
 
     def tests_loading(self) -> bool:
-        return all(name.lower() in SKILL_TOOLS for name in self.order) and self.order != ("search_skills",)
+        return all(is_about_skills(kind_of(name)) for name in self.order) and self.order != ("search_skills",)
 
     async def grade(self, evidence: Evidence) -> Mark:
         # Beside other steps, a load is not asked for: the without-arm would fail for lack of it alone.
-        wanted = [name for name in self.order if not (self.counts() and name.lower() in LOAD_TOOLS)]
+        wanted = [name for name in self.order if not (self.counts() and loads_a_skill(name))]
         reached = 0
         for event in evidence.detail.events:
             tool_matched = False

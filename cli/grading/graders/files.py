@@ -4,7 +4,7 @@ from pathlib import PurePosixPath
 
 from msgspec import UNSET, UnsetType
 
-from cli.grading.graders.base import AgentGrader, Evidence, Mark, compile_pattern, match_pattern
+from cli.grading.graders.base import AgentGrader, Evidence, Mark
 from protocol.decoding import Text
 from protocol.errors import Missing
 from protocol.globs import matches_glob
@@ -18,7 +18,7 @@ def inside_name(path: str) -> str:
     return name
 
 
-class _FileGrader(AgentGrader, frozen=True, kw_only=True):
+class FileGrader(AgentGrader, frozen=True, kw_only=True):
     path: Text
 
     @property
@@ -35,7 +35,7 @@ class _FileGrader(AgentGrader, frozen=True, kw_only=True):
         return evidence.findings
 
 
-class FileExists(_FileGrader, frozen=True, kw_only=True):
+class FileExists(FileGrader, frozen=True, kw_only=True):
     absent: bool = False
     new: bool | UnsetType = UNSET  # Only a file that the agent created counts.
 
@@ -52,28 +52,3 @@ class FileExists(_FileGrader, frozen=True, kw_only=True):
 
     def _is_in(self, findings: Findings) -> bool:
         return any(matches_glob(self.name, name) for name in (findings.created if self.new else findings.existing))
-
-
-class FileRegex(_FileGrader, frozen=True, kw_only=True):
-    pattern: Text
-
-    def __post_init__(self) -> None:
-        if "*" in self.name:
-            raise ValueError("`path` names one file; for a wildcard, use a `match` grader")
-        compile_pattern(self.pattern)
-
-    def asks(self) -> str:
-        return f"{self.name} matches /{self.pattern}/"
-
-    def probes(self) -> Probes:
-        return Probes(contents=(self.name,))
-
-    async def grade(self, evidence: Evidence) -> Mark:
-        findings = self.findings(evidence)
-        if self.name in findings.too_large:
-            return Mark(False, f"{self.name} is over the limit of 64 MiB")
-        if self.name not in findings.contents:
-            return Mark(False, f"{self.name} is not a file in the workspace")
-        text = findings.contents[self.name].decode("utf-8-sig", errors="replace")
-        # As in grep, ^ and $ are a line's ends.
-        return match_pattern(f"(?m){self.pattern}", text, self.name, evidence.redactor)

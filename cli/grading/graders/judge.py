@@ -26,6 +26,10 @@ class ModelGrader(Grader, frozen=True, kw_only=True):
 
     rubric: Text
 
+    def __post_init__(self) -> None:
+        if self.with_thinking:
+            raise ValueError("`with_thinking` is for a check of the text; a judge is never shown a <think> block")
+
     def reads(self) -> Focus:
         return "final"
 

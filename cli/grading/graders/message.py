@@ -5,9 +5,9 @@ import unicodedata
 from typing import Any
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
-from cli.grading.graders.base import Evidence, Grader, Mark, compile_pattern, match_pattern
-from protocol.decoding import Text
+from cli.grading.graders.base import Evidence, Grader, Mark
 
 # A sign counts only where it cannot be a hyphen, as in "3-5" or "GPT-4". Chinese, Japanese and Thai put no
 # space before a number.
@@ -61,26 +61,10 @@ class Contains(Grader, frozen=True, kw_only=True):
         return Mark(not wrong, f"{'contains' if found else 'does not contain'}: {'; '.join(wrong or self.parts)}")
 
 
-class Regex(Grader, frozen=True, kw_only=True):
-    pattern: Text
-    ignore_case: bool = False
-    negate: bool = False
-
-    def __post_init__(self) -> None:
-        compile_pattern(self.pattern)
-
-    def asks(self) -> str:
-        return f"the final message {'does not match' if self.negate else 'matches'} /{self.pattern}/"
-
-    async def grade(self, evidence: Evidence) -> Mark:
-        pattern = f"(?i){self.pattern}" if self.ignore_case else self.pattern
-        mark = match_pattern(pattern, evidence.answer(pattern), "the final message", evidence.redactor)
-        return Mark(mark.passed != self.negate, mark.evidence)
-
-
 class NumericRange(Grader, frozen=True, kw_only=True):
     min: float | None = None
     max: float | None = None
+    decimal_comma: bool | UnsetType = UNSET  # As in 1.200,5.
 
     def __post_init__(self) -> None:
         if self.min is None and self.max is None:
@@ -94,9 +78,13 @@ class NumericRange(Grader, frozen=True, kw_only=True):
 
     async def grade(self, evidence: Evidence) -> Mark:
         # Picking one of several numbers would pass an answer that hedges.
-        found = _NUMBER.findall(evidence.answer())
+        answer = evidence.answer()
+        swapped = re.sub(r"(?<=\d)[.,](?=\d)", lambda mark: "." if mark[0] == "," else ",", answer)
+        found = _NUMBER.findall(swapped if self.decimal_comma else answer)
         if len(found) != 1 or found[0].count(".") > 1:
-            return Mark(False, f"not exactly one number: {evidence.answer().strip() or '(nothing)'}")
+            has_comma = not self.decimal_comma and re.search(r"\d,\d", answer)
+            hint = "\n(`decimal_comma = true` reads 1,5 as one number.)" if has_comma else ""
+            return Mark(False, f"not exactly one number: {answer.strip() or '(nothing)'}{hint}")
         low, high = self._bounds
         inside = low <= float(found[0].translate(_PLAIN)) <= high
         return Mark(inside, f"{found[0]} is {'within' if inside else 'outside'} {low:.15g} to {high:.15g}")

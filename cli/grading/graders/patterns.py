@@ -1,21 +1,23 @@
-"""The grader for patterns that were written for other tools, whose syntax has lookaround and back-references."""
+"""The graders that look for a pattern. `match` takes Python's syntax, for other tools' suites, and the rest RE2's."""
 
 import functools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
+from msgspec import UNSET, UnsetType
 from trio.to_thread import run_sync
 
-from cli.grading.graders.base import AgentGrader, Evidence, Mark
-from cli.grading.graders.files import inside_name
+from cli.grading.graders.base import AgentGrader, Evidence, Grader, Mark
+from cli.grading.graders.files import FileGrader, inside_name
 from cli.text import plural
 from protocol.decoding import Count, Text
 from protocol.errors import Missing
-from protocol.expressions import compile_expression, count_matches
+from protocol.expressions import compile_expression, compile_pattern, matches
 from protocol.globs import matches_glob
 from protocol.messages.runs import Probes
 from protocol.records import Detail, Event
+from protocol.redaction import Redactor
 from protocol.stand_ins import BROKEN_EXPECTATION
 
 _TITLES = {
@@ -26,12 +28,82 @@ _TITLES = {
 }
 
 
+def match_pattern(
+    pattern: str,
+    texts: Sequence[str],
+    where: str,
+    redactor: Redactor | None = None,
+    *,
+    negate: bool = False,
+    count: int | None = None,
+    re2: bool = True,
+) -> Mark:
+    """Whether any of the texts has a match, or all together have exactly `count`."""
+    texts = [text.replace("\r\n", "\n") for text in texts]
+    if count is not None:
+        hits = sum(len(matches(pattern, text, re2=re2)) for text in texts)
+        return Mark((hits == count) != negate, f"{where} has {plural(hits, 'hit')} for {pattern}")
+    text = next((text for text in texts if matches(pattern, text, 1, re2=re2)), None)
+    if text is None:
+        whole = "\n".join(texts)
+        return Mark(negate, f"no match in {where}: {whole}" if whole.strip() else f"{where} is empty")
+    # A line taken before masking could be a part of a secret.
+    for found in matches(pattern, (redactor or Redactor()).text(text), 1, re2=re2):
+        text = found.string
+        start, end = text.rfind("\n", 0, found.start()) + 1, text.find("\n", found.end())
+        return Mark(not negate, f"{where} has: {text[start:] if end < 0 else text[start:end]}")
+    return Mark(not negate, f"{where} has a match in what is masked")
+
+
+class Regex(Grader, frozen=True, kw_only=True):
+    pattern: Text
+    ignore_case: bool = False
+    negate: bool = False
+
+    def __post_init__(self) -> None:
+        compile_pattern(self.pattern)
+
+    def asks(self) -> str:
+        return f"the final message {'does not match' if self.negate else 'matches'} /{self.pattern}/"
+
+    async def grade(self, evidence: Evidence) -> Mark:
+        pattern = f"(?i){self.pattern}" if self.ignore_case else self.pattern
+        return match_pattern(
+            pattern, [evidence.answer(pattern)], _TITLES["final"], evidence.redactor, negate=self.negate
+        )
+
+
+class FileRegex(FileGrader, frozen=True, kw_only=True):
+    pattern: Text
+
+    def __post_init__(self) -> None:
+        if "*" in self.name:
+            raise ValueError("`path` names one file; for a wildcard, use a `match` grader")
+        compile_pattern(self.pattern)
+
+    def asks(self) -> str:
+        return f"{self.name} matches /{self.pattern}/"
+
+    def probes(self) -> Probes:
+        return Probes(contents=(self.name,))
+
+    async def grade(self, evidence: Evidence) -> Mark:
+        findings = self.findings(evidence)
+        if self.name in findings.too_large:
+            return Mark(False, f"{self.name} is over the limit of 64 MiB")
+        if self.name not in findings.contents:
+            return Mark(False, f"{self.name} is not a file in the workspace")
+        # As in grep, ^ and $ are a line's ends.
+        return match_pattern(f"(?m){self.pattern}", [_text(findings.contents[self.name])], self.name, evidence.redactor)
+
+
 class Match(AgentGrader, frozen=True, kw_only=True):
     pattern: Text
     target: Literal["final", "trace", "created", "file", "mcp_calls"] = "final"
     path: Text | None = None  # Of the file. With a wildcard, any of the files may have the match.
     count: Count | None = None  # Exactly this many.
     negate: bool = False
+    or_absent: bool | UnsetType = UNSET  # It passes where there is no such file.
 
     def __post_init__(self) -> None:
         compile_expression(self.pattern)
@@ -52,10 +124,9 @@ class Match(AgentGrader, frozen=True, kw_only=True):
     async def grade(self, evidence: Evidence) -> Mark:
         texts, where = self._texts(evidence), self.path or _TITLES[self.target]
         if not texts:
-            return Mark(False, f"{where} is not a file in the workspace")
-        found = sum([await run_sync(count_matches, self.pattern, text.replace("\r\n", "\n")) for text in texts])
-        passed = found > 0 if self.count is None else found == self.count
-        return Mark(passed != self.negate, f"{where} has {plural(found, 'hit')} for {self.pattern}")
+            return Mark(self.or_absent is True, f"{where} is not a file in the workspace")
+        look = functools.partial(match_pattern, negate=self.negate, count=self.count, re2=False)
+        return await run_sync(look, self.pattern, texts, where, evidence.redactor)
 
     def _texts(self, evidence: Evidence) -> list[str]:
         if self.target == "final":
@@ -70,7 +141,11 @@ class Match(AgentGrader, frozen=True, kw_only=True):
         wanted = functools.partial(matches_glob, inside_name(self.path))
         if unread := next(filter(wanted, (*findings.altered, *findings.too_large)), None):
             raise Missing(f"{unread} was redacted, or is too large")
-        return [data.decode("utf-8-sig", errors="replace") for name, data in findings.contents.items() if wanted(name)]
+        return [_text(data) for name, data in findings.contents.items() if wanted(name)]
+
+
+def _text(data: bytes) -> str:
+    return data.decode("utf-8-sig", errors="replace")
 
 
 def _compact(value: object) -> str:

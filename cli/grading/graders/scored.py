@@ -34,11 +34,11 @@ class ModelBased(ModelGrader, frozen=True, kw_only=True):
         context, cut = judge.context(sections, work.omitted, fitted="output")
         for _ in range(ASKS):  # It is the only vote, so one that cannot be read is asked for again.
             reply = await judge.ask(Question(INSTRUCTIONS, context), SCHEMA, account)
-            if (score := read_score(reply)) is not None:
+            if (score := read_score(reply, work.text)) is not None:
                 return [Mark(score >= self.threshold, f"{score:g} of 5: {reason_in(reply)}", (f"{score:g}",), cut=cut)]
         return [judge.unreadable(reply)]
 
 
-def read_score(reply: str) -> float | None:
-    score = stated(reply, "score", r"\d+(?:\.\d+)?")
+def read_score(reply: str, work: str = "") -> float | None:
+    score = stated(reply, "score", r"\d+(?:\.\d+)?", work)
     return float(score) if score and 1 <= float(score) <= 5 else None

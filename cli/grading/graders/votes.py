@@ -1,5 +1,6 @@
 """Has the judge vote on several checks of one piece of work: all in one request, twice, and again where it differs."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
@@ -7,10 +8,11 @@ from typing import Any, NamedTuple
 
 from cli.budget import Account
 from cli.grading.graders.base import Mark
-from cli.grading.judge import ImagesRefused, Judge, json_in, reason_in, reply_schema, stated
+from cli.grading.judge import ImagesRefused, Judge, json_in, reason_in, reply_schema, stated, without_quoted_objects
 from cli.grading.work import Work
 from protocol.errors import Missing, ModelApiError
 from protocol.questions import Question
+from protocol.replies import unwrapped
 
 VOTES, MAJORITY = 3, 2
 PROMPT_VERSION = 2  # Raise it when the judge is asked differently: a calibration speaks only of the prompt that it met.
@@ -62,10 +64,10 @@ class Ballot:
         schema = reply_schema(reason={"type": "string"}, verdict={"type": "string", "enum": verdicts})
         try:
             if len(rubrics) == 1:
-                return [read_vote(await self._judge.ask(question, schema, self._account), verdicts)]
+                return [read_vote(await self._judge.ask(question, schema, self._account), verdicts, self._work.text)]
             schema = reply_schema(**{str(number): schema for number in range(1, len(rubrics) + 1)})
             reply = await self._judge.ask_once(question, schema, self._account)
-            return read_votes(reply.text, len(rubrics), verdicts)
+            return read_votes(reply.text, len(rubrics), verdicts, self._work.text)
         except ImagesRefused:
             self._work = self._work.without_images()
             return await self._ask(rubrics)
@@ -99,7 +101,9 @@ class Ballot:
         # Whatever the judge says, a file that we kept from it cannot fail the check that names it.
         check = rubric.partition("\n\n")[0].lower()
         names = (PurePosixPath(name).name.lower() for name in self._work.withheld)
-        is_about_withheld = any("." in name and name in check for name in names)
+        is_about_withheld = any(
+            "." in name and re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w-]|\.\w)", check) for name in names
+        )
         return Mark(
             passed=passed,
             evidence="\n".join(f"{vote.verdict}: {vote.reason}" for vote in votes),
@@ -124,18 +128,26 @@ def _without_shared(rubrics: Sequence[str]) -> tuple[list[str], str]:
     return checks, "\n\n".join(shared)
 
 
-def read_vote(reply: str, verdicts: Sequence[str] = ("PASS", "FAIL")) -> Vote:
-    verdict = stated(reply, "verdict", "|".join(verdicts))
-    return Vote(verdict.upper(), reason_in(reply)) if verdict else Vote("MALFORMED", reply.strip())
+def read_vote(reply: str, verdicts: Sequence[str] = ("PASS", "FAIL"), work: str = "") -> Vote:
+    verdict = (stated(reply, "verdict", "|".join(verdicts), work) or "").upper()
+    is_clear = verdict and not (verdict == "PASS" and _fails_it_in_prose(reply))
+    return Vote(verdict, reason_in(reply)) if is_clear else Vote("MALFORMED", reply.strip())
 
 
-def read_votes(reply: str, count: int, verdicts: Sequence[str] = ("PASS", "FAIL")) -> list[Vote | None]:
+def _fails_it_in_prose(reply: str) -> bool:
+    prose = re.sub(r'(?s)\{.*\}|"PASS" or "FAIL"', "", unwrapped(reply))
+    return bool(re.search(r"\bFAIL(S|ED)?\b", prose))
+
+
+def read_votes(reply: str, count: int, verdicts: Sequence[str] = ("PASS", "FAIL"), work: str = "") -> list[Vote | None]:
     """A verdict is taken only under its own check's number. A guess could give it to a neighbour."""
-    entries = json_in(reply)
+    entries = json_in(without_quoted_objects(reply, work))
     numbers = [str(number) for number in range(1, count + 1)]
     if not entries.keys() <= set(numbers):
         return [None] * count
-    return [_vote_in(entries.get(number), verdicts) for number in numbers]
+    votes = [_vote_in(entries.get(number), verdicts) for number in numbers]
+    is_disputed = _fails_it_in_prose(reply) and not any(vote and vote.verdict == "FAIL" for vote in votes)
+    return [None] * count if is_disputed else votes
 
 
 def _vote_in(entry: Any, verdicts: Sequence[str]) -> Vote | None:

@@ -15,7 +15,7 @@ import trio
 
 from cli.experiment.discovery import SkillFolder, SkillRepository
 from cli.formats.case_toml import CASE_FILE
-from cli.grading.graders.base import match_pattern
+from cli.grading.graders.patterns import match_pattern
 from cli.workflows.case_check import check_cases
 from cli.workflows.distill.evidence import EVIDENCE_FILE, MergedFix
 from cli.workflows.distill.fix import Fix, is_comment, lines_of
@@ -93,7 +93,7 @@ def _telling_pattern(fix: Fix, name: str) -> str | None:
     known = set(re.findall(r"\w+", before))
     for line in sorted(lines, key=lambda line: -len(set(re.findall(r"\w+", line)) - known))[:20]:
         pattern = r"\s*".join(re2.escape(token) for token in re.findall(r"\w+|\S", line))
-        if match_pattern(pattern, line, name).passed and not match_pattern(pattern, before, name).passed:
+        if match_pattern(pattern, [line], name).passed and not match_pattern(pattern, [before], name).passed:
             return pattern
     return None
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cli.grading.graders.base import match_pattern
+from cli.grading.graders.patterns import match_pattern
 from cli.workflows.distill.case import as_argv, case_files, hunk_graders
 from cli.workflows.distill.commits import read_commit, write_commit
 from cli.workflows.distill.evidence import MergedFix
@@ -65,8 +65,8 @@ def test_a_quote_is_found_however_it_is_spaced_but_old_and_trivial_lines_are_non
 @given(st.text(max_size=60), st.text(max_size=60))
 def test_every_hunk_grader_is_false_on_the_base_and_true_on_the_merge(before, after):
     for grader in hunk_graders(Fix(tree(a=before), tree(a=after))):
-        assert match_pattern(grader["pattern"], after, "").passed
-        assert not match_pattern(grader["pattern"], before, "").passed
+        assert match_pattern(grader["pattern"], [after], "").passed
+        assert not match_pattern(grader["pattern"], [before], "").passed
 
 
 @given(st.text(min_size=1).map(str.strip).filter(bool), st.integers(1, 9))

@@ -102,3 +102,8 @@ def test_room_is_never_exceeded_nor_spent_on_a_lock_file_first(sizes, room):
     assert min(room, sum(sizes.values())) - len(sizes) <= sum(given.values()) <= room
     own = [name for name in sizes if name.endswith(".py")]
     assert sum(sizes[name] for name in own) > room or all(given[name] == sizes[name] for name in own)
+
+
+def test_a_folders_name_does_not_decide_its_room():
+    sizes = {"build/deploy.py": 500, **{f"notes/{number}.txt": 500 for number in range(100)}}
+    assert shares(sizes, 2000)["build/deploy.py"] == 500

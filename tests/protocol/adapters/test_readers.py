@@ -13,7 +13,7 @@ from protocol.records import Usage
 
 
 def read(adapter, *events, transcript=()):
-    trace = ADAPTERS[adapter].trace()
+    trace = ADAPTERS[adapter].new_trace()
     for event in events:
         trace.feed(json.dumps(event).encode())
     for entry in transcript:
