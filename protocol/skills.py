@@ -150,6 +150,20 @@ def read_fields(front_matter: str) -> dict[str, Any]:
     return {key.lower(): value for key, value in both.items()}
 
 
+def why_hidden(skill: Skill) -> Iterator[str]:
+    """What in its front matter keeps an agent from being offered it, with the fix."""
+    head, _ = split_front_matter(skill.text)
+    front = read_fields(head.text) if head else {}
+    if head and not isinstance(_yaml(head.text), dict):
+        yield "its front matter is not valid YAML, so some agents skip it. Put a value that holds a colon in quotes"
+    if not _strings(front.get("description")):
+        yield "its front matter has no `description`, so an agent may skip it, or not know when to load it. Add one"
+    if "".join(_strings(front.get("disable-model-invocation"))).lower() in ("true", "yes", "on", "1"):
+        yield "`disable-model-invocation` hides it from agents such as Claude Code. Remove that to measure it"
+    if _strings(front.get("paths")):
+        yield "`paths` hides it from Claude Code until it touches a file that matches. Give the cases such a file"
+
+
 def apart_from_release(skill: Skill) -> object:
     """All that an agent gets of it, but for the version and the licence in its front matter."""
 

@@ -14,6 +14,7 @@ from cli.workflows.case_check import check_cases
 from cli.workflows.measuring_options import add_cases
 from protocol import locations
 from protocol.config import load_config
+from protocol.skills import why_hidden
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -36,13 +37,23 @@ def run(arguments: argparse.Namespace) -> int:
     subjects = [subject.head for subject in found.subjects]
     checked = trio.run(partial(check_cases, locations.state_dir(), config, subjects, no_sandbox=arguments.no_sandbox))
     flagged = sum(bool(case.problems) for case in checked)
+    code = 2 if any(each.is_broken for each in found.unmeasured) else int(bool(flagged))
     strays = stray_suites(subjects)
     if arguments.json:
         unread = [str(path) for path in (*(path for subject in subjects for path in subject.unread), *strays)]
+        left = ((each, *pair) for each in subjects for pair in each.cases[0].not_run_beside)
+        not_run = [{"skill": each.skill.slug, "case": name, "reason": why} for each, name, why in left]
         show_json(
-            {"schema": 1, "ok": not flagged, "cases": checked, "not_checked": found.unmeasured, "not_read": unread}
+            {
+                "schema": 1,
+                "ok": not code,
+                "cases": checked,
+                "not_checked": found.unmeasured,
+                "not_read": unread,
+                "not_run": not_run,
+            }
         )
-        return int(bool(flagged))
+        return code
     for case in checked:
         for problem in case.problems:
             show_verdict("fail", f"{case.skill}/{case.case}: {problem}")
@@ -50,11 +61,11 @@ def run(arguments: argparse.Namespace) -> int:
             show_verdict("ok", f"  {case.skill}/{case.case}" + " (and its solution passes)" * case.has_solution)
     for subject in subjects:
         cases = [case.as_run(config, no_sandbox=arguments.no_sandbox) for case in subject.cases]
-        for note in suite_notes(subject, cases):
+        for note in (*suite_notes(subject, cases), *(why for skill in subject.skills for why in why_hidden(skill))):
             show(f"{subject.skill.slug}: {note}")
     for path in strays:
         show(f"Not checked: {os.path.relpath(path)} (it names no skill here; give it as --cases)")
     for item in found.unmeasured:
         show(f"Not checked: {item.skill} ({item.reason})")
     show(f"{plural(len(checked), 'case')} checked, {flagged} flagged.")
-    return int(bool(flagged))
+    return code

@@ -7,13 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from tempfile import gettempdir
 
 from msgspec.structs import replace
 
 from cli.experiment.likeness import Likeness
 from cli.formats import FORMATS
 from cli.formats.case import Case
-from cli.formats.places import SuitePaths, find_places, moved_evals
+from cli.formats.places import SuitePaths, find_places, may_be_a_project, moved_evals
 from cli.formats.scope import Scope, named
 from cli.formats.suites import read_cases, unread_files
 from cli.vcs import git
@@ -26,6 +27,8 @@ from protocol.treatments import Delivery, Treatment
 from protocol.trees import Tree, digest, read_tree, tree_sha
 
 log = logging.getLogger(__name__)
+
+MAX_LEVELS_TO_A_PROJECT = 4  # As from `plugins/NAME/skills/NAME`.
 
 Offer = Callable[[Tree], str]  # Makes an upload of the files, and gives its key.
 
@@ -105,13 +108,22 @@ class SkillRepository:
         return _catalog(list(self.served.values()))
 
     @cached_property
-    def places(self) -> SuitePaths:
-        """Where its suites are, other than in each skill's own `evals/`."""
+    def names(self) -> dict[Path, list[str]]:
+        """What the skill in each folder is called."""
         names = {folder: [folder.name] for folder in self.folders(self.root)}
         for folder, known in names.items():
             with suppress(InputError):
                 known.append(read_skill(folder, self.name, self.root).name)
-        return find_places(self.root, names, self._ignored.__contains__)
+        return names
+
+    @cached_property
+    def all_names(self) -> frozenset[str]:
+        return frozenset(name.lower() for names in self.names.values() for name in names)
+
+    @cached_property
+    def places(self) -> SuitePaths:
+        """Where its suites are, other than in each skill's own `evals/`."""
+        return find_places(self.root, self.names, self._ignored.__contains__)
 
     def version(self, folder: Path) -> str:
         """The tree SHA that git would give the folder, uncommitted edits included."""
@@ -132,7 +144,7 @@ class SkillFolder:
     def skill(self) -> Skill:
         """Without its cases, wherever in its folder they are."""
         whole = self.repository.skill(self.folder)
-        inside = tuple(f"{path.relative_to(self.folder)}/" for path in self.suites if self.folder in path.parents)
+        inside = tuple(f"{path.relative_to(self.folder)}/" for path in self.suite_paths if self.folder in path.parents)
         return replace(whole, files={name: f for name, f in whole.files.items() if not f"{name}/".startswith(inside)})
 
     @property
@@ -162,12 +174,21 @@ class SkillFolder:
         return [*filter(None, [named(self.folder, EVALS)]), *self.repository.places.suites.get(self.folder, ())]
 
     @cached_property
+    def suite_paths(self) -> list[Path]:
+        """With the files that its cases are read from, wherever a suite keeps them."""
+        is_found = not self.suite and skill_file(self.folder)
+        return [
+            *dict.fromkeys([*self.suites, *(self.repository.places.listed.get(self.folder, ()) if is_found else ())])
+        ]
+
+    @cached_property
     def unread(self) -> list[Path]:
         """What looks like a suite of its own, and gave no case."""
         is_found = not self.suite and skill_file(self.folder)
         others = self.repository.places.others.get(self.folder, []) if is_found else []
-        scope = Scope(self.repository.root, self.folder, self.skill)
-        return unread_files(self.suites, others, {case.source for case in self.cases}, scope)
+        if not (self.suites or others):
+            return []
+        return unread_files(self.suites, others, {case.source for case in self.cases}, _scope(self.repository, self))
 
     def why_no_case(self) -> str:
         """With any suite that the user may have meant."""
@@ -307,10 +328,15 @@ def cases_in(suite: Path, repository: SkillRepository, *, required: bool) -> lis
     return cases or (cases_at(suite) if required else [])
 
 
+def _scope(repository: SkillRepository, tested: SkillFolder | None) -> Scope:
+    if tested is None:
+        return Scope(repository.root)
+    return Scope(repository.root, tested.folder, tested.skill, tested.repository.all_names)
+
+
 def _read(suites: Sequence[Path], repository: SkillRepository, tested: SkillFolder | None) -> list[Case]:
-    scope = Scope(repository.root, tested.folder, tested.skill) if tested else Scope(repository.root)
     cases: dict[str, Case] = {}
-    for case in read_cases(suites, scope):
+    for case in read_cases(suites, _scope(repository, tested)):
         name = case.name if case.name not in cases else f"{case.name}#{len(cases) + 1}"  # Ids are often repeated.
         cases[name] = replace(case, name=name, version=case.version or repository.version(case.source.parent))
     return list(cases.values())
@@ -348,7 +374,7 @@ def find_skill_folders(
 
 
 def repository_of(path: Path, known: dict[Path, SkillRepository], config: Config | None = None) -> SkillRepository:
-    """The git checkout around `path`; without one, the `skills` folder that holds the skill, or else `path` itself."""
+    """The git checkout around `path`; without one, the project that has its suite, its `skills` folder, or itself."""
     top = git.top_level(path)
     if top and top != Path.home().resolve():
         if top not in known:
@@ -358,4 +384,20 @@ def repository_of(path: Path, known: dict[Path, SkillRepository], config: Config
         if not known[top].is_ignored(path):
             return known[top]
     root = path.parent if path.parent.name == "skills" and skill_file(path) else path
+    for folder in path.parents[:MAX_LEVELS_TO_A_PROJECT]:
+        if Path.home().resolve().is_relative_to(folder) or folder in (
+            Path("/tmp").resolve(),
+            Path(gettempdir()).resolve(),
+        ):
+            break
+        if may_be_a_project(folder):
+            project = known.get(folder) or SkillRepository(folder)
+            found = (
+                suite
+                for skill, each in project.places.suites.items()
+                if skill and skill.is_relative_to(path)
+                for suite in each
+            )
+            if any(not suite.is_relative_to(root) for suite in found):
+                return known.setdefault(folder, project)
     return known.setdefault(root, SkillRepository(root))

@@ -49,7 +49,7 @@ class Planner:
         programs = [argv[0] for case in subject.cases for argv in case.commands if os.path.isabs(argv[0])]
         programs += [program for addon in subject.addons for program in addon.programs]
         hidden = [*roots, *(version.folder for version in versions)]
-        sealed = [*own, *(root / ".git" for root in roots), *(path for v in versions for path in v.suites)]
+        sealed = [*own, *(root / ".git" for root in roots), *(path for v in versions for path in v.suite_paths)]
         return targets.isolation(self.config, agent, programs=dict.fromkeys(programs), hidden=hidden, sealed=sealed)
 
     def workspace(

@@ -38,6 +38,7 @@ class Preflight:
     agents: list[ChosenAgent] = field(default_factory=list)
     judge: Judge | None = None
     problems: list[str] = field(default_factory=list)
+    _errors: list[str] = field(default_factory=list)  # Of the skills that are set aside.
     _by_folder_name: dict[str, list[Subject]] = field(default_factory=dict)
 
     @contextmanager
@@ -46,6 +47,19 @@ class Preflight:
             yield
         except InputError as error:
             self.problems += str(error).split("\n")
+
+    @contextmanager
+    def _setting_aside(self, skill: str, has_suite: bool = True) -> Iterator[None]:
+        """A skill or a suite that does not load stops no other."""
+        try:
+            yield
+        except InputError as error:
+            self.unmeasured.append(Unmeasured(skill=skill, reason=str(error), is_broken=has_suite))
+            self._errors += str(error).split("\n")
+
+    def _refuse_if_all_are_broken(self) -> None:
+        if not self.subjects:
+            self.problems += self._errors
 
     def refuse_if_unready(self) -> None:
         problems = list(dict.fromkeys(self.problems))
@@ -58,27 +72,28 @@ class Preflight:
         """Measure each skill that has cases against its absence."""
         without_cases = []
         for folder in folders:
-            with self.noting_problems():
+            with self._setting_aside(folder.folder.name, folder.has_evals):
                 if folder.cases and folder.skill.retired and len(folders) > 1:
                     self.unmeasured.append(Unmeasured(skill=folder.folder.name, reason="it is retired"))
                 elif folder.cases:
                     self._add(Subject(folder))
                 else:
+                    self.unmeasured.append(Unmeasured(skill=folder.folder.name, reason=folder.why_no_case()))
                     without_cases.append(folder)
-        for folder in without_cases:
-            self.unmeasured.append(Unmeasured(skill=folder.folder.name, reason=folder.why_no_case()))
+        self._refuse_if_all_are_broken()
         without_cases.sort(key=lambda folder: not folder.unread)
         if not self.subjects and not self.problems:
             self.problems.append(no_cases(without_cases[0]) if without_cases else "every skill here is retired")
 
     def add_changes(self, changes: Sequence[Change]) -> None:
         for change in changes:
-            with self.noting_problems():
+            with self._setting_aside(change.name):
                 found = subject_of(change)
                 if isinstance(found, Subject):
                     self._add(found)
                 else:
                     self.unmeasured.append(found)
+        self._refuse_if_all_are_broken()
         measured, collisions = {subject.head.folder for subject in self.subjects}, dict[Path, Subject]()
         for each in (each for change in changes for each in change.neighbours if each.head.folder not in measured):
             first = collisions.get(each.head.folder)
@@ -87,7 +102,7 @@ class Preflight:
             self._add(collision)
 
     def choose_cases(self, names: Sequence[str]) -> None:
-        known = {case.name for subject in self.subjects for case in subject.cases}
+        known = {name for subject in self.subjects for case in subject.cases for name in case.names}
         if self.subjects:
             unknown = (name for name in names if name not in known)
             self.problems += [f"--case: no case to run is named `{name}`; {suggest(name, known)}" for name in unknown]

@@ -86,7 +86,9 @@ def _subject(found: Preflight, plan: ComparisonPlan) -> Subject:
 
 
 async def _comparison(planner: Planner, index: int, subject: Subject, plan: ComparisonPlan) -> Comparison:
-    now, target = {case.name: case for case in subject.cases}, planner.config.eval_target.get(plan.target)
+    stored = {case.name for case in plan.cases}  # An earlier release stored a case under its id.
+    now = {next((name for name in case.names if name in stored), case.name): case for case in subject.cases}
+    target = planner.config.eval_target.get(plan.target)
     if added := sorted(now.keys() - {case.name for case in plan.cases}):
         log.warning(
             "warning: %s has cases with no stored run, which this verdict leaves out: %s", plan.skill, ", ".join(added)
@@ -107,6 +109,7 @@ async def _comparison(planner: Planner, index: int, subject: Subject, plan: Comp
         spec = planner.workspace(
             case, place.isolation, place.ready.sandbox, target.env if target else {}, plan.adapter, target
         )
+        case = replace(case, name=before.name)
         task = Task(case, planner.graders(case), Trial(suite_run_id="", case=case.name), workspace=spec)
         tasks |= {(case.name, arm): task for arm in plan.arms}
         cases.append(replace(before, version=case.version, should_trigger=case.should_trigger, left_out=case.left_out))

@@ -16,7 +16,7 @@ from cli.experiment.planner import Planner, trial_template
 from cli.experiment.preflight import Preflight
 from cli.experiment.rule import USUAL_TRIALS, Rule, rule_for
 from cli.experiment.subject import Subject
-from cli.experiment.suite_notes import stray_notes, suite_notes
+from cli.experiment.suite_notes import notes_before_spending, suite_notes
 from cli.experiment.targets import ChosenAgent
 from cli.formats.case import Case
 from cli.text import plural
@@ -36,7 +36,12 @@ async def plan_skill_eval(
     planner = Planner(client, config, found.judge, options.no_sandbox)
     concurrency, judge = options.concurrency or config.eval.concurrency, found.judge.model if found.judge else None
     agents, most_at_once = found.agents if found.subjects else [], concurrency or MOST_AT_ONCE
-    places, notes, comparisons = Places(planner), list[str](), list[Comparison]()
+    places, comparisons = Places(planner), list[Comparison]()
+    notes = [
+        f"warning: the run cannot pass until this is mended: {each.reason}"
+        for each in found.unmeasured
+        if each.is_broken
+    ]
     for subject in found.subjects:
         for agent in agents:
             where = await places.of(subject, agent, planner.isolation(subject, agent))
@@ -60,7 +65,11 @@ async def plan_skill_eval(
         judge=found.judge,
         secrets={f"{agent.name}_{name}": value for agent in agents for name, value in agent.agent.secrets.items()},
         reuses=not options.fresh,
-        notes=[*dict.fromkeys(notes), *stray_notes([each.head for each in found.subjects]), *_outlook(comparisons)],
+        notes=[
+            *dict.fromkeys(notes),
+            *notes_before_spending([each.head for each in found.subjects]),
+            *_outlook(comparisons),
+        ],
     )
 
 

@@ -22,7 +22,7 @@ class Subject:
 
     @property
     def cases(self) -> list[Case]:
-        return [case for case in self.all_cases if not self.chosen or case.name in self.chosen]
+        return [case for case in self.all_cases if not self.chosen or self.chosen.intersection(case.names)]
 
     @property
     def all_cases(self) -> list[Case]:

@@ -1,30 +1,43 @@
 """Tells the user what their suites ask for, and a run does not do."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from cli.experiment.discovery import SkillFolder, listed
 from cli.formats.case import Case
-from cli.formats.suites import PROMPTFOO_CONFIG, is_program_of_cases
-from protocol.skills import skill_file
+from cli.formats.suites import may_hold_cases
+from protocol.skills import skill_file, why_hidden
 
 
 def suite_notes(subject: SkillFolder, cases: Sequence[Case]) -> Iterator[str]:
     if subject.unread:
         yield f"Not run, since Harness does not read the format: {listed(subject.unread, subject.repository.root)}."
+    not_run = {(why, name) for case in cases[:1] for name, why in case.not_run_beside}
+    yield from _grouped("Not run: {}, since {}.", sorted(not_run))
+    yield from _grouped("Not applied in {}: {}.", [(what, case.name) for case in cases for what in case.not_applied])
+    yield from _grouped("In {}: {}.", [(what, case.name) for case in cases for what in case.readings])
+
+
+def _grouped(wording: str, pairs: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """One line for all that is said of the same cases."""
     askers: dict[str, list[str]] = defaultdict(list)
-    for case in cases:
-        for what in case.not_applied:
-            askers[what].append(case.name)
+    for what, name in pairs:
+        askers[what].append(name)
     together: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for what, names in askers.items():
         together[tuple(names)].append(what)
     for group, whats in together.items():
-        yield f"Not applied in {f'{len(group)} cases' if len(group) > 3 else ', '.join(group)}: {'; '.join(whats)}."
+        yield wording.format(f"{len(group)} cases" if len(group) > 3 else ", ".join(group), "; ".join(whats))
 
 
-def stray_notes(subjects: Sequence[SkillFolder]) -> Iterator[str]:
+def notes_before_spending(subjects: Sequence[SkillFolder]) -> Iterator[str]:
+    for subject in subjects:
+        yield from (f"warning: {skill.slug}: {why}" for skill in subject.skills for why in why_hidden(skill))
+    yield from _stray_notes(subjects)
+
+
+def _stray_notes(subjects: Sequence[SkillFolder]) -> Iterator[str]:
     strays = stray_suites(subjects)
     for root in dict.fromkeys(subject.repository.root for subject in subjects):
         if paths := [path for path in strays if path.is_relative_to(root)]:
@@ -33,9 +46,9 @@ def stray_notes(subjects: Sequence[SkillFolder]) -> Iterator[str]:
 
 def stray_suites(subjects: Sequence[SkillFolder]) -> list[Path]:
     """Those in the skills' repositories that belong to no one skill, and that none of these runs."""
-    used = [path for subject in subjects for path in subject.suites]
+    used = [path for subject in subjects for path in subject.suite_paths]
     found: list[Path] = []
     for repository in dict.fromkeys(s.repository for s in subjects if not s.suite and skill_file(s.folder)):
         found += repository.places.suites.get(None, ())
-        found += filter(is_program_of_cases, repository.places.others.get(None, ()))
-    return [path for path in found if path.stem != PROMPTFOO_CONFIG and not any(map(path.is_relative_to, used))]
+        found += filter(may_hold_cases, repository.places.others.get(None, ()))
+    return [path for path in found if not any(map(path.is_relative_to, used))]

@@ -19,6 +19,7 @@ FORMATS: Registry[Format] = Registry(
         "case.toml": "cli.formats.case_toml:load_cases",
         "evals.json": "cli.formats.evals_json:load_cases",
         "eval.yaml": "cli.formats.eval_yaml:load_cases",
+        "eval.yaml with stimuli": "cli.formats.vally:load_cases",
         "case.yaml": "cli.formats.plugin_eval:load_cases",
         "promptfooconfig.yaml": "cli.formats.promptfoo:load_cases",
         "task.toml": "cli.formats.harbor:load_cases",

@@ -36,6 +36,7 @@ class Dockerfile(msgspec.Struct, frozen=True, dict=True):
 
 class Case(msgspec.Struct, frozen=True, kw_only=True):
     name: str
+    other_names: tuple[str, ...] = ()  # Its id, or its name, where its file gives both.
     source: Path  # The file to name in messages.
     version: str = ""  # Left empty, it is the tree SHA of the source's folder.
     prompt: str
@@ -66,6 +67,9 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
     names_the_skill: bool = False  # An arm that has the skill is told to use it.
     left_out: float = 0.0  # Of the weight of all its checks, the share of those that Harness cannot make.
     not_applied: tuple[str, ...] = ()  # What its file asks for and Harness does not do, each as a phrase for the user.
+    readings: tuple[str, ...] = ()  # Where its words decided what is scored: how they were read, and the key to say so.
+    why_not_run: str = ""
+    not_run_beside: tuple[tuple[str, str], ...] = ()  # Of its suites, each case that cannot run, and why.
     image: str | None = None
     dockerfile: Dockerfile | None = None
     task: HarborTask | None = None  # Its `checks` and `solution` are then run as Harbor runs them.
@@ -93,6 +97,15 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def should_trigger(self) -> bool | None:
         return next((grader.expect for grader in self.graders if isinstance(grader, SkillLoaded)), None)
+
+    @property
+    def skill_asked_for(self) -> str | None:
+        """Where a plugin is tested, the pattern for the skill that `should_trigger` speaks of."""
+        return next((grader.input or None for grader in self.graders if isinstance(grader, SkillLoaded)), None)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name, *self.other_names)
 
     def runs_in_container(self, config: Config, *, no_sandbox: bool = False) -> bool:
         return bool(self.image or self.dockerfile) or (config.eval.sandbox == CONTAINER and not no_sandbox)

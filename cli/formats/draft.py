@@ -14,8 +14,9 @@ from cli.formats.case_toml import CaseFile, case_from, read_case_folder
 from cli.formats.fields import Fields, plain_key
 from cli.formats.prose_checks import load_check
 from cli.formats.scope import Scope
-from cli.formats.skill_signs import asks_for_its_script, looks_for_the_skill
-from cli.grading.graders.judge import LOADS_ARE_HIDDEN
+from cli.formats.skill_signs import is_a_load, looks_for_the_skill, script_asked_for
+from cli.grading.graders import parse_grader
+from cli.grading.graders.judge import FOR_THE_JUDGE, LOADS_ARE_HIDDEN
 from cli.text import one_line
 from protocol.adapters.actions import loads_a_skill
 from protocol.decoding import decode
@@ -25,11 +26,16 @@ from protocol.trees import File, Tree, read_file, tree_sha, under
 
 Json = dict[str, Any]
 
-_NAME_OF_A_CHECK = re.compile(
-    r"(^|_)(expect\w*|must|forbid\w*|required|assert\w*|checks?|criteria|rubrics?|graders?|anti|reject\w*|should"
-    r"|verif\w+|validat\w+)(_|$)"
+# Keys that Harness does not read, and that are known to hold checks. Any other is only named.
+_CHECK_KEYS = frozenset(
+    """assert asserts graders validators verifiers verify validation evaluators rubrics acceptance_criteria
+    pass_criteria expected_exit_code expected_files expected_tools expected_tool_calls expected_commands
+    expected_artifacts expected_outputs expected_outcome expected_not_contains forbidden_tools forbidden_files
+    forbidden_commands forbidden_patterns required_tools required_files must_include must_not_include must_mention
+    must_not_mention should should_not should_contain should_not_contain negative_assertions anti_assertions
+    anti_expectations""".split()
 )
-_ABOUT_LOADING = re.compile(r"skills?$|references$|trigger")
+_TO_SCORE_IT = "`scored: true` beside its `text` scores it"
 
 
 class Draft:
@@ -38,6 +44,8 @@ class Draft:
         self.graders: list[Json] = []
         self.scaffold: Tree = {}
         self.not_applied: list[str] = []
+        self.readings: list[str] = []
+        self._is_for_another_skill = False
         self.should_trigger: bool | None = None
         self._loads: set[bool] = set()  # What its sentences say of loading the skill.
         self._left_out = 0.0
@@ -48,21 +56,62 @@ class Draft:
     def add(self, kind: str, **keys: object) -> None:
         self.graders.append({"type": kind, **{key: value for key, value in keys.items() if value is not None}})
 
-    def judge(self, rubric: str, focus: str = "all", **more: object) -> None:
-        names = "|".join(re.escape(name) for name in self.own_names)
-        may_ask_for_a_load = re.search(rf"skill|(?<![\w-])(?:{names})(?![\w-])", rubric, re.IGNORECASE)
-        self.add("judge", focus=focus, rubric=rubric + LOADS_ARE_HIDDEN if may_ask_for_a_load else rubric, **more)
+    def try_add(self, kind: str, **keys: object) -> bool:
+        """Whether Harness can make a grader of them."""
+        self.add(kind, **keys)
+        try:
+            parse_grader(self.graders[-1], self.where, "")
+        except InputError:
+            self.graders.pop()
+            return False
+        return True
 
-    def sentence(self, text: str, context: str = "") -> None:
-        """A check in words. One that only asks whether a skill was read is answered from the record, and not scored."""
-        load = load_check(text, self.own_names)
-        if load is None:
-            self.judge(text + context, scored=False if asks_for_its_script(text, self.scope.skill) else None)
-        elif load.other:
-            pattern = rf'(?i)[":/]{re.escape(load.other)}"'
-            self.add("tool_used", tool="skill", input=pattern, max=None if load.expect else 0)
+    def judge(self, rubric: str, focus: str = "all", **more: object) -> None:
+        self.add("judge", focus=focus, rubric=rubric + LOADS_ARE_HIDDEN, **more)
+
+    def sentence(
+        self, text: str, context: str = "", *, focus: str = "all", scored: bool | None = None, **more: object
+    ) -> None:
+        """A check in words. One that asks for nothing but the skill itself is not scored, unless its author says so."""
+        load, script = load_check(text, self.own_names), script_asked_for(text, self.scope.skill)
+        if scored is not None or not (load or script):
+            self.judge(text + context, focus, scored=scored, **more)
+        elif load:
+            self.expect_load(load.other, expect=load.expect)
+            self.readings.append(
+                f'"{one_line(text, 80)}" only asks about loading, so it is not scored ({_TO_SCORE_IT})'
+            )
+        elif script and script.is_all:
+            self.judge(text + context, focus, scored=False, **more)
+            self.readings.append(
+                f'"{one_line(text, 80)}" needs the skill\'s own script, so it is not scored ({_TO_SCORE_IT})'
+            )
+        elif script:
+            only_the_rest = f"{FOR_THE_JUDGE}take it as met that {script.name} was run, and judge the rest."
+            self.judge(text + only_the_rest + context, focus, **more)
+            self.readings.append(
+                f'"{one_line(text, 80)}" is scored without its part about {script.name} ({_TO_SCORE_IT} whole)'
+            )
+
+    def written_check(self, key: str, given: object, context: str = "") -> None:
+        """A sentence, or a table with `text` and `scored`."""
+        if isinstance(given, dict) and "text" not in given:
+            raise InputError(f"{self.where}: `{key}` must be a list of texts; put one that holds a colon in quotes")
+        one = Fields(given if isinstance(given, dict) else {"text": given}, self.where, f"{key}.")
+        self.sentence(one.needed("text").strip(), context, scored=one.flag("scored"))
+        self.name_rest(one.rest())
+
+    def expect_load(self, name: str | None, *, expect: bool) -> None:
+        """None is the tested skill."""
+        if name is None or self.scope.is_called(name):
+            self._loads.add(expect)
+            return
+        pattern = rf'(?i)[":/]{re.escape(name.rpartition(":")[2])}"'
+        if self.scope.skill:
+            self.add("tool_used", tool="skill", input=pattern, max=None if expect else 0)
+            self._is_for_another_skill |= expect
         else:
-            self._loads.add(load.expect)
+            self.add("skill_loaded", input=pattern, expect=expect)
 
     def match(self, pattern: str, **more: Any) -> None:
         try:
@@ -75,12 +124,14 @@ class Draft:
     def leave_out(self, what: str, weight: float | None = None) -> None:
         """A check that cannot be made."""
         self.not_applied.append(f"{one_line(what, 160)} (a check)")
-        self._left_out += weight or 1.0
+        self._left_out += 1.0 if weight is None else weight
+
+    def not_run(self, name: str, why: str, *, has_checks: bool = True) -> Case:
+        return Case(name=name, source=self.source, prompt="", graders=(), why_not_run=why, left_out=float(has_checks))
 
     def name_rest(self, keys: Iterable[str]) -> None:
         for key in keys:
-            name = plain_key(key)
-            if _NAME_OF_A_CHECK.search(name) and "." not in name and not _ABOUT_LOADING.search(name):
+            if plain_key(key) in _CHECK_KEYS:
                 self.leave_out(f"`{key}`")
             else:
                 self.not_applied.append(f"`{one_line(key, 80)}`")
@@ -96,7 +147,7 @@ class Draft:
             raise InputError(f"{self.where}: `{key}`: {given} does not exist in {next(filter(None, starts))}")
         return path
 
-    def copy(self, key: str, path: Path, place: str) -> None:
+    def copy(self, key: str, path: Path, place: str, *, replaces: bool = False) -> None:
         """Put a file, or what a folder holds, in the workspace."""
         own = self.scope.skill_file
         if path == own:
@@ -105,14 +156,16 @@ class Draft:
             raise InputError(f"{self.where}: `{key}`: {path} holds what an arm must not see: the skill or a case")
         elif path.is_dir():
             for name, file in read_case_folder(path, self.scope).items():
-                self.put(key, f"{place or '.'}/{name}", file)
+                self.put(key, f"{place or '.'}/{name}", file, replaces=replaces)
         else:
-            self.put(key, place or path.name, read_file(path))
+            self.put(key, place or path.name, read_file(path), replaces=replaces)
 
-    def put(self, key: str, place: str, file: File) -> None:
+    def put(self, key: str, place: str, file: File, *, replaces: bool = False) -> None:
         name = os.path.normpath(place.replace("\\", "/"))
         if name.startswith(("/", "../")) or name in (".", "..") or "\0" in name:
             raise InputError(f"{self.where}: `{key}`: {place} is not a path inside the workspace")
+        if replaces:
+            self.scaffold[name] = file
         if self.scaffold.setdefault(name, file) != file:
             raise InputError(f"{self.where}: `{key}`: two entries give {name}")
 
@@ -123,11 +176,14 @@ class Draft:
         expect = max(self._loads, default=None) if self.should_trigger is None else self.should_trigger
         if expect is not None:
             self.add("skill_loaded", expect=expect)
-        if not self.graders:
-            unread = f"Harness cannot apply {', '.join(self.not_applied)}" if self._left_out else None
-            raise InputError(
-                f"{self.where}: checks nothing; {unread or 'give it `assertions` or an `expected_output`'}"
-            )
+        is_of_use = (
+            each["type"] == "skill_loaded" or parse_grader(each, self.where, "grader").counts() for each in self.graders
+        )
+        if not any(is_of_use):
+            unread = f"it checks nothing but {', '.join(self.not_applied)}, which Harness cannot apply"
+            nothing = "it checks nothing that both arms could pass; give it `assertions` or an `expected_output`"
+            why = "it only asks for another skill" if self._is_for_another_skill else nothing
+            return self.not_run(name, unread if self._left_out else why, has_checks=bool(self._left_out))
         files = {Path(path) for path, file in self.scaffold.items() if file.kind != "folder"}
         if clash := next((folder for path in self.scaffold for folder in Path(path).parents if folder in files), None):
             raise InputError(f"{self.where}: {clash} is given both as a file and as a folder")
@@ -141,16 +197,23 @@ class Draft:
             version=tree_sha({"case.json": own} | under("scaffold", self.scaffold)),
             scaffold=self.scaffold,
             not_applied=tuple(dict.fromkeys(self.not_applied)),
+            readings=tuple(dict.fromkeys(self.readings)),
             left_out=self._left_out and self._left_out / (self._left_out + scored),
         )
 
     def _leave_loading_unscored(self, task: str) -> None:
         """Whatever the other tool does: such a check would give a lift to any skill that is loaded."""
         for grader in self.graders:
-            if looks_for_the_skill(grader, self.scope.skill, task):
+            if is_a_load(grader):
                 if grader.get("scored"):
                     self.not_applied.append("`arm: both` on a check of loading, which is shown and not scored")
                 if loads_a_skill(grader.get("tool", "")):  # It is unscored by default, and keeps its hash.
                     grader.pop("scored", None)
                 else:
                     grader["scored"] = False
+            elif "scored" not in grader and looks_for_the_skill(grader, self.scope.skill, task):
+                grader["scored"] = False
+                self.readings.append(
+                    "a check of calls that names the skill or its files is not scored (`arm: both`, or in a list of "
+                    "cases `scored: true`, scores it)"
+                )

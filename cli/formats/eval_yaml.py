@@ -1,4 +1,4 @@
-"""Reads the `scenarios` of an `eval.yaml`, the format of dotnet/skills."""
+"""Reads the `scenarios` of an `eval.yaml`, the earlier format of dotnet/skills."""
 
 import shlex
 from pathlib import Path
@@ -29,8 +29,8 @@ def _case(scenario: Any, top: Fields, draft: Draft, number: int) -> Case:
     fields = Fields(scenario, draft.where)
     for assertion in fields.tables("assertions"):
         _add_assertion(assertion, draft)
-    for sentence in fields.texts("rubric"):
-        draft.sentence(sentence.strip())
+    for sentence in fields.each("rubric"):
+        draft.written_check("rubric", sentence)
     for tool in fields.texts("expect_tools"):
         draft.add("tool_used", tool=tool)
     for tool in fields.texts("reject_tools"):

@@ -13,6 +13,7 @@ from cli.formats.case import Case
 from cli.formats.draft import Draft
 from cli.formats.fields import Fields, plain_key, read_data
 from cli.formats.json_checks import CHECK_KEYS, add_checks
+from cli.formats.promptfoo_files import is_promptfoo
 from cli.formats.scope import Scope
 from protocol.errors import InputError
 from protocol.skills import EVALS
@@ -23,13 +24,13 @@ _TRIGGER_LISTS = {"should_trigger": True, "should_not_trigger": False, "shouldnt
 _STEPS = "expects"  # Messages of one conversation, each with its checks.
 _PROMPTS = ("prompt", "question", "task", "query", "input", "user_prompt")
 _PROJECTS = ("project_path", "fixture", "fixtures", "state_fixture")
-_RESULTS = ("passed", "trigger_rate", "pass_rate")
+_RESULTS = frozenset({"passed", "trigger_rate", "pass_rate"})
 OWNER_KEYS = ("skill_name", "skill", "skill_path")
 
 
 def load_cases(source: Path, scope: Scope) -> list[Case]:
     data = read_data(source)
-    if source.name.lower() != "evals.json" and not _is_suite(data):
+    if (source.name.lower() != "evals.json" and not _is_suite(data)) or is_promptfoo(data):
         return []
     if not isinstance(data, list | dict):
         raise InputError(f"{source}: must be a list of cases, bare or under `evals` or `cases`")
@@ -66,7 +67,19 @@ def _is_suite(data: Any) -> bool:
         return True
     entries = (entry for key in (*_LISTS, _STEPS) if isinstance(table.get(key), list) for entry in table[key])
     keys = {plain_key(key) for entry in entries if isinstance(entry, dict) for key in entry}
-    return bool(keys & set(_PROMPTS) and keys & CHECK_KEYS) and keys.isdisjoint(_RESULTS)
+    return bool(keys & set(_PROMPTS) and keys & CHECK_KEYS) and not is_result(data)
+
+
+def is_result(data: Any) -> bool:
+    """Whether it is what a run left, or a schema. A list of cases is neither, whatever keys their values have."""
+    table = {plain_key(key): value for key, value in data.items()} if isinstance(data, dict) else {"evals": data}
+    entries = [
+        each for key in _LISTS if isinstance(table.get(key), list) for each in table[key] if isinstance(each, dict)
+    ]
+    if entries:
+        return all(not _RESULTS.isdisjoint(map(plain_key, entry)) for entry in entries)
+    has_cases = not table.keys().isdisjoint((*_LISTS, *_TRIGGER_LISTS, "stimuli", "scenarios"))
+    return not has_cases and not table.keys().isdisjoint((*_RESULTS, "results", "summary", "runs", "$id", "properties"))
 
 
 def _entries(top: Fields) -> Iterator[object]:
@@ -87,9 +100,10 @@ def _case(entry: dict[str, Any], fields: Fields, top: Fields, draft: Draft, pref
     prompt = fields.take(*_PROMPTS)
     if not isinstance(prompt, str):
         raise InputError(f"{draft.where}: needs the task as text in `prompt`, `question` or `task`")
-    label = next((each for each in [fields.take(key) for key in ("id", "name", "eval_name")] if each is not None), "")
-    label = int(label) if isinstance(label, float) and label.is_integer() else label
-    name = prefix + (" ".join(str(label).split()) or str(number))
+    given = (each for each in [fields.take(key) for key in ("id", "name", "eval_name")] if each is not None)
+    labels = [" ".join(str(int(v) if isinstance(v, float) and v.is_integer() else v).split()) for v in given]
+    labels = sorted(labels, key=str.isdigit) or [str(number)]  # A name says more than a number.
+    name, *other_names = dict.fromkeys([prefix + label for label in labels] + labels)
     add_checks(fields, draft)
     _add_files(fields, draft, prompt)
     by_name = fields.flag("force_skill_invocation")
@@ -105,7 +119,7 @@ def _case(entry: dict[str, Any], fields: Fields, top: Fields, draft: Draft, pref
         max_turns=fields.number("max_turns"),
         timeout_seconds=fields.number("timeout_seconds"),
     )
-    return replace(case, names_the_skill=bool(by_name))
+    return replace(case, names_the_skill=bool(by_name), other_names=tuple(other_names))
 
 
 def _add_files(fields: Fields, draft: Draft, prompt: str) -> None:
@@ -126,7 +140,7 @@ def _add_files(fields: Fields, draft: Draft, prompt: str) -> None:
             else:
                 path = draft.find(key, given, *starts)
                 is_project = key != "files" and given.rstrip("/") not in prompt
-                draft.copy(key, path, "" if is_project else _place(given, path, prompt))
+                draft.copy(key, path, "" if is_project else _place(given, path, prompt, draft))
 
 
 def _add_written(
@@ -140,7 +154,7 @@ def _add_written(
             draft.put(key, place, File((one.text("content") or "").encode()))
         else:
             path = draft.find(key, one.text("source") or place, *starts)
-            draft.copy(key, path, place if "source" in one else _place(place, path, ""))
+            draft.copy(key, path, place if "source" in one else _place(place, path, "", draft))
     elif all(isinstance(text, str) and (key == "files" or "." in name) for name, text in given.items()):
         for name, text in given.items():
             draft.put(key, name, File(text.encode()))
@@ -148,9 +162,14 @@ def _add_written(
         draft.not_applied.append(f"`{key}`, which names no file")
 
 
-def _place(given: str, path: Path, prompt: str) -> str:
-    """A file keeps its path where the prompt gives it, and else loses the leading `evals/files/`."""
+def _place(given: str, path: Path, prompt: str, draft: Draft) -> str:
+    """A file loses the leading `evals/files/`, but for as much of it as the prompt gives."""
     name = os.path.normpath(given.strip().replace("\\", "/"))
-    if name.startswith(("..", "/")):
-        return path.name
-    return name if name in prompt else re.sub(r"(?i)^(evals(/|$))?(files(/|$))?", "", name)
+    place = path.name if name.startswith(("..", "/")) else re.sub(r"(?i)^(evals(/|$))?(files(/|$))?", "", name)
+    steps = [step for step in name.split("/") if step not in ("", "..")]
+    ends = ("/".join(steps[start:]) for start in range(len(steps)))
+    if said := next((end for end in ends if end in prompt and len(end) >= len(place)), None):
+        return said if place or said == name else place
+    if place != name:
+        draft.readings.append("`files` lose their leading folders in the workspace (`{path, source}` chooses a place)")
+    return place

@@ -58,6 +58,16 @@ class Fields:
         self._asked.add(key := self.first_of(*keys))
         return self.peek(key)
 
+    def take_exactly(self, key: str) -> Any:
+        """Even if it is blank."""
+        self._asked.add(key)
+        return self._values.get(key)
+
+    def take_all(self) -> None:
+        """For a table that is named as a whole."""
+        self._asked.update(self._values)
+        self._inner.clear()
+
     def each(self, key: str) -> list[Any]:
         value = self.take(key)
         return [] if value is None else [v for v in value if not is_empty(v)] if isinstance(value, list) else [value]

@@ -47,14 +47,17 @@ def load_task(folder: Path) -> Case:
     if not (prompt := _CANARY.sub("", read_text(instruction))).strip():
         raise InputError(f"{instruction} is empty")
     checks = _scripts(_needed(folder, "tests"), "test.sh")
+    scaffold = _beside_the_image(environment) if image and environment and environment.is_dir() else {}
+    built = dockerfile.version if dockerfile else scaffold or None
     solution, task = named(folder, "solution"), settings.task(source)
     return Case(
         name=folder.name,
         source=source,
-        version=digest((prompt, read_text(source), checks, dockerfile and dockerfile.version)),
+        version=digest((prompt, read_text(source), checks, built)),
         prompt=prompt,
         graders=(Reward(type="reward"),),
         timeout_seconds=settings.agent.timeout_sec,
+        scaffold=scaffold,
         image=image,
         dockerfile=dockerfile,
         task=task,
@@ -65,6 +68,12 @@ def load_task(folder: Path) -> Case:
         checks=checks,
         solution=_scripts(solution, "solve.sh") if solution and named(solution, "solve.sh") else None,
     )
+
+
+def _beside_the_image(environment: Path) -> Tree:
+    """With no Dockerfile to copy them, Harbor puts these files in the working directory. The skills are an arm's."""
+    skills = named(environment, "skills")
+    return {} if named(environment, "dockerfile") else read_tree(environment, skip=lambda path: path == skills)
 
 
 def _needed(folder: Path, name: str) -> Path:

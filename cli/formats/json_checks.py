@@ -42,7 +42,7 @@ _IN_WORDS = re.compile(r"llm.*|judge|semantic|qualitative|behaviou?r(al)?|rubric
 
 
 def add_checks(fields: Fields, draft: Draft) -> None:
-    reference = fields.take(*_REFERENCES) or ""
+    reference = "" if (given := fields.take(*_REFERENCES)) is None else given
     reference = reference.strip() if isinstance(reference, str) else json.dumps(reference, ensure_ascii=False)
     context = FOR_CONTEXT + reference if reference else ""
     for key in _WANTED:
@@ -104,7 +104,7 @@ def _add_check(key: str, check: object, fields: Fields, draft: Draft, context: s
     one = fields.inner(key, check)
     kind, sentence = plain_key(one.text("type") or ""), one.take(*_SENTENCES)
     one.take("id"), one.take("name")
-    before, weight = len(draft.graders), one.number("weight")
+    before, weight, scored = len(draft.graders), one.number("weight"), one.flag("scored")
     if not _add_typed(kind, one, draft):
         more = {name.rpartition(".")[2]: one.take(plain_key(name.rpartition(".")[2])) for name in one.rest()}
         more = {name: value for name, value in more.items() if (name, value) != ("expected", True)}
@@ -119,9 +119,10 @@ def _add_check(key: str, check: object, fields: Fields, draft: Draft, context: s
         elif more:
             draft.judge(f"{sentence.strip()} (The check's details: {json.dumps(more, ensure_ascii=False)}){context}")
         else:
-            draft.sentence(str(sentence).strip(), context)
-    for grader in draft.graders[before:] if weight else ():
-        grader["weight"] = weight
+            draft.sentence(str(sentence).strip(), context, scored=scored)
+    for grader in draft.graders[before:]:
+        grader |= {"weight": weight} if weight else {"scored": False} if weight == 0 else {}
+        grader |= {} if scored is None else {"scored": scored}
 
 
 def _add_typed(kind: str, one: Fields, draft: Draft) -> bool:

@@ -3,16 +3,17 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cli.formats.evals_json import OWNER_KEYS
+from cli.formats.evals_json import OWNER_KEYS, is_result
 from cli.formats.fields import DATA_SUFFIXES, plain_key, read_data
 from cli.formats.plugin_eval import is_case_folder
 from cli.formats.plugin_mocks import MANIFEST, manifest_of
-from protocol.decoding import read_text
+from cli.formats.promptfoo_files import CONFIG_NAME, Config, is_config
+from protocol.decoding import MAX_TEXT_BYTES, read_text
 from protocol.errors import InputError
 from protocol.skills import EVALS
 from protocol.trees import LITTER
@@ -28,9 +29,9 @@ _NO_SUITES = re.compile(
 _RESOURCES = frozenset({"references", "reference", "assets", "templates", "examples", "scripts", "schemas", "docs"})
 _CASE_FILES = frozenset({"case.toml", "task.toml"})
 _OTHER_SUFFIXES = (".py", ".ts", ".js", ".mjs", ".md", ".csv", ".tsv", ".toml", ".xml")
-_A_TASK = re.compile(r"""(?im)(^|[{,\s-])["']?(prompts?|question|query|task|input|vars)["']?\s*[:,]""")
-_A_CHECK = re.compile(r"(?i)trigger|expect|assert|ground_?truth|rubric|grader|criteria|checks")
-_A_RESULT = re.compile(r'"(passed|pass_rate|trigger_rate|results|\$id|properties)"\s*:')
+_A_TASK = re.compile(r"""(?im)(^|[{,\s-])["']?(prompts?|user_?prompt|question|query|task|input|vars)["']?\s*[:,]""")
+_A_LIST_OF_TESTS = re.compile(r"""(?m)^\W*(stimuli|providers|defaultTest)["']?\s*:|^\W*vars["']?\s*:""")
+_A_CHECK = re.compile(r"(?i)trigger|expect|must|forbid|assert|ground_?truth|rubric|grader|criteria|checks")
 
 
 @dataclass
@@ -39,15 +40,19 @@ class SuitePaths:
 
     suites: dict[Path | None, list[Path]] = field(default_factory=lambda: defaultdict(list))
     others: dict[Path | None, list[Path]] = field(default_factory=lambda: defaultdict(list))  # Programs, or prose.
+    listed: dict[Path, list[Path]] = field(default_factory=lambda: defaultdict(list))  # By a skill's configs.
 
 
 def looks_like_suite(path: Path) -> bool:
     """Whether a data file has tasks and checks, whatever its format."""
     with suppress(InputError):
         text = read_text(path)
-        return bool(
-            _A_CHECK.search(text) and (_A_TASK.search(text) or "should_" in text) and not _A_RESULT.search(text)
-        )
+        has_words = _A_CHECK.search(text) and (_A_TASK.search(text) or "should_" in text)
+        if not (has_words or _A_LIST_OF_TESTS.search(text)):
+            return False
+        with suppress(InputError):  # It is refused, by name, once it is read.
+            return not is_result(read_data(path))
+        return True
     return False
 
 
@@ -61,6 +66,17 @@ def other_files(suites: Sequence[Path]) -> list[Path]:
     """The programs and the prose in folders of cases."""
     found = (path for suite in suites if suite.is_dir() for path in _walk(suite, lambda _: False, inside=True))
     return [path for path in found if _is_other(path)]
+
+
+def may_be_a_project(folder: Path) -> bool:
+    """Whether it has a place for suites at its top. Outside git, no other folder above a skill is searched."""
+    with suppress(OSError):
+        names = os.listdir(folder)
+        is_place = (name.lower() in (*_SUITE_FOLDERS, "test", "tests", "testing", "benchmarks") for name in names)
+        return any(is_place) or any(
+            CONFIG_NAME.fullmatch(name) or _SUITE_NAME.fullmatch(name) for name in names if "." in name
+        )
+    return False
 
 
 def moved_evals(plugin: Path) -> Path | None:
@@ -85,9 +101,40 @@ def find_places(root: Path, skills: Mapping[Path, Sequence[str]], is_ignored: Ca
         is_suite = path.is_dir() or _is_suite_file(path)
         if is_suite or _is_other(path):
             owners: Sequence[Path | None] = _owners(path, root, home, skills, by_name)
+            listed = _listed_by(path, root, by_name) if is_suite and not path.is_dir() else None
+            if listed is not None and not (home and home != root):
+                owners = [*dict.fromkeys(f for names in listed.values() for name in names for f in by_name[name])] or [
+                    owner for owner in owners if owner and _speaks_of(path, root, owner, skills[owner])
+                ]
             for owner in owners or [None]:
                 (places.suites if is_suite else places.others)[owner].append(path)
+                if owner and listed:  # No arm may read these either.
+                    places.listed[owner] += listed
     return places
+
+
+def _listed_by(path: Path, root: Path, known: Collection[str]) -> dict[Path, list[str]] | None:
+    """For a promptfoo config, the files of its tests, each with the skills that they are for."""
+    listed: dict[Path, list[str]] | None = None
+    with suppress(InputError):
+        if is_config(path):
+            listed = defaultdict(list)
+            config = Config(path, root)
+            for test in config.tests():
+                listed[test.file] += config.skills_of(test, known)
+    return listed
+
+
+def _speaks_of(config: Path, root: Path, folder: Path, names: Sequence[str]) -> bool:
+    """A repository with one skill may have a config that tests its application, and not that skill."""
+    is_a_skills_repository = not any(part.startswith(".") for part in folder.relative_to(root).parts)
+    if folder == root or (is_a_skills_repository and not _SUITE_FOLDERS.isdisjoint(config.relative_to(root).parts)):
+        return True
+    text = str(config.relative_to(root))
+    with suppress(InputError):
+        text += read_text(config)
+    words = set(re.findall(r"[\w-]+", text.lower()))
+    return "SKILL.md" in text or ("skill" in text.lower() and not words.isdisjoint(map(str.lower, names)))
 
 
 def _is_other(path: Path) -> bool:
@@ -96,7 +143,17 @@ def _is_other(path: Path) -> bool:
 
 def _is_suite_file(path: Path) -> bool:
     is_data = path.suffix.lower() in DATA_SUFFIXES and not path.is_dir()
-    return is_data and (path.name.lower() in ("evals.json", "eval.yaml") or looks_like_suite(path))
+    return _is_named_as_suite(path) or (is_data and (is_too_large(path) or looks_like_suite(path)))
+
+
+def _is_named_as_suite(path: Path) -> bool:
+    name = path.name.lower()
+    return name in ("evals.json", "eval.yaml") or bool("promptfooconfig" in name and CONFIG_NAME.fullmatch(name))
+
+
+def is_too_large(path: Path) -> bool:
+    """Such a file is only named, since it may be a case's input. One with a suite's own name is refused."""
+    return path.is_file() and path.stat().st_size > MAX_TEXT_BYTES and not _is_named_as_suite(path)
 
 
 def _walk(start: Path, is_ignored: Callable[[Path], bool], *, inside: bool = False) -> Iterator[Path]:
@@ -118,7 +175,11 @@ def _walk(start: Path, is_ignored: Callable[[Path], bool], *, inside: bool = Fal
         for entry in entries:
             path = folder / entry.name
             if not entry.is_dir(follow_symlinks=False):
-                is_named = in_suite or (_SUITE_NAME.fullmatch(entry.name) and path.suffix.lower() in DATA_SUFFIXES)
+                is_named = (
+                    in_suite
+                    or CONFIG_NAME.fullmatch(entry.name)
+                    or (_SUITE_NAME.fullmatch(entry.name) and path.suffix.lower() in DATA_SUFFIXES)
+                )
                 if is_named and not entry.name.startswith(".") and entry.is_file() and not is_ignored(path):
                     yield path
             elif entry.name not in _NEVER_SEARCHED and not is_ignored(path):
@@ -134,7 +195,7 @@ def _owners(
         return [home]
     parts = path.relative_to(root).parts
     stated = _stated(path)
-    stem = re.sub(r"(?i)([-_.](evals?|triggers?|tests?))+$", "", path.stem)
+    stem = re.sub(r"(?i)([-_.](evals?|triggers?|tests?|vally|promptfoo(config)?))+$", "", path.stem)
     # A plugin is often named as one of its skills, so only the folders below its own count.
     plugin = next((folder for folder in path.parents if (folder / MANIFEST).is_file()), root)
     below = path.relative_to(plugin if plugin.is_relative_to(root) else root).parts[-2::-1]
@@ -146,7 +207,18 @@ def _owners(
         return owners
     around = next((folder.parent for folder in path.parents if folder.name.lower() in _SUITE_FOLDERS), plugin)
     inside = [folder for folder in skills if folder.is_relative_to(around) and around.is_relative_to(root)]
-    return inside if len(inside) == 1 and not stated else []
+    return inside if len(inside) == 1 and not stated else _by_environment(path, skills)
+
+
+def _by_environment(path: Path, skills: Mapping[Path, object]) -> list[Path]:
+    """The one skill that a Vally suite loads."""
+    with suppress(InputError):
+        data = read_data(path)
+        place = isinstance(data, dict) and (data.get("agent_environment") or data.get("environment"))
+        names = place.get("skills") if isinstance(place, dict) else None
+        if isinstance(names, list) and len(names) == 1:
+            return [folder for folder in skills if folder == Path(os.path.normpath(path.parent / str(names[0])))]
+    return []
 
 
 def _nearest(folders: list[Path], root: Path, parts: tuple[str, ...]) -> list[Path]:

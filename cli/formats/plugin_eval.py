@@ -18,7 +18,7 @@ from cli.formats.plugin_mocks import MANIFEST, MOCKS, read_stand_ins
 from cli.formats.scope import Scope, named
 from protocol.decoding import read_text
 from protocol.errors import InputError
-from protocol.skills import EVALS
+from protocol.skills import EVALS, split_front_matter
 from protocol.trees import LITTER, File, Tree, digest, read_file, tree_sha
 
 CASE_YAML, PROMPT, GRADERS = "case.yaml", "prompt.md", "graders"
@@ -78,6 +78,11 @@ def _case(folder: Path, start: Path, scope: Scope) -> Case:
         graders.add(one)
     for path in sorted(files.iterdir()) if (files := named(folder, GRADERS)) and files.is_dir() else ():
         if path.suffix.lower() == ".md" and not path.name.startswith("."):
+            if split_front_matter(read_text(path))[0] is None:  # A note, which Claude Code skips too.
+                draft.not_applied += [f"{GRADERS}/{path.name}, which has no front matter"] * (
+                    path.stem.lower() != "readme"
+                )
+                continue
             fields, text = read_markdown(path)
             graders.add(fields, text)
             read.append(fields)

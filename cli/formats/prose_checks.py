@@ -20,9 +20,11 @@ _SKILL = (
 _TAIL = (
     r"(?: (?:first|early|in full|at all|\w+ly|at the (?:start|outset|beginning)|(?:for|of|from|in) (?:the )?skill"
     r"|by the \w+|(?:on|in) this \w+|to (?:load|invoke|read) (?:the )?skill(?: skill)?))*"
-    r"(?:,? (?:before|prior to|because|since|for (?:this|the|such|guidance|instructions|an?)|as (?:the|its|this|it)|via"
-    r"|when|rather than|instead of|to (?:understand|learn|determine|see|get guidance|find out|identify))\b"
-    r"(?P<rest>.*))?"
+    r"(?:,? (?:(?:before|prior to) (?:\w+ing(?: (?:any|a|an|the|to the))?(?: \w+)?(?: else)?|(?:any|the) \w+(?: \w+)?)"
+    r"|(?:for|when (?:given|asked)) (?:this|the|such|an?)(?: [\w-]+){0,2} (?:request|task|prompt|query|question)s?"
+    r"|for (?:guidance|instructions)|via the skill(?: tool)?|as (?:the|its) first (?:step|action)"
+    r"|to (?:understand|learn|get) (?:the |its )?(?:\w+ )?(?:workflow|guidance|instructions|process|steps)"
+    r"|(?:because|since|as) (?:the (?:request|task|prompt|query|question)|this|it) (?:is|was|has)\b[^,;.]*))?"
 )
 _SUBJECT = r"(?:(?:the )?(?:agent|assistant|model|claude|codex|it) )?"
 _FORMS = (
@@ -30,7 +32,6 @@ _FORMS = (
     re.compile(rf"{_SKILL} (?P<helpers>{_HELPERS}){_VERB}(?: (?:and|or) {_VERB})*{_TAIL}"),
 )
 _CHOICE = re.compile(rf"(?:the )?{_VERB} skill (?:is|was|should be) (?P<chosen>(?:not )?[\w.-]+)(?P<but>,? not skill)?")
-_SECOND_CLAUSE = re.compile(r";|\. |, (?:and|then|but)\b|\band then\b|\band (?!its |this )\w+(?:s|ed) \w")
 _ASIDE = re.compile(r"\([^()]*\)")
 # An answer can refer to a skill, or send the user to another one, without loading it.
 _MENTION = re.compile(r"(?<![\w/])referenc(?:es?|ed|ing)(?![\w/])")
@@ -48,7 +49,9 @@ def load_check(text: str, own_names: Iterable[str]) -> LoadCheck | None:
     if len(text) > MAX_CHARS:
         return None
     words = text.lower().replace("\u2019", "'").replace("won't", "will not").replace("n't", " not")
-    if any(re.search(r"\bthen\b", aside) for aside in _ASIDE.findall(words)):
+    if not all(
+        re.search(r"skill|\.md\b", aside) and not re.search(r"\b(then|and)\b", aside) for aside in _ASIDE.findall(words)
+    ):
         return None
     if _MENTION.search(words) and ".md" not in words and not _LOADING.search(words):
         return None
@@ -66,7 +69,7 @@ def load_check(text: str, own_names: Iterable[str]) -> LoadCheck | None:
             return LoadCheck(not denied)
         return LoadCheck(not found["chosen"].startswith("not "), found["chosen"].removeprefix("not "))
     for form in _FORMS:
-        if (found := form.fullmatch(words)) and not _SECOND_CLAUSE.search(found["rest"] or ""):
+        if found := form.fullmatch(words):
             denied = {"not", "never", "avoids"} & set(found["helpers"].split()) or re.search(r"\bno skill\b", words)
             if found["other"] in (None, "skill "):
                 return LoadCheck(not denied)

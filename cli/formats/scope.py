@@ -11,11 +11,20 @@ class Scope:
     root: Path  # A case may use any file in here: the repository that holds the suite.
     folder: Path | None = None  # The tested skill's. None where something else is tested.
     skill: Skill | None = None
+    skill_names: frozenset[str] = frozenset()  # Of all the repository's skills, in lower case.
 
     @property
     def skill_file(self) -> Path | None:
         found = self.folder and skill_file(self.folder)
         return found.resolve() if found else None
+
+    def is_part_of_the_skill(self, path: Path) -> bool:
+        """Whether it is the skill's folder, its SKILL.md, or one of the documents that come with it."""
+        if not (self.folder and self.skill and path.is_relative_to(self.folder)):
+            return path == self.skill_file
+        name = str(path.relative_to(self.folder))
+        is_document = name in self.skill.files and (name.startswith("references/") or name in self.skill.text)
+        return path in (self.folder, self.skill_file) or is_document
 
     def is_called(self, name: object) -> bool:
         """Whether `name`, which may start with a plugin's name or a path, is the tested skill's."""

@@ -57,6 +57,9 @@ def _report(
         # No changed skill's own result would explain this failure.
         pairs = zip(results, plan.measurements, strict=True)
         reason += next((f". {r.reason}" for r, planned in pairs if planned.rivals and r.verdict == "fail"), "")
+    verdict = worst.verdict if worst else "pass"
+    if verdict == "pass" and (broken := [each.skill for each in plan.unmeasured if each.is_broken]):
+        verdict, reason = "inconclusive", f"{', '.join(broken)} could not be loaded, and was not measured; {reason}"
     # A run that failed before its first turn cost nothing, though it has no figure. One that was lost has no counts.
     paid = [
         trial
@@ -68,7 +71,7 @@ def _report(
     return SkillReport(
         suite_run_id=suite_run.suite_run_id,
         started_at=suite_run.started_at,
-        verdict=worst.verdict if worst else "pass",
+        verdict=verdict,
         reason=reason,
         cost_usd=None if unknown else known_spend(trials),
         known_cost_usd=known_spend(trials),

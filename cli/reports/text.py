@@ -135,6 +135,9 @@ def _loads(result: Result) -> str:
 
 def closing_lines(report: SkillReport) -> list[str]:
     lines = [f"Not measured: {item.skill} ({item.reason})" for item in report.not_measured]
+    lines += ["The run cannot pass while a skill or its suite does not load."] * any(
+        i.is_broken for i in report.not_measured
+    )
     cost = money(report.cost_usd)
     if report.cost_usd is None and report.known_cost_usd:
         cost = f"at least {money(report.known_cost_usd)} (a part is unknown)"

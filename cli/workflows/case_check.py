@@ -35,6 +35,7 @@ class Checked(Record, frozen=True, kw_only=True):
     file: str
     problems: list[str]
     not_applied: tuple[str, ...]
+    readings: tuple[str, ...]
     has_solution: bool  # And a file or command grader to try on it.
 
 
@@ -68,6 +69,7 @@ async def check_cases(
                 file=str(case.source),
                 problems=problems,
                 not_applied=case.as_run(config, no_sandbox=no_sandbox).not_applied,
+                readings=case.readings,
                 has_solution=bool(_tried_on_solution(case)),
             )
 

@@ -166,6 +166,7 @@ class Result(ResultSummary, frozen=True, kw_only=True):
 class Unmeasured(Record, frozen=True, kw_only=True):
     skill: str
     reason: str
+    is_broken: bool = False  # It would have been measured, but does not load. The run cannot pass.
 
 
 class SkillReport(ReportSummary, frozen=True, kw_only=True):

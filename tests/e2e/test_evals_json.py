@@ -76,7 +76,7 @@ def test_what_is_not_applied_is_named_and_never_helps_a_pass(world):
 def test_every_top_level_shape_gives_the_same_case(world, document):
     (case,) = cases_of(world, document)
     assert (case.name, case.prompt) == ("7", "Fix the widget.")
-    assert [(grader.type, grader.rubric) for grader in case.graders] == [("judge", "It is right.")]
+    assert [(grader.type, grader.asks()) for grader in case.graders] == [("judge", "It is right.")]
 
 
 def test_every_shape_of_check_becomes_a_grader(world):
@@ -113,7 +113,6 @@ def test_a_file_keeps_the_path_that_the_prompt_gives(world):
         ({"files": ["evals"]}, "must not see"),
         ({"files": ["../../../config"]}, "outside"),
         ({"files": ["gone.txt"]}, "does not exist"),
-        ({"assertions": []}, "checks nothing"),
         ({"assertions": [3]}, "`assertions`"),
         ({"prompt": None}, "`prompt`"),
     ],

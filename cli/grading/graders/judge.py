@@ -14,6 +14,7 @@ from protocol.errors import Missing, ModelApiError
 MOST_CHECKS_AT_ONCE = 16
 # What is added to another tool's check, for the judge alone.
 FOR_CONTEXT = "\n\nFor context only, the expected result: "
+FOR_THE_JUDGE = "\n\nHow to judge: "
 LOADS_ARE_HIDDEN = "\n\nYou cannot see whether a skill was read. Take any part about that as met, and judge the rest."
 
 Outcome = Mark | ModelApiError | Missing  # A grader's mark, or why it has none.
@@ -53,7 +54,7 @@ class Judged(ModelGrader, frozen=True, kw_only=True):
     focus: Focus = "final"
 
     def asks(self) -> str:
-        return self.rubric.removesuffix(LOADS_ARE_HIDDEN).partition(FOR_CONTEXT)[0]
+        return self.rubric.removesuffix(LOADS_ARE_HIDDEN).partition(FOR_CONTEXT)[0].partition(FOR_THE_JUDGE)[0]
 
     def reads(self) -> Focus:
         return self.focus
