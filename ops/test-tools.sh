@@ -32,6 +32,9 @@ install_system_packages() {
     debian systemd-analyze systemd
     debian socat socat
     debian curl curl
+    debian pip python3-pip
+    debian zsh zsh
+    debian mvn maven
     wait $!
 }
 
@@ -41,4 +44,17 @@ install_test_tools() {
     pinned ops/npm-packages.txt agents npm install --prefix "$tools/agents" --no-audit --no-fund --no-package-lock --loglevel=error
     # LiteLLM pins libraries that Harness also uses, so it has an environment of its own.
     pinned ops/litellm.txt litellm "$tools/uv/bin/uv" pip install --quiet --compile-bytecode --python python --target "$tools/litellm"
+}
+
+# try_the_wheel VERSION...: installs Harness as a user would on each Python, with no pins, and checks the example there.
+try_the_wheel() {
+    folder=$(mktemp -d)
+    "$tools/uv/bin/uv" build --quiet --wheel --out-dir "$folder"
+    for version do
+        [ -x "$tools/python$version/bin/python" ] || python ops/install_conda.py "$tools/python$version" "python=$version"
+        "$tools/uv/bin/uv" venv --quiet --python "$tools/python$version/bin/python" "$folder/$version"
+        "$tools/uv/bin/uv" pip install --quiet --only-binary :all: --python "$folder/$version/bin/python" "$folder"/*.whl
+        ops/offline env -i PATH="$PATH" HOME="$folder" "$folder/$version/bin/harness" eval check examples/money-rounding
+    done
+    rm -rf "$folder"
 }

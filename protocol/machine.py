@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -19,13 +20,27 @@ from protocol.messages.runs import Isolation
 from protocol.proxies import network_settings
 from protocol.trees import digest
 
+MOUNTS = Path("/proc/mounts")
+
 _LOCALE = ("LANG", "LC_ALL", "LC_CTYPE")
 
 
 def find_program(name: str) -> str | None:
-    """On the PATH that a trial gets, which has no relative entries."""
-    path = os.pathsep.join(filter(os.path.isabs, os.environ.get("PATH", os.defpath).split(os.pathsep)))
-    return shutil.which(name, path=path)
+    return shutil.which(name, path=trial_path())
+
+
+def trial_path() -> str:
+    """PATH without its relative entries, and without the Windows folders that WSL adds, which are huge and slow."""
+    drives = _windows_drives()
+    folders = filter(os.path.isabs, os.environ.get("PATH", os.defpath).split(os.pathsep))
+    return os.pathsep.join(folder for folder in folders if not f"{folder}/".startswith(drives))
+
+
+def _windows_drives() -> tuple[str, ...]:
+    with suppress(OSError):
+        mounts = [line.split() for line in MOUNTS.read_text(errors="replace").splitlines()]
+        return tuple(f"{mount[1]}/" for mount in mounts if "drvfs" in f"{mount[0]} {mount[2]} {mount[3]}")
+    return ()
 
 
 def with_program(target: Target, program: str, arguments: Sequence[str]) -> Target:
@@ -75,7 +90,7 @@ def isolated_here(isolation: Isolation) -> Isolation:
     """Adds this machine's PATH, locale and network settings, and hides its user's home and Harness's files."""
     return msgspec.structs.replace(
         isolation,
-        path=os.environ.get("PATH", os.defpath),
+        path=trial_path(),
         locale=tuple((name, os.environ[name]) for name in _LOCALE if os.environ.get(name)),
         # A proxy's password must not travel, and a worker has settings of its own.
         network_settings=() if isolation.cluster else tuple(network_settings().items()),

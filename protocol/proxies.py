@@ -2,6 +2,7 @@
 
 import configparser
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
@@ -9,6 +10,8 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from protocol.redaction import Redactor
+from protocol.secrets import LEAST_DOUBTFUL_CHARS
+from protocol.trees import digest
 
 PROXY_NAMES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")  # Each also in lower case.
 CA_NAMES = (
@@ -19,6 +22,9 @@ INDEX_NAMES = (
     "PIP_INDEX_URL PIP_EXTRA_INDEX_URL UV_INDEX UV_DEFAULT_INDEX UV_INDEX_URL UV_EXTRA_INDEX_URL NPM_CONFIG_REGISTRY "
     "COREPACK_NPM_REGISTRY YARN_REGISTRY YARN_NPM_REGISTRY_SERVER GOPROXY CONDA_CHANNEL_ALIAS HF_ENDPOINT"
 ).split()
+
+_INDEX_ADDRESS = re.compile(r"(https?://[^\s/?,|]+)([^\s,|]*)")
+_PLAIN_WORDS = re.compile(r"([a-z]{1,15}([-_.][a-z]{1,15})*)?")  # As in /artifactory/pypi-remote.
 
 
 def network_settings() -> dict[str, str]:
@@ -67,6 +73,18 @@ def for_a_trial(settings: Mapping[str, str]) -> dict[str, str]:
         if name in CA_NAMES
         or (name in (*INDEX_NAMES, "PIP_TRUSTED_HOST") and "@" not in value and Redactor().text(value) == value)
     }
+
+
+def index_secrets(*layers: Mapping[str, str]) -> dict[str, str]:
+    """For a redactor: the paths of the package indexes among these variables. Some indexes take a token there."""
+    found = []
+    for value in (value for layer in layers for name, value in layer.items() if name.upper() in INDEX_NAMES):
+        for address, rest in _INDEX_ADDRESS.findall(value):
+            if path := rest.rstrip("/").removesuffix("/simple"):
+                # A short path, such as /npm, is in ordinary text too. It is masked only behind its host.
+                found.append(path if len(path) > LEAST_DOUBTFUL_CHARS else address + path)
+                found += (part for part in re.split("[/?&=]", path) if not _PLAIN_WORDS.fullmatch(part))
+    return {f"index {digest(part)}": part for part in found}
 
 
 def proxy_settings(*layers: Mapping[str, str]) -> dict[str, str]:

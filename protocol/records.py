@@ -135,7 +135,7 @@ class Run(Record, frozen=True, kw_only=True):
     gave_up: bool = False  # The outage that ended it outlasted the wait, so other runs would fare no better.
     on_subscription: bool = False  # So its cost is a list price, and not a bill.
     hosts: tuple[str, ...] = ()  # Those that it asked the proxy for, and was allowed. Each is HOST:PORT.
-    refused_hosts: tuple[str, ...] = ()  # Those that were refused for being private.
+    refused_hosts: tuple[str, ...] = ()  # Those that it was refused, where that may have changed its score.
     # The rest is for runs in the user's own directory.
     harness: str | None = None  # Its [harness.*] table, or else its adapter.
     workdir: str | None = None

@@ -163,6 +163,10 @@ class Redactor:
                 for place in range(0, len(spelling) - _PIECE + 1, _PIECE):
                     self._pieces[spelling[place : place + _PIECE]].append((spelling, place))
 
+    @property
+    def has_secrets(self) -> bool:
+        return bool(self._known)
+
     def known(self, data: bytes) -> bytes:
         """Mask the given secrets, and leave what only looks like one."""
         for spelling in self._known:

@@ -71,7 +71,9 @@ def kept_diff(before: Tree, changes: Changes, redactor: Redactor) -> tuple[str, 
     names, texts = plain[:MAX_FILES], {}
     for name in names:
         if name in unkept:
-            texts[name] = redactor.text(f"{NOT_SHOWN}{name} changed, and is too large or not a plain file")
+            texts[name] = redactor.text(
+                f"{NOT_SHOWN}{name} changed, and is too large, holds a secret or is not a plain file"
+            )
         else:
             lines = _file_diff(name, before.get(name), changes.written.get(name), redactor)
             texts[name] = redactor.text("\n".join(lines))

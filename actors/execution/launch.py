@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from trio.to_thread import run_sync
 
-from actors.execution.attending import through_its_door
+from actors.execution.sandbox_services import through_its_door
 from actors.runtime import folders
 from actors.sandbox import Sandbox
 from actors.sandbox.reaped import Reaped

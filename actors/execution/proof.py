@@ -1,6 +1,7 @@
 """A back end tries what it promises, on files and servers of the daemon's own. So an untried platform fails safe."""
 
 import secrets
+import shutil
 import socket
 import sys
 import tempfile
@@ -76,7 +77,9 @@ async def broken_promises(sandbox: Sandbox, paths: HostPaths) -> list[str]:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(serve, sandbox.door("relay").listener, door.handle)
             nursery.start_soon(serve, listener, other.handle)
-            argv = ["/bin/sh", "-c", _SCRIPT, "sh", *map(str, (*ports, pause, *files))]
+            # By its bare name, as most graders name their programs.
+            shell = "sh" if shutil.which("sh", path=sandbox.path) else "/bin/sh"
+            argv = [shell, "-c", _SCRIPT, "sh", *map(str, (*ports, pause, *files))]
             try:
                 said = (await run_command(sandbox, argv, {}, PROOF_SECONDS)).output
             except LaunchError as error:

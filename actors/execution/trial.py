@@ -10,12 +10,12 @@ from trio.to_thread import run_sync
 
 from actors.execution import workspace
 from actors.execution.access import Access
-from actors.execution.attending import check_files, with_hosts
 from actors.execution.diff import kept_diff
 from actors.execution.launch import launch
 from actors.execution.monitor import AgentMonitor, Ending
 from actors.execution.progress import Progress, ProgressReporter
 from actors.execution.record import build_record, has_loaded, with_progress
+from actors.execution.sandbox_services import check_files, with_hosts
 from actors.execution.trial_folders import (
     HostPaths,
     open_sandbox,
@@ -24,7 +24,7 @@ from actors.execution.trial_folders import (
     with_own_files,
     without_project_config,
 )
-from actors.execution.ungraded import discard, set_aside
+from actors.execution.ungraded import discard, keep_test_results, set_aside
 from actors.execution.verifier import verify
 from actors.relay.exposure import exposure_for
 from actors.runtime import folders
@@ -35,6 +35,7 @@ from protocol.errors import describe, first_cause
 from protocol.messages.control import Upload
 from protocol.messages.runs import Agent, Findings, Probes, RunTrial, TrialResult
 from protocol.process import LaunchError, Process
+from protocol.proxies import index_secrets
 from protocol.records import Changes, Detail, Run, with_run
 from protocol.redaction import Redactor
 from protocol.skills import Skill
@@ -56,8 +57,12 @@ class TrialRun:
         self.findings: Findings | None = None
         self.why_cancelled = INTERRUPTED
         self.monitor = AgentMonitor(request.agent, request.caps)
+        spec, own = request.workspace, request.agent.target.env | request.agent.secrets
         self.redactor = Redactor(
-            {**request.treatment.secrets(), **request.agent.secrets, "HARNESS_MCP_TOKEN": access.gateway.token}
+            index_secrets(dict(spec.isolation.network_settings), own, spec.env)
+            | request.treatment.secrets()
+            | request.agent.secrets
+            | {"HARNESS_MCP_TOKEN": access.gateway.token}
         )
         self.monitor.trace.servers = (*request.treatment.mcp_servers, *request.treatment.stand_ins)
         self._request = request
@@ -77,7 +82,7 @@ class TrialRun:
     ) -> TrialResult:
         """`keep` is called exactly once, as soon as the agent has gone, whatever else happens.
 
-        Tests that cannot be run later go on for as long as the result is `awaited`, or the agent would be paid again.
+        Tests that cannot be run later go on until the result is no longer `awaited`, or the agent would be paid again.
         """
         whole, until_kept = (
             (awaited, wanted) if awaited and self._is_tested_only_now() else (wanted, trio.CancelScope())
@@ -129,6 +134,8 @@ class TrialRun:
                         await check_files(sandbox)
                         if sandbox.passed_limit:
                             ending = Ending("budget_exceeded", sandbox.passed_limit)
+                        elif (failure := sandbox.traffic.proxy_failure) and ending.outcome != "cancelled":
+                            ending = Ending("failed", *failure)
                     except* trio.Cancelled:
                         ending = self.monitor.ending_if_cancelled(self.why_cancelled)
                         await self._close(ending, keep, (sandbox, start.workspace))
@@ -138,13 +145,16 @@ class TrialRun:
                     return
                 if spec.task and with_run(self._request.trial, self.run).ungraded:
                     tests = self._uploads[spec.checks].tree
-                    self.findings = await verify(sandbox, spec, spec.task, tests, self.redactor)
+                    self.findings = await verify(sandbox, spec, spec.task, tests, self.redactor, self.detail.diff)
                 elif ending.outcome == "success":
                     checks = self._uploads[spec.checks].tree
                     self.findings = await probe(sandbox, spec, self._request.probes, checks, start, self.redactor)
-                    self.run = with_hosts(self.run, sandbox, self.redactor, (c.output for c in self.findings.commands))
                     if self._is_set_aside:
                         await run_sync(discard, self._paths.scratch, self.run.run_id)
+                self.run = with_hosts(self.run, sandbox, self.redactor)
+                if self.findings and self._is_tested_only_now():
+                    test = (self.run.run_id, spec, self._request.probes)
+                    await run_sync(keep_test_results, self._paths.scratch, *test, self.findings)
         except Exception as error:
             if self._kept:
                 raise
@@ -227,9 +237,11 @@ class TrialRun:
             if place is None:
                 return None
             changes = workspace.changes_since(place[1], place[0].host.workspace)
-            diff, files = kept_diff(place[1].files, changes, self.redactor)
-            self.detail = msgspec.structs.replace(self.detail, diff=diff, files=files)
             kept = workspace.scrubbed(changes, self.redactor)
+            diff, files = kept_diff(
+                place[1].files, workspace.as_far_as_kept(changes, kept, self.redactor), self.redactor
+            )
+            self.detail = msgspec.structs.replace(self.detail, diff=diff, files=files)
             can_be_rebuilt = self._request.probes != Probes() and not self._request.workspace.task
             if kept.altered and ending.outcome == "success" and can_be_rebuilt:
                 names = [*changes.altered, *(n for n, file in changes.written.items() if kept.written.get(n) != file)]
@@ -238,9 +250,7 @@ class TrialRun:
             return kept
 
         if place:
-            trace = self.monitor.trace
-            calls = (f"{event.summary}\n{trace.outputs.get(key, '')}" for key, event in trace.events.items())
-            self.run = with_hosts(self.run, place[0], self.redactor, calls)
+            self.run = with_hosts(self.run, place[0], self.redactor)
         loaded, shown = set(self._access.loaded), set(self._access.shown)
         with trio.CancelScope(shield=True):
             changes = await run_sync(record)

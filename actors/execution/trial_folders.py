@@ -14,9 +14,9 @@ from msgspec.structs import replace
 from trio.to_thread import run_sync
 
 from actors.execution import workspace
-from actors.execution.attending import attending, check_files
+from actors.execution.runner_files import Files, hooks_in, originals_in_home, originals_in_workspace, swap
+from actors.execution.sandbox_services import check_files, masked, serving
 from actors.execution.shared_setup import once_for_the_case
-from actors.execution.steering import Files, hooks_in, originals_in_home, originals_in_workspace, swap
 from actors.execution.time_limit import time_limit
 from actors.runtime import folders
 from actors.sandbox import BACKENDS, Plan, Sandbox
@@ -78,7 +78,7 @@ async def open_sandbox(
         return Plan(host=host, policy=policy, network=reach, spec=spec, container=isolation.container)
 
     try:
-        async with BACKENDS[backend].open(await run_sync(build)) as sandbox, attending(sandbox):
+        async with BACKENDS[backend].open(await run_sync(build)) as sandbox, serving(sandbox):
             yield sandbox
     finally:
         with trio.CancelScope(shield=True):
@@ -104,7 +104,11 @@ async def run_command(
     *,
     lingers: bool = False,
 ) -> CommandResult:
-    process, output, redactor = sandbox.process(argv, env, lingers=lingers), Tail(), redactor or Redactor()
+    process, output, redactor = (
+        sandbox.process(argv, env, lingers=lingers),
+        Tail(),
+        redactor or Redactor(sandbox.network.secrets),
+    )
     failure = None
     async with time_limit(seconds, sandbox.host.root) as limit:
         try:
@@ -145,7 +149,8 @@ async def set_up(sandbox: Sandbox, spec: WorkspaceSpec, scaffold: Tree) -> Start
         result = await run_command(sandbox, spec.setup or (), spec.env, spec.seconds, lingers=not spec.setup_once)
         if result.exit_code != 0:
             how = "ran out of time" if result.exit_code is None else f"exited with {result.exit_code}"
-            why = f" ({refusal_advice(sandbox.refused_hosts)})" if sandbox.refused_hosts else ""
+            refused, failure = sandbox.traffic.refused, sandbox.traffic.proxy_failure
+            why = f" ({failure[0]})" if failure else f" ({refusal_advice(refused)})" if refused else ""
             raise SetupFailed(f"the case's setup {how}{why}: {result.output.strip()}")
 
     await (once_for_the_case(sandbox.host, spec, run_setup) if spec.setup_once else run_setup())
@@ -176,7 +181,7 @@ async def probe(
         hooks = await run_sync(originals_in_home, home, start.home_hooks)
         in_home = {name: file for name, file in hooks.items() if f"~/{name}" not in spec.may_edit}
     results = await run_all()
-    if steering := (*sorted(in_workspace), *(f"~/{name}" for name in sorted(in_home))):
+    if changed := (*sorted(in_workspace), *(f"~/{name}" for name in sorted(in_home))):
         as_left = await run_sync(swap, folder, in_workspace), await run_sync(swap, home, in_home)
         unsteered = await run_all()
         if [result.exit_code for result in unsteered] != [result.exit_code for result in results]:
@@ -184,10 +189,12 @@ async def probe(
             await run_sync(swap, home, as_left[1])
             # A check that cannot run twice in one workspace differs again now, and that is not the agent's doing.
             results = [
-                replace(first, steered_by=steering, unsteered=second) if third.exit_code == first.exit_code else first
+                replace(first, steered_by=changed, unsteered=second) if third.exit_code == first.exit_code else first
                 for first, second, third in zip(results, unsteered, await run_all(), strict=True)
             ]
-    return replace(findings, commands=tuple(results))
+    if failure := sandbox.traffic.proxy_failure:
+        raise DaemonError(failure[0])
+    return replace(findings, commands=tuple(results), refused_hosts=masked(sandbox.traffic.refused, redactor))
 
 
 def _lay_checks(folder: Path, checks: Tree) -> None:

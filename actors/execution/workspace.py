@@ -82,6 +82,13 @@ def scrubbed(changes: Changes, redactor: Redactor) -> Changes:
     return Changes(written=dict(sorted(written.items())), deleted=deleted, altered=tuple(altered))
 
 
+def as_far_as_kept(changes: Changes, kept: Changes, redactor: Redactor) -> Changes:
+    """For the diff, which must not show a file that could not be kept. Some packed files are plain text."""
+    dropped = [name for name in changes.written if name not in kept.written and redactor.text(name) not in kept.written]
+    written = {name: file for name, file in changes.written.items() if name not in dropped}
+    return Changes(written=written, deleted=changes.deleted, altered=(*changes.altered, *dropped))
+
+
 def look(workspace: Path, probes: Probes, before: Snapshot) -> Findings:
     wanted = (*probes.paths, *probes.contents)
     # Git's own files are nobody's work, and a wildcard finds files alone.

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterable, Sequence
 from ipaddress import IPv4Address, IPv6Address, ip_network
 
-from protocol.confinement import HostRule
+from actors.sandbox.network import Network
+from protocol.confinement import HostRule, host_rule
 
 Address = IPv4Address | IPv6Address
 
@@ -13,6 +14,12 @@ _NOT_PUBLIC = [
     ip_network("168.63.129.16/32"),  # Azure's own services, at a public number.
     ip_network("fec0::/10"),
 ]
+# Programs try these by themselves, so a refusal says nothing of the task.
+_METADATA_SERVICES = """169.254.169.254 169.254.170.2 169.254.170.23 fd00:ec2::254 fd00:ec2::23 fd20:ce::254
+100.100.100.200 168.63.129.16 192.0.0.192 metadata metadata.google.internal metadata.goog instance-data"""
+_AGENTS_TELEMETRY = """statsig.anthropic.com statsigapi.net *.statsigapi.net *.statsig.com *.sentry.io *.datadoghq.com
+*.posthog.com *.growthbook.io ab.chatgpt.com play.googleapis.com data.charm.land"""
+_TRIED_UNASKED = [host_rule(entry) for entry in f"{_METADATA_SERVICES} {_AGENTS_TELEMETRY}".split()]
 
 
 def unwrapped(address: Address) -> Address:
@@ -35,8 +42,9 @@ def is_loopback(address: Address) -> bool:
     return unwrapped(address).is_loopback or unwrapped(address).is_unspecified
 
 
-def names_it(rules: Iterable[HostRule], host: str, port: int) -> bool:
-    names = (rule.host for rule in rules if isinstance(rule.host, str) and rule.port in (None, port))
+def names_it(rules: Iterable[HostRule], host: str, port: int | None) -> bool:
+    """With no port, at any."""
+    names = (rule.host for rule in rules if isinstance(rule.host, str) and (not port or rule.port in (None, port)))
     return any(host == name or (name.startswith("*.") and host.endswith(name[1:])) for name in names)
 
 
@@ -59,3 +67,13 @@ def permitted(
         if any(unwrapped(address) in block for block in blocks)
         or (public_too and is_public(address) and address not in own)
     ]
+
+
+def covers(rules: Sequence[HostRule], host: str, port: int, resolved: Sequence[Address]) -> bool:
+    return names_it(rules, host, port) or bool(permitted(rules, host, port, resolved, public_too=False))
+
+
+def counts_as_refusal(network: Network, host: str, port: int, resolved: Sequence[Address] = ()) -> bool:
+    """Whether keeping a trial from this place casts doubt on its score. What the user has forbidden does not."""
+    is_forbidden = network.mode == "none" and not covers(network.allowed, host, port, resolved)
+    return not is_forbidden and not covers([*network.denied, *_TRIED_UNASKED], host, port, resolved)

@@ -17,7 +17,7 @@ async def serve(listener: socket.socket, handle: Callable[[trio.SocketStream], A
     """The listener stays its owner's to close."""
     places = trio.Semaphore(MAX_CONNECTIONS)
 
-    async def attend(connection: socket.socket) -> None:
+    async def serve_one(connection: socket.socket) -> None:
         try:
             with connection:
                 async with trio.SocketStream(trio.socket.from_stdlib_socket(connection)) as stream:
@@ -36,7 +36,7 @@ async def serve(listener: socket.socket, handle: Callable[[trio.SocketStream], A
             await trio.lowlevel.wait_readable(listener)
             await places.acquire()
             try:
-                nursery.start_soon(attend, listener.accept()[0])
+                nursery.start_soon(serve_one, listener.accept()[0])
             except OSError:
                 places.release()
                 await trio.sleep(0.05)
@@ -49,12 +49,18 @@ async def forward(listener: socket.socket, host: str, port: int) -> None:
     await serve(listener, handle)
 
 
-async def join(client: trio.abc.Stream, server: trio.abc.Stream) -> None:
+async def join(
+    client: trio.abc.Stream, server: trio.abc.Stream, on_first_answer: Callable[[bytes], None] = lambda _: None
+) -> None:
     """Until both have finished, or either breaks. Closes `server`."""
 
     async def copy(source: trio.abc.Stream, sink: trio.abc.Stream) -> None:
+        is_first_answer = source is server
         with suppress(*BROKEN):
             while chunk := await source.receive_some():
+                if is_first_answer:
+                    is_first_answer = False
+                    on_first_answer(bytes(chunk))
                 await sink.send_all(chunk)
             if isinstance(sink, trio.abc.HalfCloseableStream):
                 return await sink.send_eof()

@@ -102,7 +102,8 @@ class Dispatcher:
         )
         gateway = self._grant(trial.run_id, view if treatment.delivery == "search" else View("", ()), labels)
         self._grants[gateway.token] = replace(self._grants[gateway.token], stand_ins=treatment.stand_ins)
-        return await self._run_child("trial", gateway, TrialActor(envelope, gateway, self._context, self._paths))
+        with self._context.stay_alive():  # Its tests may outlast a command that is killed.
+            return await self._run_child("trial", gateway, TrialActor(envelope, gateway, self._context, self._paths))
 
     async def _start_run(self, request: StartRun, envelope: Envelope) -> None:
         run = replace(request.run, started_at=time.time())
@@ -181,6 +182,8 @@ class Dispatcher:
     async def _inspect(self, request: Inspect, envelope: Envelope) -> Findings | None:
         changes: Changes | None = Changes(written=envelope.uploads[request.overlay].tree if request.overlay else {})
         if request.run_id:
+            while request.run_id in self._mailboxes and not envelope.wanted.cancel_called:  # noqa: ASYNC110
+                await trio.sleep(0.1)  # The tests of a trial whose command was killed are still running.
             changes = await self._context.post.ask(GetChanges(request.run_id))
         if changes is None:
             return None

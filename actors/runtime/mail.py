@@ -28,7 +28,7 @@ class Envelope:
     # Cancelled once the sender no longer wants the work done. A handler enters it around what may be dropped.
     wanted: trio.CancelScope = field(default_factory=trio.CancelScope)
     report_progress: Callable[[Run], None] = lambda run: None  # Tells the sender how its run stands.
-    # Cancelled only once the sender has gone. Until then it takes the answer, even to work that it no longer wants.
+    # Cancelled once the sender has withdrawn the work and then gone. One that was killed may come back for the answer.
     awaited: trio.CancelScope = field(default_factory=trio.CancelScope)
     _answered: trio.Event = field(default_factory=trio.Event)
     _answer: Any = None
@@ -146,8 +146,9 @@ class Post:
                 await self.mailbox(envelope.request.to).put(envelope)
                 return await envelope.reply()
             except trio.Cancelled:
+                if envelope.wanted.cancel_called:
+                    envelope.awaited.cancel()
                 envelope.wanted.cancel()
-                envelope.awaited.cancel()
                 raise
             except ActorDied:
                 if not retries:

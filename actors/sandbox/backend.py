@@ -1,10 +1,14 @@
 """What a sandbox back end is made of."""
 
+import functools
+import os
 import socket
+import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, ExitStack
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, ExitStack, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
 import trio
@@ -13,11 +17,15 @@ from actors.sandbox.layout import Layout
 from actors.sandbox.lingering import Lingering
 from actors.sandbox.network import Network
 from actors.sandbox.policy import Policy
+from actors.sandbox.toolchain_settings import for_java, for_pyenv, joined
+from actors.sandbox.traffic import Traffic
 from actors.sandbox.usage import Meter
 from protocol.messages.containers import Container
 from protocol.messages.runs import WorkspaceSpec
 from protocol.process import Process
 from protocol.proxies import PROXY_NAMES, in_both_cases, sparing_loopback
+
+MAX_TEMP_PATH_BYTES = 56  # A socket's path may have 104, and Python's multiprocessing adds 32 or more.
 
 # A number is a port of this machine's loopback that the user has named. The trial finds it at that same port.
 DoorName = Literal["relay", "gateway", "proxy"] | int
@@ -59,8 +67,10 @@ class Sandbox(ABC):
         self.has_own_loopback = False
         self.meter = Meter(plan.spec.limits, plan.host.root) if plan.spec else None
         self.passed_limit: str | None = None  # What it did, as in "used more than…".
-        self.hosts: set[str] = set()  # This and the next are the proxy's records.
-        self.refused_hosts: set[str] = set()
+        self.traffic = Traffic()
+        # For programs that take no proxy: where their connections to other machines arrive, and their look-ups.
+        self.direct_listeners: list[socket.socket] = []
+        self.name_listeners: list[socket.socket] = []
         self._processes: list[Process] = []
         self._doors: dict[DoorName, Door] = {}
         self._cleanup = ExitStack()
@@ -88,13 +98,15 @@ class Sandbox(ABC):
         """
         inside = self.inside
         reserved = {
-            "PATH": self.path,
+            "PATH": self._path_inside(),
             "HOME": str(inside.home),
-            "TMPDIR": str(inside.temp),
+            "TMPDIR": str(self._temp()),
+            "TMPPREFIX": f"{self._temp()}/zsh",  # For its here-documents, zsh ignores TMPDIR.
             "PWD": str(inside.workspace),
             "HARNESS_FIXTURES": str(inside.fixtures),
         }
         whole = self._with_proxy({**self.policy.locale, **self.network.settings, **env, **reserved})
+        whole = joined(self._tool_settings, whole)
 
         if lingers:
             return self._lingering(argv, whole)
@@ -114,11 +126,38 @@ class Sandbox(ABC):
         """One that can connect to the trial's own servers, if the back end can give that."""
         return None if self.has_own_loopback else socket.socket(family)
 
+    async def watch_blocked(self, report: Callable[[str, int], Awaitable[None]]) -> None:  # noqa: B027
+        """Reports the address and port of each connection that has no way out, if the back end can see those."""
+
     def leaves_open(self) -> list[str]:
         """What a trial can do here that it should not, each as it would follow "a trial can"."""
         if self.has_own_loopback:
             return []
         return ["reach this machine's services, your network and other trials' servers"]
+
+    def _path_inside(self) -> str:
+        """With the folder in which pip puts programs when its Python is read-only."""
+        return f"{self.path}:{self.inside.home}/.local/bin"
+
+    def _temp(self) -> Path:
+        """The trial's temp folder, by a name that leaves room for the sockets that programs make there."""
+        return self._short_temp or self.inside.temp
+
+    @functools.cached_property
+    def _short_temp(self) -> Path | None:
+        if len(os.fsencode(self.inside.temp)) > MAX_TEMP_PATH_BYTES:
+            with suppress(OSError):
+                folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="harness-", dir="/tmp"))
+                (link := Path(folder, "tmp").resolve()).symlink_to(self.inside.temp)
+                return link
+        return None
+
+    @functools.cached_property
+    def _tool_settings(self) -> dict[str, str]:
+        return self._settings_for_tools()
+
+    def _settings_for_tools(self) -> dict[str, str]:
+        return for_java(self.inside.home, self._temp()) | for_pyenv(self.host, self.inside, self.path)
 
     def _lingering(self, argv: Sequence[str], env: Mapping[str, str]) -> Process:
         return Lingering(argv, lambda shell: self._watched(self._process(shell, env)), self.nursery)

@@ -18,6 +18,7 @@ from actors.sandbox.layout import Layout
 from actors.sandbox.namespaces import Namespace
 from actors.sandbox.own_network import WithOwnNetwork, find_program
 from actors.sandbox.policy import Policy
+from actors.sandbox.toolchain_settings import PASSWD, for_pyenv, passwd_with_home
 from protocol.process import LaunchError, Process, Stdio, signal_group
 
 INSIDE = Layout(Path("/trial"))
@@ -70,6 +71,8 @@ class Bubblewrapped(Process):
         self._options += [*_policy_options(sandbox.policy), "--ro-bind", str(host.root), str(INSIDE.root)]
         for outer, inner in zip(host.writable, INSIDE.writable, strict=True):
             self._options += ["--bind", str(outer), str(inner)]
+        if PASSWD.exists():
+            self._options += ["--ro-bind", str(host.settings / PASSWD.name), str(PASSWD.resolve())]
         for name, value in env.items():
             self._options += ["--setenv", name, value]
         self._options += ["--remount-ro", "/", "--chdir", str(INSIDE.workspace)]
@@ -118,6 +121,11 @@ class Bubblewrap(WithOwnNetwork):
         self.inside = INSIDE
         self.host.shared_temp.mkdir()
         self.host.shared_memory.mkdir()
+        (self.host.settings / PASSWD.name).write_bytes(passwd_with_home(INSIDE.home))
+
+    def _settings_for_tools(self) -> dict[str, str]:
+        """Java needs none, since the trial has a passwd and a /tmp of its own."""
+        return for_pyenv(self.host, self.inside, self.path)
 
     def _can_enter_a_namespace(self) -> bool:
         return super()._can_enter_a_namespace() and _nsenter(self.path) is not None

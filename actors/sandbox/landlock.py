@@ -10,6 +10,7 @@ from actors.sandbox.backend import Backend
 from actors.sandbox.own_network import WithOwnNetwork
 from actors.sandbox.policy import Policy
 from actors.sandbox.reaped import Allowed, Reaped
+from actors.sandbox.toolchain_settings import for_pip_under_landlock
 from protocol.process import Process
 
 _DEVICES = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx"]
@@ -34,6 +35,9 @@ def _readable(policy: Policy) -> list[str]:
 
 
 class Landlock(WithOwnNetwork):
+    def _settings_for_tools(self) -> dict[str, str]:
+        return super()._settings_for_tools() | for_pip_under_landlock(self.host)
+
     def _process(self, argv: Sequence[str], env: Mapping[str, str]) -> Process:
         host = self.host
         allowed = Allowed([*_readable(self.policy), *map(str, host.read_only)], [*_DEVICES, *map(str, host.writable)])

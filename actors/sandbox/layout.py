@@ -14,5 +14,6 @@ class Layout:
         self.shared_memory = root / ".shm"
         self.fixtures = root / "fixtures"
         self.skills = root / "skills"  # A skill's files appear here once it is loaded through the gateway.
+        self.settings = root / "settings"  # For the trial's tools.
         self.writable = (self.workspace, self.home, self.temp)
-        self.read_only = (self.fixtures, self.skills)
+        self.read_only = (self.fixtures, self.skills, self.settings)

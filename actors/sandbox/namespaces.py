@@ -1,13 +1,16 @@
-"""A network namespace for a trial. It has only loopback, on which the daemon holds listening sockets."""
+"""A network namespace for a trial. Whatever it connects to, it reaches a socket that the daemon holds."""
 
 import marshal
 import os
+import re
 import socket
 import subprocess
 import sys
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from protocol.process import LaunchError
@@ -23,13 +26,17 @@ class Namespace:
 
     user: int
     net: int
-    listeners: dict[int, socket.socket]
+    listeners: dict[int, socket.socket]  # On its loopback, by port.
+    watcher: socket.socket | None  # Gets the first packet of each connection to another machine.
+    direct_listeners: list[socket.socket]
+    name_listeners: list[socket.socket]
 
     def close(self) -> None:
         os.close(self.user)
         os.close(self.net)
-        for listener in self.listeners.values():
-            listener.close()
+        for each in (*self.listeners.values(), self.watcher, *self.direct_listeners, *self.name_listeners):
+            if each:
+                each.close()
 
 
 class _Maker:
@@ -40,18 +47,19 @@ class _Maker:
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._arguments: list[str] | None = None  # Those with which it has worked.
 
-    def namespace(self, ports: Sequence[int], bwrap: str | None) -> Namespace | None:
+    def namespace(self, ports: Sequence[int], direct_ports: Sequence[int], bwrap: str | None) -> Namespace | None:
         """None on a machine that allows none. Once one was made, a failure is an error, and never a weaker sandbox."""
         with self._lock:
             self._arguments = self._find_a_way(bwrap) if self._arguments is None else self._arguments
             if self._arguments is None:
                 return None
             try:
-                user, net, *listeners = self._ask_twice(self._arguments, list(ports))
+                user, net, *made = self._ask_twice(self._arguments, (list(ports), list(direct_ports), _name_servers()))
             except OSError as error:
                 raise LaunchError(f"the trial's network could not be made: {error}") from None
-        sockets = (socket.socket(fileno=descriptor) for descriptor in listeners)
-        return Namespace(user, net, dict(zip(ports, sockets, strict=True)))
+        sockets = (socket.socket(fileno=descriptor) for descriptor in made)
+        listeners, watcher = {port: next(sockets) for port in ports}, next(sockets, None)
+        return Namespace(user, net, listeners, watcher, list(islice(sockets, len(direct_ports))), list(sockets))
 
     def socket_in(self, namespace: Namespace, family: int) -> socket.socket:
         with self._lock:
@@ -60,7 +68,7 @@ class _Maker:
     def _find_a_way(self, bwrap: str | None) -> list[str] | None:
         for arguments in ([], [bwrap]) if bwrap else ([],):
             try:
-                for descriptor in self._ask(arguments, []):
+                for descriptor in self._ask(arguments, ([], [], [])):
                     os.close(descriptor)
                 return arguments
             except OSError:
@@ -90,6 +98,14 @@ class _Maker:
             channel.close()
             process.kill()
             process.wait()
+
+
+def _name_servers() -> list[str]:
+    """The addresses at which a trial, which reads this machine's settings, will look for one."""
+    found = []
+    with suppress(OSError):
+        found = re.findall(r"(?m)^nameserver\s+(\d+(?:\.\d+){3})\b", Path("/etc/resolv.conf").read_text("latin-1"))
+    return list(dict.fromkeys(found)) or ["127.0.0.1"]
 
 
 def _start(arguments: list[str]) -> tuple[subprocess.Popen[bytes], socket.socket]:

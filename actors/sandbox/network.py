@@ -8,7 +8,7 @@ from pathlib import Path
 
 from protocol.confinement import HostRule, NetworkMode, host_rule
 from protocol.messages.runs import Agent, Isolation, WorkspaceSpec
-from protocol.proxies import INDEX_NAMES, for_a_trial, in_both_cases, proxy_settings
+from protocol.proxies import INDEX_NAMES, for_a_trial, in_both_cases, index_secrets, proxy_settings
 from protocol.routes import route_of
 from protocol.treatments import Treatment
 
@@ -22,12 +22,17 @@ _BASE_URL_NAME = re.compile(r"(BASE_URL|API_BASE|ENDPOINT|ENDPOINT_URL\w*)$")
 class Network:
     mode: NetworkMode = "host"
     allowed: tuple[HostRule, ...] = ()
+    denied: tuple[HostRule, ...] = ()
     proxies: Mapping[str, str] = field(default_factory=dict, repr=False)  # The user's own. They may hold a password.
     settings: Mapping[str, str] = field(default_factory=dict)  # The machine's certificates and package indexes.
 
     @property
     def ca_file(self) -> str | None:
         return self.settings.get("SSL_CERT_FILE") or self.settings.get("NODE_EXTRA_CA_CERTS")
+
+    @property
+    def secrets(self) -> dict[str, str]:
+        return index_secrets(self.settings)
 
     @property
     def outward(self) -> dict[str, str]:
@@ -37,8 +42,13 @@ class Network:
     @property
     def forwarded(self) -> dict[int, str]:
         """The ports of this machine's loopback that appear on the trial's too, and the host to dial for each."""
-        rules = (rule for rule in self.allowed if rule.is_loopback)
+        rules = (rule for rule in self.allowed if rule.is_loopback and rule not in self.denied)
         return {rule.port: str(rule.host).partition("/")[0] for rule in rules if rule.port}
+
+    @property
+    def direct_ports(self) -> list[int]:
+        """Those on which a program that takes no proxy can connect to other machines."""
+        return sorted({80, 443, *(rule.port for rule in self.allowed if rule.port and not rule.is_loopback)})
 
     def proxy_variables(self, port: int) -> dict[str, str]:
         address = f"http://127.0.0.1:{port}"
@@ -63,7 +73,8 @@ def network_for(
         # An index on loopback that the case names is one that the trial starts.
         named += [rule for rule in _rules(_index_settings(case)) if not rule.is_loopback]
     allowed = (*map(host_rule, spec.allow_hosts), *named)
-    return Network(mode=spec.network, allowed=allowed, proxies=proxies, settings=settings)
+    denied = tuple(map(host_rule, spec.deny_hosts))
+    return Network(mode=spec.network, allowed=allowed, denied=denied, proxies=proxies, settings=settings)
 
 
 def _named_by(agent: Agent) -> Iterator[str]:

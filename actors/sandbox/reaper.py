@@ -13,6 +13,7 @@ import stat
 import struct
 import sys
 import time
+import warnings  # noqa: F401 (`os.execvpe` imports it, and by then Landlock may have hidden it)
 
 WATCH_SECONDS = 0.3
 CREATE_RULESET, ADD_RULE, RESTRICT_SELF = 444, 445, 446

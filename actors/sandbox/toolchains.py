@@ -16,7 +16,11 @@ _TOOLCHAIN_MARKS = "pyvenv.cfg conda-meta Cellar include versions installs lib/n
 _SDK_MARKS = ("host/fxr", "internal/shared.sh")  # In a folder on PATH that holds .NET or Flutter.
 _PROGRAM_FOLDERS = ("bin", "sbin", "shims")
 _CODE_FILE = re.compile(r".*\.(py|pyc|sh|bash|[cm]?js|ts|rb|pl|pm|php|lua|awk|jar|dll|so(\.\d+)*)")
+_LIBRARY = re.compile(r".*\.(pyc|pm|jar|dll|exe|so(\.\d+)*)", re.IGNORECASE)
 MAX_SIFTED_DEPTH = 6
+# For one folder on PATH. Each path that is shown is a mount or a rule, and bubblewrap takes only some thousands.
+MAX_SIFTED_ENTRIES = 5000
+MAX_SHOWN_PATHS = 300
 
 
 def search_path(path: str) -> list[Path]:
@@ -47,7 +51,7 @@ def installations(
             if not (path.is_dir() and any(path.is_relative_to(folder) for folder in system if folder.name != "opt")):
                 with suppress(OSError):
                     pending.extend(_leads_to(path, hidden, on_path=path in folders))
-    return {shown for path in found for shown in (_code_in(path) if _needs_sifting(path, system) else [path])}
+    return {shown for path in found for shown in (_sifted(path) if _needs_sifting(path, system) else [path])}
 
 
 def _needs_sifting(path: Path, system: Sequence[Path]) -> bool:
@@ -61,18 +65,30 @@ def _needs_sifting(path: Path, system: Sequence[Path]) -> bool:
     return not is_packages and not any(any(top.glob(mark)) for top in tops for mark in marks)
 
 
-def _code_in(folder: Path, depth: int = 0) -> list[Path]:
-    """The folder itself if it holds only programs and libraries, and else those that it holds."""
+def _sifted(folder: Path) -> list[Path]:
+    """Of a folder that has too much to show, its programs come first, and then what lies nearest its top."""
+    shown = _code_in(folder, iter(range(MAX_SIFTED_ENTRIES)))
+    shown.sort(key=lambda path: (len(path.parts), bool(_LIBRARY.fullmatch(path.name)), path))
+    return shown[:MAX_SHOWN_PATHS]
+
+
+def _code_in(folder: Path, allowance: Iterator[int], depth: int = 0) -> list[Path]:
+    """The folder itself if it holds only programs and libraries, and else those that it holds.
+
+    Each entry below the top uses up one of `allowance`.
+    """
     shown: list[Path] = []
     with suppress(OSError):
-        entries = list(folder.iterdir())
+        entries = sorted(folder.iterdir())
         for entry in entries:
+            if depth and next(allowance, None) is None:
+                break
             if entry.name.startswith(".") or entry.stem.lower() in ("env", "secrets", "credentials"):
                 continue
             if entry.is_symlink() and not entry.is_file():
                 continue
             if entry.is_dir():
-                shown += _code_in(entry, depth + 1) if depth < MAX_SIFTED_DEPTH else []
+                shown += _code_in(entry, allowance, depth + 1) if depth < MAX_SIFTED_DEPTH else []
             elif _CODE_FILE.fullmatch(entry.name) or entry.stat().st_mode & 0o100:
                 shown.append(entry)
         if entries and shown == entries:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from actors.sandbox.backend import Backend, Plan, Sandbox
 from actors.sandbox.reaped import Reaped
+from actors.sandbox.toolchain_settings import for_java
 from protocol.process import Process
 
 
@@ -13,6 +14,9 @@ class NoSandbox(Sandbox):
         super().__init__(plan)
         if self.network.mode == "public":
             self.network = replace(self.network, mode="host")
+
+    def _settings_for_tools(self) -> dict[str, str]:
+        return for_java(self.inside.home, self._temp())
 
     def _process(self, argv: Sequence[str], env: Mapping[str, str]) -> Process:
         return Reaped(argv, env, self.host.workspace)

@@ -23,6 +23,7 @@ from protocol.errors import LASTING, ActorDied, DaemonError, InputError, Missing
 from protocol.messages.control import Upload
 from protocol.messages.history import GetChanges, GetRun, SaveTrials
 from protocol.messages.runs import CommandResult, Inspect, Probes, RunTrial, TrialResult, WorkspaceSpec
+from protocol.proxies import index_secrets, network_settings
 from protocol.records import MAX_KEPT_TEXT_BYTES, MAX_SUMMARY_BYTES, Detail, Run, Trial, known_spend, new_id, with_run
 from protocol.redaction import Redactor, head_and_tail
 from protocol.reports.suites import MAX_KEPT_BYTES
@@ -45,7 +46,9 @@ class TrialRunner:
         self.is_capped = False  # It stopped for want of money.
         self._judge = experiment.judge
         self._waits = Waits(on_event, is_watched=experiment.is_watched)
-        self._redactor = Redactor({**experiment.secrets, **(self._judge.secrets if self._judge else {})})
+        self._redactor = Redactor(
+            {**index_secrets(network_settings()), **experiment.secrets, **(self._judge.secrets if self._judge else {})}
+        )
         self._interrupted = False
         self._own_work: set[trio.CancelScope] = set()
         self._unsaved: list[Trial] = []
@@ -238,6 +241,8 @@ class TrialRunner:
             except DaemonError as error:
                 self.stop(f"a kept workspace could not be rebuilt: {self._redactor.text(str(error), 500)}")
                 return trial
+        if findings:
+            trial = replace(trial, refused_hosts=tuple(sorted({*trial.refused_hosts, *findings.refused_hosts})))
         evidence = Evidence(task.case.prompt, run, detail, findings, account)
         return await self._grade(task, _with_output(task, trial, detail), evidence)
 

@@ -21,6 +21,7 @@ from protocol.messages.control import UseConfig
 from protocol.messages.everyday import DailyLimits, FollowRun, StartRun, StopRun
 from protocol.messages.history import StoredRun
 from protocol.messages.runs import Agent, Caps, Isolation, Prepare, Readiness
+from protocol.proxies import index_secrets, network_settings
 from protocol.records import Run, new_id
 from protocol.secrets import secrets_among
 
@@ -104,7 +105,8 @@ def start(
                 name: secret
                 for name, secret in secrets_among(os.environ).items()
                 if secret in prompt or name.split()[0].encode() in inherited
-            },
+            }
+            | index_secrets(network_settings()),
         )
     )
     return run.run_id

@@ -32,9 +32,11 @@ _VERIFIERS = _words(
 )
 _TASK_RUNNERS = _words(
     "go cargo swift dotnet mvn mvnw gradle gradlew bazel make just task rake mix npm pnpm yarn bun deno zig stack "
-    "cabal sbt composer flutter dart playwright hatch meson ninja rails manage.py mise nx turbo moon poe invoke"
+    "cabal sbt composer flutter dart playwright hatch meson ninja rails manage.py mise nx turbo moon poe invoke "
+    "xcodebuild"
 )
 _VERIFY_TASK = re.compile(r"(tests?|t|check|vet|verify|lint|clippy|nextest|typecheck|build|spec)([:_-].*)?")
+_SKIPS_TESTS = re.compile(r"(^| )((-x|--exclude-task) \S*[tT]est|-DskipTests(=true)?|-Dmaven.test.skip(=true)?)( |$)")
 _VERIFY_SCRIPT = re.compile(r"(run[_-]?)?(tests?|checks?|verify|lint)([_.-].*)?|.*[_.-](test|spec)\.\w+")
 _SHELLS = _words("sh bash zsh dash ksh")
 _INTERPRETER = re.compile(r"python[\d.]*|pypy3?|node|ruby|perl|php|tsx")
@@ -183,8 +185,10 @@ def _program(words: list[str], whole: tree_sitter.Node) -> Iterator[Action]:
 
 
 def _runs_a_check(name: str, arguments: list[str]) -> bool:
+    if name.startswith(("gradle", "mvn")) and _SKIPS_TESTS.search(" ".join(arguments)):
+        return False
     tasks = [word for word in _operands(arguments) if not word.startswith("-")]
-    if name not in ("make", "mvn", "mvnw", "gradle", "gradlew"):  # Those take several goals.
+    if name not in ("make", "mvn", "mvnw", "gradle", "gradlew", "xcodebuild"):  # Those take several goals.
         tasks = tasks[1:2] if tasks[:1] == ["run"] else tasks[:1]
     return any(_VERIFY_TASK.fullmatch(re.sub("^:(.*:)?", "", task)) or task in _VERIFIERS for task in tasks)
 

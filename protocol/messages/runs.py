@@ -100,7 +100,9 @@ class Findings(Record, frozen=True, kw_only=True):
     too_large: tuple[str, ...] = ()
     commands: tuple[CommandResult, ...] = ()
     altered: tuple[str, ...] = ()  # In a rebuilt workspace, the paths that are not as the agent left them.
-    refused_hosts: tuple[str, ...] = ()  # What the proxy kept from the tests of a Harbor task.
+    ran_in_place: bool = False  # In a rebuilt workspace: the commands' results are those from the trial itself.
+    refused_hosts: tuple[str, ...] = ()  # As `Run.refused_hosts`, up to the end of the last command.
+    missed_by_tests: tuple[str, ...] = ()  # What the tests of a Harbor task were refused, or could not reach.
 
 
 class Readiness(Record, frozen=True, kw_only=True):

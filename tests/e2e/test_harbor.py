@@ -142,7 +142,17 @@ def test_a_missing_reward_is_an_error_and_check_names_what_is_wrong(world):
     assert "no skill in environment/skills/" in world.run("eval", "run", "easy", code=2).stderr
 
 
-def test_tests_outlast_a_first_interruption_but_not_a_second(world):
+def test_tests_that_cannot_download_their_runner_give_no_score(world):
+    use_podman(world)
+    world.shell_agent("finish done")
+    tests = "curl -sS https://runner.test/install; echo no runner; echo 0 > /logs/verifier/reward.txt"
+    task(world, "offline", {"tests/test.sh": tests, "environment/skills/a/SKILL.md": skill_text("a")})
+    for trial in world.evaluate("offline", trials=1, code=3)["trials"]:
+        assert trial["score"] is None
+        assert "could not reach runner.test:443" in trial["reason"] and "no runner" in trial["reason"]
+
+
+def test_tests_outlast_a_first_interruption_and_a_kill_but_not_a_second_interruption(world):
     use_podman(world)
     world.shell_agent("finish done")
     tests = "touch /begun; until [ -e /go ]; do sleep 0.1; done; echo 1 > /logs/verifier/reward.txt"
@@ -164,6 +174,15 @@ def test_tests_outlast_a_first_interruption_but_not_a_second(world):
     in_all("touch", "/go")
     shown = world.json("eval", "show", json.loads(process.communicate()[0])["suite_run_id"])
     assert [trial["score"] for trial in shown["trials"]] == [1, 1]
+
+    process = world.start("eval", "run", "slow", "--trials=1", "--fixed", "--fresh", "--concurrency=2")
+    wait_until(lambda: in_all("test", "-e", "/begun") == 2, 120)
+    process.kill()
+    process.wait()
+    in_all("touch", "/go")
+    killed = world.json("eval", "list")["suite_runs"][0]["suite_run_id"]
+    world.run("eval", "run", "--resume", killed, code=1)
+    assert [trial["score"] for trial in world.json("eval", "show", killed)["trials"]] == [1, 1]
 
     interrupted_in_its_tests().send_signal(signal.SIGINT)
     wait_until(lambda: not containers_of(world))

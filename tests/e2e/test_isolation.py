@@ -7,8 +7,9 @@ import venv
 from protocol.proxies import CA_NAMES, INDEX_NAMES, PROXY_NAMES
 from tests.support.world import of_arm
 
-RESERVED = {"PATH", "HOME", "TMPDIR", "PWD", "LANG", "HARNESS_RUN_ID", "HARNESS_FIXTURES"}
+RESERVED = {"PATH", "HOME", "TMPDIR", "TMPPREFIX", "PWD", "LANG", "HARNESS_RUN_ID", "HARNESS_FIXTURES"}
 PROXY = {"NODE_USE_ENV_PROXY", "NODE_NO_WARNINGS", *PROXY_NAMES, *map(str.lower, PROXY_NAMES)}
+FOR_TOOLS = {"PYENV_HOOK_PATH", "PYTHONPATH", "JAVA_TOOL_OPTIONS"}
 GATEWAY = {"HARNESS_MCP_URL", "HARNESS_MCP_TOKEN"}
 
 
@@ -87,7 +88,7 @@ def test_the_arms_get_the_same_argv_and_only_the_listed_environment(world, backe
     (final,) = world.finals(report, "with")
     assert world.finals(report, "without") == [final]
     names, _, telling = json.loads(final)
-    assert set(names) - {"SHLVL", *CA_NAMES, *INDEX_NAMES, "PIP_TRUSTED_HOST"} == PROXY | RESERVED | GATEWAY | {
+    assert set(names) - FOR_TOOLS - {"SHLVL", *CA_NAMES, *INDEX_NAMES, "PIP_TRUSTED_HOST"} == PROXY | RESERVED | GATEWAY | {
         "GIVEN",
         "PLAIN",
     }

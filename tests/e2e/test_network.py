@@ -1,40 +1,19 @@
 """A trial's way out. Every server here is the test's own, in the tests' network namespace."""
 
-import io
 import json
+import os
 import subprocess
 import sys
-import tarfile
-import zipfile
 from pathlib import Path
 
 import trustme
 
-from tests.support.private_network import company_proxy, file_server
+from tests.support.private_network import company_proxy, file_server, publish
 from tests.support.real_agents import KEY
-from tests.support.world import of_arm, write_files
+from tests.support.world import PRELUDE, Switch, of_arm, wait_until, write_files
 
 FETCH = "curl --silent --show-error --fail --max-time 20"
 HAS_SKILL = '[ -e "$HOME/.agents/skills/guide" ]'
-
-
-def publish(site):
-    """A page, a git repository, a wheel and an npm package."""
-    wheel, package = io.BytesIO(), io.BytesIO()
-    with zipfile.ZipFile(wheel, "w") as archive:
-        archive.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n")
-        archive.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nTag: py3-none-any\n")
-    manifest = {"name": "tiny", "version": "1.0.0", "dist": {"tarball": "https://files.test/tiny.tgz"}}
-    write_files(site, {"package/package.json": json.dumps(manifest), "page": "hello"})
-    with tarfile.open(fileobj=package, mode="w:gz") as archive:
-        archive.add(site / "package", "package")
-    listing = {"name": "tiny", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": manifest}}
-    files = {"simple/tiny/tiny-1-py3-none-any.whl": wheel.getvalue(), "tiny.tgz": package.getvalue()}
-    write_files(site, files | {"npm/tiny": json.dumps(listing)})
-    git = (
-        "git init -q && git -c user.name=t -c user.email=t@t.test commit -qm x --allow-empty && git update-server-info"
-    )
-    subprocess.run(git, shell=True, cwd=site, check=True, env={"PATH": "/usr/bin:/bin"})
 
 
 def test_tools_work_through_the_users_own_proxy_indexes_and_certificates(world, tmp_path):
@@ -90,10 +69,37 @@ def test_an_agent_from_the_command_line_takes_the_users_proxy_to_its_model(world
     assert [trial["score"] for trial in report["trials"]] == [1, 1]
 
 
+def test_a_trial_that_meets_a_407_from_the_users_proxy_has_no_score(world):
+    with company_proxy({}, status=407) as proxy:
+        world.env["HTTPS_PROXY"] = f"127.0.0.1:{proxy.server_address[1]}"
+        world.case()
+        world.shell_agent(f"{FETCH} https://files.test; finish wrong")
+        report = world.evaluate(trials=1, code=3)
+    assert {(trial["score"], "407" in trial["reason"]) for trial in report["trials"]} == {(None, True)}
+
+
+def test_tests_that_need_a_server_outlast_a_killed_command(world, serve):
+    """The grader asks the switch until it is on, and needs the server that the setup left."""
+    switch = Switch(serve, False)
+    waiting = f"{PRELUDE}while not {switch.read}: time.sleep(0.1)"
+    check = {"type": "command", "run": [os.path.realpath(sys.executable), "-c", waiting]}
+    world.case(check, setup=["sh", "-c", "sleep 100 &"], timeout_seconds=60)
+    world.shell_agent("finish done")
+    options = ("--fixed", "--trials=1", "--concurrency=2")
+    process = world.start("eval", "run", *options)
+    wait_until(lambda: {seen.model for seen in switch.server.seen} == {"with", "without"})
+    process.kill()
+    process.wait()
+    switch.value = True
+    [killed] = world.json("eval", "list")["suite_runs"]
+    world.run("eval", "run", "--resume", killed["suite_run_id"], code=1)
+    assert [trial["score"] for trial in world.json("eval", "show", killed["suite_run_id"])["trials"]] == [1, 1]
+
+
 def test_a_fail_with_a_refused_address_is_inconclusive_until_it_is_named(world, tmp_path):
     write_files(tmp_path / "site", {"page": "right"})
     with file_server(tmp_path / "site") as private, file_server(tmp_path / "site", "127.0.0.1") as local:
-        fetch = f"{FETCH} {private.place}/page; {FETCH} localhost:{local.server_port}/page"
+        fetch = f"{FETCH} --noproxy '*' {private.place}/page; {FETCH} localhost:{local.server_port}/page"
         checks = {"type": "command", "run": ["sh", "-c", f"grep -q skill done && [ $({fetch}) = rightright ]"]}
         world.shell_agent(f"if {HAS_SKILL}; then echo skill > done; fi; finish done")
         names = [private.place, f"localhost:{local.server_port}"]
@@ -101,10 +107,11 @@ def test_a_fail_with_a_refused_address_is_inconclusive_until_it_is_named(world, 
         world.case(checks)
         [result] = world.evaluate(code=1)["results"]
         assert result["verdict"] == "inconclusive"
-        assert [word for word in (*names, "`allow_hosts`") if word not in result["reason"]] == []
+        assert [word for word in (private.place, "`allow_hosts`", "`deny_hosts`") if word not in result["reason"]] == []
 
-        world.case(checks, network="none")
-        assert world.evaluate(code=1)["verdict"] == "fail"
+        for forbidding in ({"network": "none"}, {"deny_hosts": [private.place]}):
+            world.case(checks, **forbidding)
+            assert world.evaluate(code=1)["verdict"] == "fail"
         assert private.seen == local.seen == []
 
         suite = world.suite({"eval_target": "mine"}, [{"input": "Go", "expected": "right", "grader": "contains"}])
@@ -118,15 +125,16 @@ def test_a_fail_with_a_refused_address_is_inconclusive_until_it_is_named(world, 
             assert [trial["score"] for trial in of_arm(world.evaluate(trials=1), "with")] == [1], settings
 
 
-def test_the_report_names_a_local_service_that_the_agent_missed_and_a_limit_that_it_passed(world, tmp_path):
+def test_a_closed_port_on_the_trials_loopback_is_no_refusal_and_a_limit_is_named(world, tmp_path):
     with file_server(tmp_path, "127.0.0.1") as local:
         place = f"localhost:{local.server_port}"
         call = f"""printf '{{"type":"tool_call","tool":"Bash","output":"%s"}}\\n' "$({FETCH} {place} 2>&1)" """
         world.shell_agent(f"if [ -e big ]; then head -c 3000000 /dev/zero > big; else {call}; fi; finish wrong")
         world.case()
         world.case(name="full", setup=["touch", "big"], max_disk_mb=1)
-        [result] = world.evaluate("--fixed", trials=1, code=1)["results"]
-    assert (result["verdict"], place in result["reason"]) == ("inconclusive", True)
+        report = world.evaluate("--fixed", trials=1, code=1)
+    [result] = report["results"]
+    assert [trial["refused_hosts"] for trial in report["trials"]] == [[]] * 4
     assert "2 trials kept more than 1 MB on disk; raise `max_disk_mb` if it needs that." in result["notes"]
 
 
@@ -149,7 +157,8 @@ def test_what_the_agent_leaves_running_is_gone_before_grading_unless_it_is_kept(
         ("served", 0),
     }
 
-    # What a server held is not stored, so a case with one cannot be graded again.
+    # What a server held is not stored, so a case with one cannot be graded by another command.
+    check["run"].append("--head")
     world.case(check | {"exit": 7}, name="kept", timeout_seconds=60, keep_running=True)
     for name, setup in setups.items():
         world.case(check | {"exit": 7}, name=name, timeout_seconds=60, setup=setup)

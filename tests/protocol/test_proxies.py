@@ -1,6 +1,7 @@
 import pytest
 
-from protocol.proxies import proxy_for, sparing_loopback
+from protocol.proxies import index_secrets, proxy_for, sparing_loopback
+from protocol.redaction import Redactor
 
 PROXY = "http://proxy.test:3128"
 
@@ -34,3 +35,13 @@ def test_loopback_is_added_to_what_goes_around_a_proxy(env, spared):
 )
 def test_the_relay_takes_the_agents_way_out(url, env, proxy):
     assert proxy_for(url, env) == proxy
+
+
+@pytest.mark.parametrize(
+    "path", ["/Xk29aaPq77/acme/simple/", "/abcdefghij/simple", "/s3cr/simple", "/simple?t=Xk29aaPq77"]
+)
+def test_the_path_of_an_index_is_masked(path):
+    redactor = Redactor(index_secrets({"PIP_EXTRA_INDEX_URL": f"https://a.test/npm https://b.test{path}"}))
+    masked = redactor.text(f"Looking in indexes: https://b.test{path}")
+    assert [token for token in ("Xk29aaPq77", "abcdefghij", "s3cr") if token in masked] == []
+    assert redactor.text("acme has a simple /usr/bin/npm") == "acme has a simple /usr/bin/npm"

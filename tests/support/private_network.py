@@ -2,16 +2,24 @@
 
 import fcntl
 import functools
+import io
+import json
 import socket
 import socketserver
 import ssl
 import struct
+import subprocess
+import tarfile
 import threading
+import zipfile
 from contextlib import contextmanager, suppress
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
+from tests.support.world import write_files
+
 PRIVATE = "10.99.0.1"
+MAVEN_PARENT = "<groupId>test</groupId><artifactId>tiny</artifactId><version>1</version>"
 
 
 def add_address():
@@ -31,7 +39,7 @@ def running(server):
         server.server_close()
 
 
-def file_server(folder, host=PRIVATE, tls=None):
+def file_server(folder, host=PRIVATE, tls=None, port=0):
     """`tls` is a certificate from trustme."""
 
     class Handler(SimpleHTTPRequestHandler):
@@ -40,7 +48,7 @@ def file_server(folder, host=PRIVATE, tls=None):
 
     if host == PRIVATE:
         add_address()
-    server = ThreadingHTTPServer((host, 0), functools.partial(Handler, directory=str(folder)))
+    server = ThreadingHTTPServer((host, port), functools.partial(Handler, directory=str(folder)))
     server.seen, server.place = [], f"{host}:{server.server_port}"
     if tls:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -49,13 +57,39 @@ def file_server(folder, host=PRIVATE, tls=None):
     return running(server)
 
 
-def company_proxy(routes):
-    """It alone knows the names in `routes`, each of which stands for a server's address."""
+def publish(site):
+    """A page, a git repository, a wheel with a program, an npm package and a Maven parent."""
+    wheel, package = io.BytesIO(), io.BytesIO()
+    with zipfile.ZipFile(wheel, "w") as archive:
+        archive.writestr("tiny.py", "def main(): print('tiny')")
+        archive.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1\n")
+        archive.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        archive.writestr("tiny-1.dist-info/entry_points.txt", "[console_scripts]\ntiny = tiny:main\n")
+        archive.writestr("tiny-1.dist-info/RECORD", "")
+    manifest = {"name": "tiny", "version": "1.0.0", "dist": {"tarball": "https://files.test/tiny.tgz"}}
+    write_files(site, {"package/package.json": json.dumps(manifest), "page": "hello"})
+    with tarfile.open(fileobj=package, mode="w:gz") as archive:
+        archive.add(site / "package", "package")
+    listing = {"name": "tiny", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": manifest}}
+    files = {"simple/tiny/tiny-1-py3-none-any.whl": wheel.getvalue(), "tiny.tgz": package.getvalue()}
+    pom = f"<project><modelVersion>4.0.0</modelVersion>{MAVEN_PARENT}<packaging>pom</packaging></project>"
+    write_files(site, files | {"npm/tiny": json.dumps(listing), "maven/test/tiny/1/tiny-1.pom": pom})
+    git = (
+        "git init -q && git -c user.name=t -c user.email=t@t.test commit -qm x --allow-empty && git update-server-info"
+    )
+    subprocess.run(git, shell=True, cwd=site, check=True, env={"PATH": "/usr/bin:/bin"})
+
+
+def company_proxy(routes, status=None):
+    """It alone knows the names in `routes`, each of which stands for a server's address. Or it answers `status`."""
 
     class Handler(socketserver.BaseRequestHandler):
         def handle(self):
             head = self.request.recv(65536)
             server.seen.append(head.decode("latin-1"))
+            if status:
+                self.request.sendall(b"HTTP/1.1 %d No\r\n\r\n" % status)
+                return
             method, target, _ = head.decode("latin-1").split(" ", 2)
             url = urlsplit(f"//{target}" if method == "CONNECT" else target)
             with socket.create_connection(routes[url.hostname]) as upstream:

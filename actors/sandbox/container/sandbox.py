@@ -136,6 +136,12 @@ class ContainerSandbox(Sandbox):
         self._mirrors, self.user = [], user or self.container.user
         await self.link.ask("reveal")
 
+    def _path_inside(self) -> str:
+        return self.path
+
+    def _settings_for_tools(self) -> dict[str, str]:
+        return {}
+
     def _lingering(self, argv: Sequence[str], env: Mapping[str, str]) -> Process:
         return self._process(argv, env, lingers=True)
 

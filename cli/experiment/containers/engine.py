@@ -34,8 +34,8 @@ LayOut = Callable[[Path], object]
 _ENGINE_VARIABLES = re.compile(r"PATH|HOME|USER|TMPDIR|SSH_AUTH_SOCK|DBUS_SESSION_\w+|XDG_\w+|(DOCKER|CONTAINERS?)_\w+")
 _SECRET_VARIABLES = re.compile("PASS|TOKEN|SECRET|AUTH_CONFIG")
 _FROM = re.compile(r"^\s*FROM\s+(?:--\S+\s+)*([\w][^\s$]*)(?=\s|$)", re.IGNORECASE | re.MULTILINE)
-# Arguments of a build that choose its base or its stage.
-_ONLY_FOR_A_CASE = ("--from", "--target")
+# Arguments of a build that choose its base, its stage or its processor.
+_ONLY_FOR_A_CASE = ("--from", "--target", "--platform")
 _STEP = re.compile(r"^(?:\[\d+/\d+\] )?STEP \d.*|^Step \d.*|^#\d+ \[[^]]*\d+/\d+\].*", re.MULTILINE)
 
 
@@ -48,6 +48,11 @@ class ContainerImage(msgspec.Struct, rename="pascal"):
     id: str
     architecture: str = ""
     config: _Settings = msgspec.field(default_factory=_Settings)
+
+    @property
+    def platform_option(self) -> tuple[str, ...]:
+        """Without it, Docker passes over a local image for another processor, and tries to pull one for its own."""
+        return (f"--platform=linux/{self.architecture}",) if self.architecture else ()
 
 
 class EngineFailed(InputError):
@@ -105,7 +110,13 @@ class Engine:
         return await self._build(dockerfile.recipe, title, dockerfile.seconds, dockerfile.version, lay_out, arguments)
 
     async def layer(
-        self, recipe: str, title: str, seconds: float, version: object = None, lay_out: LayOut = lambda _: None
+        self,
+        base: ContainerImage,
+        recipe: str,
+        title: str,
+        seconds: float,
+        version: object = None,
+        lay_out: LayOut = lambda _: None,
     ) -> ContainerImage:
         """One of ours. With the user's `--from`, it would lie on that base, and trials would lack the case's image."""
         words = self.config.build_args
@@ -114,7 +125,7 @@ class Engine:
             for before, word in pairwise(("", *words))
             if before not in _ONLY_FOR_A_CASE and word.partition("=")[0] not in _ONLY_FOR_A_CASE
         )
-        return await self._build(recipe, title, seconds, version, lay_out, arguments)
+        return await self._build(recipe, title, seconds, version, lay_out, (*arguments, *base.platform_option))
 
     async def _build(
         self, recipe: str, title: str, seconds: float, version: object, lay_out: LayOut, arguments: tuple[str, ...]

@@ -27,7 +27,7 @@ _NPM = "npm install -g "
 async def with_python(engine: Engine, image: ContainerImage) -> ContainerImage:
     recipe = f"FROM {await engine.name_of(image)}\nUSER 0\nRUN {_PYTHON}\nRUN {HAS_PYTHON}\n"
     try:
-        return await engine.layer(recipe, "a layer with Python, which the image lacks", INSTALL_SECONDS)
+        return await engine.layer(image, recipe, "a layer with Python, which the image lacks", INSTALL_SECONDS)
     except EngineFailed as error:
         raise EngineFailed(f"it needs python3, 3.8 or newer, which could not be installed:\n{error}") from None
 
@@ -45,7 +45,7 @@ async def with_agent(
         version = (str(here), status.st_size, status.st_mtime_ns)  # Too large to read for every run.
         try:
             copy = partial(shutil.copy, here)
-            return await engine.layer(recipe, title, INSTALL_SECONDS, version, copy), program
+            return await engine.layer(image, recipe, title, INSTALL_SECONDS, version, copy), program
         except EngineFailed as error:
             problem = str(error)
     if adapter.install_hint.startswith(_NPM):
@@ -62,7 +62,7 @@ USER 0
 COPY --from=agent {FOLDER} {FOLDER}
 {check}"""
         try:
-            return await engine.layer(recipe, title, INSTALL_SECONDS), program
+            return await engine.layer(image, recipe, title, INSTALL_SECONDS), program
         except EngineFailed as error:
             problem = str(error)
     raise EngineFailed(f"it lacks {name}, which could not be added; install that in the image.\n{problem}")

@@ -19,7 +19,7 @@ class Command(AgentGrader, frozen=True, kw_only=True):
         return Probes(commands=(self.run,))
 
     async def grade(self, evidence: Evidence) -> Mark:
-        if altered := evidence.findings.altered:
+        if (altered := evidence.findings.altered) and not evidence.findings.ran_in_place:
             raise Missing(f"the kept {altered[0]} was redacted, or too large to keep")
         result = next((result for result in evidence.findings.commands if result.argv == self.run), None)
         if result is None:

@@ -22,9 +22,12 @@ class Reward(AgentGrader, frozen=True, kw_only=True):
             if tests.exit_code is None:
                 raise ValueError("ran out of time")
             score = _reward(findings.contents)
-            if score < 1 and findings.refused_hosts:  # Most tests install their tools first, and give 0 without them.
-                hosts = ", ".join(sorted(findings.refused_hosts)[:5])
-                raise ValueError(f"was refused the private address {hosts}; name it in `allow_hosts` under [container]")
+            if score < 1 and findings.missed_by_tests:  # Most tests install their tools first, and give 0 without them.
+                raise ValueError(
+                    f"could not reach {', '.join(findings.missed_by_tests[:5])}, and gave a reward of {score:g}. "
+                    "Check the network. Name a private address in `allow_hosts` under [container], and one that the "
+                    "tests do not need in `deny_hosts` under [eval]"
+                )
         except ValueError as error:
             raise Missing(f"tests/test.sh {error}\n{tests.output}".strip()) from None
         return Mark(score >= 1 - TOLERANCE, f"the reward is {score:g}\n{tests.output}".strip(), score=score)

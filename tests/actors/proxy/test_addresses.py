@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from actors.proxy.addresses import is_public, permitted
+from actors.proxy.addresses import counts_as_refusal, is_public, permitted
+from actors.sandbox.network import Network
 from protocol.confinement import check_hosts, host_rule, stricter
 
 PUBLIC = "93.184.215.14"
@@ -69,3 +70,20 @@ def test_an_entry_that_names_nothing_exactly_is_refused(entry):
 def test_a_case_cannot_open_what_its_target_closes():
     pairs = [(None, None), ("host", None), ("host", "public"), ("none", "host")]
     assert [stricter(*pair) for pair in pairs] == ["public", "host", "public", "none"]
+
+
+@pytest.mark.parametrize(
+    ("host", "address", "counts"),
+    [
+        ("wiki.corp", "10.0.0.7", True),
+        ("169.254.169.254", "169.254.169.254", False),
+        ("fd00:ec2::254", "fd00:ec2::254", False),
+        ("metadata.google.internal", "10.0.0.7", False),
+        ("o1.ingest.sentry.io", "10.0.0.7", False),
+        ("answers.lab.corp", "10.0.0.7", False),
+    ],
+)
+def test_which_made_up_refusals_count(host, address, counts):
+    network = Network(mode="public", denied=(host_rule("*.lab.corp"),))
+    assert counts_as_refusal(network, host, 80, [ip_address(address)]) == counts
+    assert not counts_as_refusal(Network(mode="none"), host, 80, [ip_address(address)])

@@ -64,7 +64,7 @@ def test_what_cannot_be_run_is_refused_by_name(tmp_path, files, named):
 def graded(exit_code=0, refused=(), **files):
     tests = CommandResult(argv=(), exit_code=exit_code, output="")
     contents = {f"/logs/verifier/reward.{kind}": text.encode() for kind, text in files.items()}
-    found = Findings(commands=(tests,), contents=contents, refused_hosts=refused)
+    found = Findings(commands=(tests,), contents=contents, missed_by_tests=refused)
     return trio.run(Reward(type="reward").grade, Evidence("", Run(run_id="", name="", started_at=0), None, found))
 
 

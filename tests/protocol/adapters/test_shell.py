@@ -104,6 +104,7 @@ COMMANDS = {
         make -C build -j 4 test
         mvn -q clean verify
         ./gradlew test
+        xcodebuild -scheme App test
         ./gradlew :app:test
         bundle exec rspec
         dotnet test
@@ -202,3 +203,8 @@ def test_a_flood_of_syntax_neither_overflows_the_stack_nor_holds_the_daemon(piec
 
 def test_a_file_that_is_piped_into_a_program_is_read():
     assert classify_command("cat schema.sql | psql") == ("read", "exec")
+
+
+@pytest.mark.parametrize("command", ["./gradlew build -x test", "mvn verify -DskipTests"])
+def test_a_build_that_skips_its_tests_verifies_nothing(command):
+    assert classify_command(command) == ("exec",)

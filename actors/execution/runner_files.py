@@ -20,14 +20,17 @@ from protocol.trees import File, Tree
 Files = dict[str, File | None]  # By path. None stands for no file.
 
 _RUNNERS = frozenset("pytest _pytest pluggy nose2 sitecustomize usercustomize".split())
-_NAMES = re.compile(
+_RUNNERS_FILES = re.compile(
     r"conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|noxfile\.py|unittest\.cfg|(site|user)customize\.py|.*\.pth"
-    r"|tests?[_.].*|test\w*\.py|.*[_.](test|spec)s?\.\w+|\w+Tests?\.(java|kt|cs|php)|run[_-]?tests?(\..*)?"
+    r"|run[_-]?tests?(\..*)?|test.*\.txt"
     r"|(jest|vitest|vite|babel|playwright|karma|ava)\.(config|conf|setup|workspace)\..*|\.(mocharc|babelrc).*|\.npmrc"
     r"|bunfig\.toml|go\.work|\.rspec|Rakefile|phpunit\.xml.*|.*\.runsettings|junit-platform\.properties"
     r"|(GNUm|M|m)akefile|[Jj]ustfile"
 )
-_FOLDERS = frozenset({"test", "tests", "spec", "__tests__", "__mocks__", ".cargo"})
+_TESTS = re.compile(r"tests?[_.].*|test\w*\.py|.*[_.](test|spec)s?\.\w+|\w+Tests?\.(java|kt|cs|php)")
+_FOLDERS = frozenset({"test", "tests", "__tests__", "__mocks__", ".cargo"})
+_SPEC_FILES = re.compile(r"(.*/)?spec/.*\.(rb|[cm]?[jt]sx?|lua)|(.*/)?spec/(support|fixtures)/.*")  # Not an API's spec.
+_DOCUMENT = re.compile(r".*\.(md|rst|txt|html|csv|pdf|ya?ml|json|xml)")
 # These hold dependency lists too, which stay. Only the keys that steer tests are put back.
 _KEYS: dict[str, list[tuple[str, ...]]] = {
     "pyproject.toml": [("tool", "pytest"), ("tool", "tox")],
@@ -74,7 +77,7 @@ def originals_in_workspace(folder: Path, start: workspace.Snapshot, checks: Tree
             with suppress(ValueError, TypeError, AttributeError, RecursionError):  # No runner can read it either.
                 if restored := _with_old_keys(path.name, old.data if old else b"", new.data):
                     originals[name] = File(restored, new.kind)
-        elif _NAMES.fullmatch(path.name) or _FOLDERS & {*path.parts[:-1]} or (not old and _shadows(path, searched)):
+        elif _steers_tests(path, is_new=not old) or (not old and _shadows(path, searched)):
             originals[name] = old
     return originals
 
@@ -85,6 +88,16 @@ def swap(folder: Path, files: Files) -> Files:
     present = {name: file for name, file in files.items() if file}
     folders.lay_over(folder, present, files.keys() - present.keys())
     return replaced
+
+
+def _steers_tests(path: PurePosixPath, *, is_new: bool) -> bool:
+    """A new document is the agent's work wherever it lies, unless a runner reads it by its name."""
+    if _RUNNERS_FILES.fullmatch(path.name):
+        return True
+    in_tests_folder = bool(_FOLDERS & {*path.parts[:-1]} or _SPEC_FILES.fullmatch(str(path)))
+    if _DOCUMENT.fullmatch(path.name):
+        return in_tests_folder and not is_new
+    return in_tests_folder or bool(_TESTS.fullmatch(path.name))
 
 
 def _shadows(path: PurePosixPath, searched: set[PurePosixPath]) -> bool:
