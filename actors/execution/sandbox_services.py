@@ -25,6 +25,7 @@ async def serving(sandbox: Sandbox) -> AsyncIterator[None]:
             proxy = Proxy(sandbox.network, sandbox.traffic, sandbox.socket_inside)
             nursery.start_soon(proxy.serve, sandbox.door("proxy").listener)
             nursery.start_soon(sandbox.watch_blocked, proxy.note_blocked)
+            sandbox.handle_direct, sandbox.answer_look_up = proxy.handle_direct, proxy.name_server.answer
             for listener in sandbox.direct_listeners:
                 nursery.start_soon(proxy.serve_direct, listener)
             for listener in sandbox.name_listeners:

@@ -1,7 +1,8 @@
 """Which addresses a trial may reach. Nothing here touches the network."""
 
 from collections.abc import Collection, Iterable, Sequence
-from ipaddress import IPv4Address, IPv6Address, ip_network
+from contextlib import suppress
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 from actors.sandbox.network import Network
 from protocol.confinement import HostRule, host_rule
@@ -75,5 +76,7 @@ def covers(rules: Sequence[HostRule], host: str, port: int, resolved: Sequence[A
 
 def counts_as_refusal(network: Network, host: str, port: int, resolved: Sequence[Address] = ()) -> bool:
     """Whether keeping a trial from this place casts doubt on its score. What the user has forbidden does not."""
+    with suppress(ValueError):
+        resolved = resolved or [ip_address(host)]
     is_forbidden = network.mode == "none" and not covers(network.allowed, host, port, resolved)
     return not is_forbidden and not covers([*network.denied, *_TRIED_UNASKED], host, port, resolved)

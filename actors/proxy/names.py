@@ -27,7 +27,7 @@ class NameServer:
 
     async def serve(self, listener: socket.socket) -> None:
         async def reply(query: bytes, client: tuple[str, int]) -> None:
-            with suppress(OSError, ValueError, IndexError, struct.error):  # A query that is not one gets no answer.
+            with suppress(OSError):
                 await server.sendto(await self.answer(query), client)
             places.release()
 
@@ -39,6 +39,13 @@ class NameServer:
                     nursery.start_soon(reply, *await server.recvfrom(512))
 
     async def answer(self, query: bytes) -> bytes:
+        """Nothing, to what is no query. An address is the answer's last four bytes."""
+        try:
+            return await self._answer(query)
+        except (ValueError, IndexError, struct.error):
+            return b""
+
+    async def _answer(self, query: bytes) -> bytes:
         labels, at = [], _HEADER.size
         while length := query[at]:
             labels.append(query[at + 1 : at + 1 + length].decode("ascii").lower())

@@ -17,13 +17,15 @@ from actors.proxy.names import NameServer
 from actors.proxy.requests import ProxyRequest, Refusal, parse_request, read_head, status_of
 from actors.proxy.streams import BROKEN, join, serve
 from actors.sandbox.network import Network
-from actors.sandbox.traffic import Traffic, note, place_of
+from actors.sandbox.traffic import Traffic, note
 from protocol.errors import ErrorClass
 from protocol.proxies import proxy_for
 
 CONNECT_SECONDS = 30
 SECONDS_FOR_ONE_OF_MANY = 4  # An address of a family that has no route may never answer.
 HTTP_PORT = 80
+
+_NEVER_A_DOWNLOAD = (".arpa", ".local", ".localdomain", ".invalid")
 
 
 class _Opened(NamedTuple):
@@ -47,13 +49,12 @@ class Proxy:
 
     async def serve_direct(self, listener: socket.socket) -> None:
         """For programs that take no proxy. Their connections to any address arrive at this listener."""
-        await serve(listener, self._handle_direct)
+        await serve(listener, lambda client: self.handle_direct(client, *client.socket.getsockname()))
 
     async def note_blocked(self, address: str, port: int) -> None:
         """A program tried to connect where the sandbox has no way out."""
-        host = await self._name_at(address, port)
-        if counts_as_refusal(self._network, host, port, await _resolve(address, may_ask=False)):
-            note(self._traffic.refused, place_of(host, port))
+        request = ProxyRequest(await self._name_at(address, port), port)
+        self._note(self._traffic.refused, request, await _resolve(address, may_ask=False))
 
     async def _handle(self, client: trio.SocketStream, origin: str = "") -> None:
         try:
@@ -67,8 +68,7 @@ class Proxy:
             server = server._replace(greeting=b"HTTP/1.1 200 Connection established\r\n\r\n" + server.greeting)
         await self._carry(client, request, server._replace(head=server.head + early))
 
-    async def _handle_direct(self, client: trio.SocketStream) -> None:
-        address, port = client.socket.getsockname()
+    async def handle_direct(self, client: trio.SocketStream, address: str, port: int) -> None:
         request = ProxyRequest(await self._name_at(address, port), port)
         if port == HTTP_PORT:  # The user's own proxy may allow no tunnel to this port.
             await self._handle(client, f"http://{request.place}")
@@ -94,7 +94,7 @@ class Proxy:
         resolved = await _resolve(name, may_ask=network.mode != "none" or is_named)
         has_proxy = any(proxy_for(f"{scheme}://{name}", network.proxies) for scheme in ("http", "https"))
         if not resolved and not (has_proxy and "." in name and (network.mode != "none" or is_named)):
-            if network.mode != "none" and not name.endswith(".arpa"):
+            if "." in name and not name.endswith(_NEVER_A_DOWNLOAD) and counts_as_refusal(network, name, 443):
                 note(self._traffic.unreachable, name)
             return None
         # A name that is allowed, and leads to this machine's loopback, must not lead to the trial's.
@@ -125,8 +125,7 @@ class Proxy:
                 own = list(filter(_is_own, resolved))
                 allowed = permitted(network.allowed, host, port, resolved, public_too=public_too, own=own)
                 if not allowed and not is_named and (resolved or not public_too):
-                    if counts_as_refusal(network, host, port, resolved):
-                        note(self._traffic.refused, request.place)
+                    self._note(self._traffic.refused, request, resolved)
                     why = "is a private address" if public_too else "is out of reach of a trial with no network"
                     raise Refusal(403, f"{request.place} {why}, and is not in `allow_hosts`")
                 note(self._traffic.allowed, request.place)
@@ -137,7 +136,7 @@ class Proxy:
                 return _Opened(await self._dial(allowed, port), request.for_the_server())
         except (*BROKEN, ValueError, trio.TooSlowError) as error:
             if is_named or not (resolved and all(map(is_loopback, resolved))):
-                note(self._traffic.unreachable, request.place)
+                self._note(self._traffic.unreachable, request)
             raise Refusal(502, f"{request.place} cannot be reached: {str(error) or 'no answer'}") from None
 
     async def _dial(self, addresses: Sequence[Address], port: int, *, inside: bool = False) -> trio.SocketStream:
@@ -182,13 +181,16 @@ class Proxy:
         if status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
             self._proxy_failed(request, "answered 407, so it wants a login or another password", "setup")
         elif status == HTTPStatus.FORBIDDEN and request.is_tunnel:
-            if counts_as_refusal(self._network, request.host, request.port):
-                note(self._traffic.refused, request.place)
+            self._note(self._traffic.refused, request)
         elif request.is_tunnel or status > HTTPStatus.INTERNAL_SERVER_ERROR:
-            note(self._traffic.unreachable, request.place)
+            self._note(self._traffic.unreachable, request)
+
+    def _note(self, places: set[str], request: ProxyRequest, resolved: Sequence[Address] = ()) -> None:
+        if counts_as_refusal(self._network, request.host, request.port, resolved):
+            note(places, request.place)
 
     def _proxy_failed(self, request: ProxyRequest, how: str, error_class: ErrorClass) -> None:
-        note(self._traffic.unreachable, request.place)
+        self._note(self._traffic.unreachable, request)
         if counts_as_refusal(self._network, request.host, request.port):
             reason = f"the trial asked for {request.place[:300]}, and your own proxy {how}"
             self._traffic.proxy_failure = f"{reason}. Check HTTP_PROXY and HTTPS_PROXY", error_class

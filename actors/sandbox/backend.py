@@ -71,6 +71,9 @@ class Sandbox(ABC):
         # For programs that take no proxy: where their connections to other machines arrive, and their look-ups.
         self.direct_listeners: list[socket.socket] = []
         self.name_listeners: list[socket.socket] = []
+        # For a back end that carries those itself. The first takes a connection with the address and port it was for.
+        self.handle_direct: Callable[[trio.SocketStream, str, int], Awaitable[None]] | None = None
+        self.answer_look_up: Callable[[bytes], Awaitable[bytes]] | None = None
         self._processes: list[Process] = []
         self._doors: dict[DoorName, Door] = {}
         self._cleanup = ExitStack()

@@ -68,7 +68,7 @@ def test_a_trial_meets_nothing_but_its_own(world, sandbox, tmp_path):
             can use-git sh -c 'git init -q "$TMPDIR/r" && git init -q . && git config user.name x && rm -r .git'
             can reach-loopback {FETCH} {local.place}/page
             can reach-private {FETCH} {private.place}/page
-            can go-around {FETCH} --noproxy '*' {named_private.place}/page
+            can go-around {FETCH} --noproxy '*' {private.place}/page
             can reach-abstract python3 -I -S -c "{unix}"
             can reach-named-loopback {FETCH} {named_local.place}/page
             can reach-named-private {FETCH} {named_private.place}/page

@@ -6,6 +6,7 @@ import shutil
 import signal
 
 from tests.support.containers import IMAGE, containers_of, use_podman
+from tests.support.private_network import company_proxy, file_server
 from tests.support.world import processes_with, wait_until, write_files
 
 SHARED = "import os, sys; sys.exit(os.path.exists('old/a') or open('made').read() != 'by setup, by the agent')"
@@ -85,3 +86,13 @@ def test_arguments_for_a_cases_build_do_not_replace_the_base_of_the_agents_layer
     recipe = "FROM localhost/absent AS own\nRUN echo right > /baked\n"
     world.case({"type": "regex", "pattern": "right"}, dockerfile="Dockerfile", files={"Dockerfile": recipe})
     assert [trial["score"] for trial in world.evaluate(trials=1)["trials"]] == [1, 1]
+
+
+def test_a_program_that_takes_no_proxy_reaches_a_host_by_its_name(world, tmp_path):
+    use_podman(world)
+    write_files(tmp_path / "site", {"page": "right"})
+    with file_server(tmp_path / "site") as site, company_proxy({"files.test": site.server_address}) as proxy:
+        world.env["ALL_PROXY"] = f"127.0.0.1:{proxy.server_address[1]}"
+        world.case(image=IMAGE)
+        world.shell_agent("finish $(for port in 80 443; do curl -sS --noproxy '*' http://files.test:$port/page; done)")
+        assert world.finals(world.evaluate(trials=1), "with") == ["rightright"]

@@ -88,7 +88,12 @@ def test_the_arms_get_the_same_argv_and_only_the_listed_environment(world, backe
     (final,) = world.finals(report, "with")
     assert world.finals(report, "without") == [final]
     names, _, telling = json.loads(final)
-    assert set(names) - FOR_TOOLS - {"SHLVL", *CA_NAMES, *INDEX_NAMES, "PIP_TRUSTED_HOST"} == PROXY | RESERVED | GATEWAY | {
+    assert set(names) - FOR_TOOLS - {
+        "SHLVL",
+        *CA_NAMES,
+        *INDEX_NAMES,
+        "PIP_TRUSTED_HOST",
+    } == PROXY | RESERVED | GATEWAY | {
         "GIVEN",
         "PLAIN",
     }

@@ -133,6 +133,13 @@ def describe(channel: GuestChannel, user: str) -> None:
 
 # Doors
 
+NAME_SERVER, FIRST_ALIAS = "127.77.0.53", 0x7F4E0001  # From 127.78.0.1.
+ALIAS_SECONDS = 65  # Longer than an answer may be remembered.
+
+_aliasing = threading.Lock()
+_aliases: dict[str, bytes] = {}  # This and the next are by the address that the daemon gave.
+_looked_up: dict[str, float] = {}
+
 
 def listen(channel: GuestChannel, door: str, port: int) -> None:
     listener = socket.create_server(("127.0.0.1", port), backlog=1024)
@@ -146,6 +153,61 @@ def _accept(listener: socket.socket, door: str) -> None:
             _in_thread(_join, listener.accept()[0], door)
         except (OSError, RuntimeError):  # The trial has used up its files or its processes.
             time.sleep(0.1)
+
+
+def serve_names(channel: GuestChannel, ports: list[int]) -> None:
+    """For programs that take no proxy. We can add no route, so each name gets an address of its own on loopback."""
+    with suppress(OSError):  # The image may be read-only.
+        server = socket.socket(type=socket.SOCK_DGRAM)
+        server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        server.bind((NAME_SERVER, 53))
+        _remove_link("/etc/resolv.conf")
+        with open("/etc/resolv.conf", "w") as settings:
+            settings.write(f"nameserver {NAME_SERVER}\n")
+        _in_thread(_take_look_ups, server, ports)
+
+
+def _remove_link(path: str) -> None:
+    if os.path.islink(path):
+        os.unlink(path)
+
+
+def _take_look_ups(server: socket.socket, ports: list[int]) -> None:
+    def look_up(query: bytes, client: tuple[str, int]) -> None:
+        channel = GuestChannel(next(_numbers))
+        _send(channel.number, OPEN, b"look-up " + query.hex().encode())
+        answer = channel.receive()
+        channel.finish()
+        if answer[6:8] == b"\0\1" and answer[-4] != 127:  # It has one address, which comes last.
+            answer = answer[:-4] + _alias_for(socket.inet_ntoa(answer[-4:]), ports)
+        server.sendto(answer, client)
+
+    while True:
+        with suppress(OSError, RuntimeError):
+            _in_thread(look_up, *server.recvfrom(512))
+
+
+def _alias_for(address: str, ports: list[int]) -> bytes:
+    """An address on loopback whose ports lead to that one's."""
+    with _aliasing:
+        alias = _aliases.setdefault(address, struct.pack("!I", FIRST_ALIAS + len(_aliases)))
+        _looked_up[address] = time.monotonic()
+        for port in ports:
+            with suppress(OSError):  # We listen there already, or a server of the trial's does.
+                _in_thread(_accept_direct, socket.create_server((socket.inet_ntoa(alias), port)), address, port)
+    return alias
+
+
+def _accept_direct(listener: socket.socket, address: str, port: int) -> None:
+    """Not for long after its last use, since meanwhile the trial cannot serve on this port at every address."""
+    listener.settimeout(1)
+    while True:
+        with suppress(OSError, RuntimeError):
+            _in_thread(_join, listener.accept()[0], f"direct {address} {port}")
+            _looked_up[address] = time.monotonic()
+        with _aliasing:
+            if time.monotonic() - _looked_up[address] > ALIAS_SECONDS:
+                return listener.close()
 
 
 def _join(connection: socket.socket, door: str) -> None:
@@ -482,6 +544,7 @@ def count_files(channel: GuestChannel) -> None:
 REQUESTS: list[Any] = [
     describe,
     listen,
+    serve_names,
     run,
     stop,
     stop_all,

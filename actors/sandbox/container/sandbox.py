@@ -3,8 +3,9 @@
 import glob
 import signal
 import socket
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from ipaddress import ip_address
 from pathlib import Path
 
 import msgspec
@@ -66,6 +67,8 @@ class ContainerSandbox(Sandbox):
         for door in doors:
             port = door if isinstance(door, int) else 0
             self._ports[door] = int(await link.ask("listen", door=str(door), port=port))
+        if self.has_own_loopback:
+            await link.ask("serve_names", ports=self.network.direct_ports)
         if container.hidden:
             await link.ask("hide", paths=container.hidden)
         if container.task:
@@ -160,13 +163,28 @@ class ContainerSandbox(Sandbox):
         return Door(socket.create_server(("127.0.0.1", 0), backlog=1024), self._ports[name])
 
     async def join(self, name: str, channel: Channel) -> None:
-        """Carries one connection between the container's loopback and a door's listener."""
+        """Carries one connection from the container's loopback to a door's listener or the proxy, or one look-up."""
         door = next((door for known, door in self._doors.items() if str(known) == name), None)
-        if door is None:
-            return
-        with suppress(OSError):
-            async with await trio.open_tcp_stream(*door.listener.getsockname()) as stream:
-                await _carry(channel, stream)
+        with suppress(OSError, ValueError, ContainerError):
+            match name.split():
+                case ["look-up", query] if self.answer_look_up:
+                    await channel.send(await self.answer_look_up(bytes.fromhex(query)))
+                case ["direct", address, port] if self.handle_direct and int(port) in self.network.direct_ports:
+                    await _carry_direct(channel, self.handle_direct, str(ip_address(address)), int(port))
+                case _ if door:
+                    async with await trio.open_tcp_stream(*door.listener.getsockname()) as stream:
+                        await _carry(channel, stream)
+
+
+async def _carry_direct(
+    channel: Channel, handle: Callable[[trio.SocketStream, str, int], Awaitable[None]], address: str, port: int
+) -> None:
+    ours, proxys = map(trio.SocketStream, trio.socket.socketpair())
+    async with ours, trio.open_nursery() as nursery:
+        nursery.start_soon(_carry, channel, ours)
+        with suppress(OSError, trio.BrokenResourceError):
+            async with proxys:
+                await handle(proxys, address, port)
 
 
 async def _carry(channel: Channel, stream: trio.SocketStream) -> None:
