@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from cli.statistics import TOLERANCE, Moments
+from protocol.messages.runs import SharedCap
+from protocol.records import new_id
 
 CROWD_MARGIN = 1.5  # Costs vary, and all the trials under way are lost if together they pass the cap.
 
@@ -15,20 +17,21 @@ class Account:
         self.kind = kind
         self.charges: list[float | None] = []  # None for one whose cost is unknown.
         self.spent_usd = 0.0
-        self._budget = budget
+        self.budget = budget
 
     @property
     def has_money(self) -> bool:
-        return not self._budget.exhausted
+        return not self.budget.exhausted
 
     def charge(self, usd: float | None) -> None:
         self.charges.append(usd)
         self.spent_usd += usd or 0.0
-        self._budget.charge(usd or 0.0)
+        self.budget.charge(usd or 0.0)
 
 
 class Budget:
     def __init__(self, cap_usd: float, spent_usd: float = 0.0) -> None:
+        self._name = new_id()
         self.cap_usd = cap_usd
         self.spent_usd = spent_usd  # As far as it is known.
         self.on_charge: Callable[[], None] = lambda: None
@@ -40,6 +43,11 @@ class Budget:
     @property
     def left_usd(self) -> float:
         return self.cap_usd - self.spent_usd
+
+    @property
+    def shared_cap(self) -> SharedCap:
+        """For the daemon, which holds each of its runs to it."""
+        return SharedCap(self._name, self.left_usd)
 
     @property
     def exhausted(self) -> bool:

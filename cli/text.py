@@ -7,6 +7,12 @@ from collections.abc import Iterable, Sequence
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 
 
+ON_EXTRA_USAGE = (
+    "past its subscription's limit, and its answers are being charged as extra usage. Continue with --resume once "
+    "the limit resets, or add --allow-extra-usage"
+)
+
+
 def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 

@@ -56,9 +56,7 @@ jobs:
           # Not the pull request's own base: a status stays with its commit when that base is changed.
           BASE: origin/${{ github.event.repository.default_branch }}
           GITHUB_TOKEN: ${{ github.token }}
-          # Set either. With both, the subscription is used.
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
-          CLAUDE_CODE_OAUTH_TOKEN: ${{ secrets.CLAUDE_CODE_OAUTH_TOKEN }}
         run: >-
           exec harness eval run --changed-since "$BASE" --agent claude-code --judge claude-code:haiku
           --private --state "$RUNNER_TEMP/harness-state" --markdown "$GITHUB_STEP_SUMMARY"

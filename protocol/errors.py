@@ -8,43 +8,55 @@ LASTING: tuple[ErrorClass, ...] = ("auth", "setup")  # Trying again will not hel
 OUTAGES: tuple[ErrorClass, ...] = ("quota", "timeout", "transport")  # They pass, and are never a score.
 AGENT_FAILURES: tuple[ErrorClass, ...] = ("overflow", "refusal")  # They come of the task, so they score 0.
 
-# The first that matches stands. A status can mislead: an empty account is a 429 or a 400, and moderation a 403.
-_ERROR_WORDS: tuple[tuple[ErrorClass, str], ...] = (
-    (
-        "overflow",
-        r"(prompt|input) is too long|context.(length|window|size).{0,40}exceed|maximum context length"
-        r"|exceeds? the (available |maximum )?(context|number of tokens)|input token count.{0,40}exceeds"
-        r"|ran out of room in the model|context.?window.?exceeded",
-    ),
-    ("refusal", r"usage policy|moderation|content.(management.)?(policy|filter)|safeguards|was flagged"),
-    (
-        "setup",
-        r"\b402\b|credit balance|insufficient.(quota|credits)|quota exceeded\. check|exceeded your current quota\W+"
-        r"please check your plan and billing details(?!.*retry)|api usage limits|budget has been exceeded"
-        r"|invalid model name|not a valid model|model.{0,60}(not.found|does not exist)",
-    ),
-    (
-        "auth",
-        r"\b40[13]\b|unauthori[sz]ed|authenticat|(invalid|incorrect).{0,12}(key|token\b)|key.not.valid|not logged in",
-    ),
-    ("setup", r"\b404\b"),
-    ("quota", r"\b429\b|rate.?limit|too many requests|usage limit|hit your.{0,12} limit"),
-    ("timeout", r"timed? ?out"),
-    ("transport", r"\b5\d\d\b|connect|overloaded|network|error sending request|fetch failed|high demand"),
+# Words only narrow down what a status means, or stand in where there is none.
+_WORDS = {
+    "overflow": r"(prompt|input) is too long|context.(length|window|size).{0,40}exceed|maximum context length"
+    r"|exceeds? the (available |maximum )?(context|number of tokens)|input token count.{0,40}exceeds"
+    r"|ran out of room in the model|context.?window.?exceeded",
+    "refusal": r"usage policy|moderation|content.(management.)?(policy|filter)|safeguards|was flagged",
+    "moderated": r"requires moderation.{0,200}was flagged",  # OpenRouter's 403. Any other 403 may be a web filter's.
+    "unpaid": r"credit balance|insufficient.(quota|credits)|quota exceeded\. check|exceeded your current quota\W+"
+    r"please check your plan and billing details(?!.*retry)|api usage limits|budget has been exceeded"
+    r"|usage credits|extra usage|usage.not.included",
+    "no model": r"invalid model name|not a valid model|model.{0,60}(not.found|does not exist|is not supported when)",
+    "bad key": r"unauthori[sz]ed|authenticat|(invalid|incorrect).{0,12}(key|token\b)|key.not.valid|not logged in",
+    "limited": r"rate.?limit|too many requests|usage limit|hit your.{0,12} limit",
+    "timeout": r"timed? ?out",
+    "down": r"connect|overloaded|network|error sending request|fetch failed|high demand",
+}
+_Meanings = tuple[dict[str, ErrorClass], ErrorClass]  # By the first of these words that is found, and if none is.
+_BAD_REQUEST: dict[str, ErrorClass] = {
+    "overflow": "overflow",
+    "refusal": "refusal",
+    "unpaid": "setup",
+    "no model": "setup",
+    "bad key": "auth",
+}
+_BY_STATUS: dict[int | None, _Meanings] = {
+    None: (_BAD_REQUEST | {"limited": "quota", "timeout": "timeout", "down": "transport"}, "other"),
+    **dict.fromkeys((400, 413, 422), (_BAD_REQUEST, "other")),
+    **dict.fromkeys((402, 404, 407, 451), ({}, "setup")),
+    401: ({}, "auth"),
+    403: ({"moderated": "refusal", "unpaid": "setup", "no model": "setup"}, "auth"),
+    408: ({}, "transport"),
+    429: ({"unpaid": "setup"}, "quota"),
+}
+# How agents quote a status. Any other number, as in "Requested 402", is none.
+_QUOTED_STATUS = re.compile(
+    r"(?:\A\W*|\b(?:api|error|status(?:.?code)?|code|answered|http)\W{0,3}|\((?=\d{3}\)))([45]\d\d)\b"
+    r"|\b([45]\d\d) (?:bad|unauthorized|payment|forbidden|not found|too many|internal|service|gateway)",
+    re.IGNORECASE,
 )
 
 
 def classify_failure(message: str, status: int | None = None) -> ErrorClass:
-    """Class a model API's failure by the words for it, and by its HTTP status where that is known."""
-    words = re.sub(r"https?://\S+", "", message)[:2000]  # A port is not a status.
-    found = (name for name, pattern in _ERROR_WORDS if re.search(pattern, words, re.IGNORECASE | re.DOTALL))
-    by_words: ErrorClass = next(found, "other")
-    if status is None or (status < 500 and by_words in ("setup", *AGENT_FAILURES)):
-        return by_words
-    if status == 400 and by_words == "auth":
-        return "auth"
-    by_status: dict[int, ErrorClass] = {401: "auth", 402: "setup", 403: "auth", 404: "setup", 408: "transport"}
-    return "quota" if status == 429 else by_status.get(status, "transport" if status >= 500 else "other")
+    """Class a model API's failure by its HTTP status: the given one, or else the first that the message quotes."""
+    words = re.sub(r"https?://\S+", "", message)[:2000]
+    if status is None and (quoted := _QUOTED_STATUS.search(words)):
+        status = int(quoted[1] or quoted[2])
+    by_words, otherwise = _BY_STATUS.get(status) or ({}, "transport" if (status or 0) >= 500 else "other")
+    found = (meaning for name, meaning in by_words.items() if re.search(_WORDS[name], words, re.IGNORECASE | re.DOTALL))
+    return next(found, otherwise)
 
 
 class HarnessError(Exception):

@@ -28,6 +28,7 @@ SECRET_FILES = {CODEX_LOGIN: _CODEX_FILE, GOOGLE_LOGIN: _GOOGLE_FILE}
 UNRELAYABLE = frozenset({"CODEX_ACCESS_TOKEN", "OPENCODE_AUTH_CONTENT"})
 
 _CLAIMS = "https://api.openai.com/auth"
+_PERSONAL_PLANS = ("free", "go", "plus", "pro", "prolite", "team")
 _AWS_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 _CLAUDE_MODELS = "ANTHROPIC_MODEL ANTHROPIC_SMALL_FAST_MODEL " + " ".join(
     f"ANTHROPIC_DEFAULT_{family}_MODEL" for family in ("HAIKU", "SONNET", "OPUS")
@@ -132,12 +133,23 @@ def files_of(given: Mapping[str, str]) -> dict[str, str]:
     return {place: _CODEX_REFRESH.sub(r'\1""', text) if place == _CODEX_FILE else text for place, text in files.items()}
 
 
+def is_managed(login: str) -> bool:
+    """On an employer's plan, Codex fetches the workspace's policies with the real login, so it gets no stand-in."""
+    with suppress(*MISSHAPEN):
+        return _plan(json.loads(login)["tokens"]) not in _PERSONAL_PLANS
+    return False
+
+
+def _plan(tokens: Any) -> object:
+    return _claims(tokens["id_token"]).get(_CLAIMS, {}).get("chatgpt_plan_type", "plus")
+
+
 def codex_stand_in(login: str) -> tuple[str, dict[str, str]]:
     """A made-up login on the same plan, and the real value behind each of its parts."""
     try:
         tokens = json.loads(login)["tokens"]
         access, account = str(tokens["access_token"]), str(tokens["account_id"])
-        plan = _claims(tokens["id_token"]).get(_CLAIMS, {}).get("chatgpt_plan_type", "plus")
+        plan = _plan(tokens)
     except MISSHAPEN:
         raise InputError(f"{CODEX_LOGIN} is not the content of Codex's auth.json") from None
     made_up_account = secrets.token_hex(16)

@@ -1,7 +1,7 @@
 """What is recorded about runs and trials. Stored as JSON: add fields with defaults, and rename none."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import msgspec
@@ -11,7 +11,7 @@ from protocol.trees import File, digest
 
 Action = Literal["search", "read", "edit", "exec", "verify", "other"]
 Mark = Literal["good", "bad"]
-CostSource = Literal["recorded", "configured", "table", "unknown"]
+CostSource = Literal["recorded", "configured", "table", "estimated", "unknown"]
 TrialOutcome = Literal["completed", "timeout", "turn_cap", "budget", "overflow", "refusal", "crashed", "error"]
 RunOutcome = Literal[
     "running",
@@ -117,7 +117,7 @@ class Run(Record, frozen=True, kw_only=True):
     usage: Usage | None = None
     cost_usd: float | None = None
     cost_source: CostSource = "unknown"
-    known_cost_usd: float = 0.0  # Where `cost_usd` is None, the part of it that is known.
+    known_cost_usd: float = 0.0  # Where `cost_usd` is None, what counts towards a cap: a part, or an estimate.
     priced_as: str | None = None
     unparsed_lines: int = 0
     skills_shown: tuple[str, ...] = ()
@@ -133,7 +133,10 @@ class Run(Record, frozen=True, kw_only=True):
     waiting_for: str | None = None  # Only while it runs: the failure that it is waiting out.
     resets_at: float | None = None  # When the usage limit that holds it, or ended it, is lifted.
     gave_up: bool = False  # The outage that ended it outlasted the wait, so other runs would fare no better.
-    on_subscription: bool = False  # So its cost is a list price, and not a bill.
+    on_subscription: bool = False  # So its cost is a list price.
+    on_extra_usage: bool = False  # The subscription was past its plan's limit, and answers were charged.
+    model_answered: bool | None = None
+    went_silent: bool = False  # It ran out of time in silence, and nothing shows whether it was waiting for its model.
     hosts: tuple[str, ...] = ()  # Those that it asked the proxy for, and was allowed. Each is HOST:PORT.
     refused_hosts: tuple[str, ...] = ()  # Those that it was refused, where that may have changed its score.
     # The rest is for runs in the user's own directory.
@@ -238,8 +241,11 @@ class Trial(Record, frozen=True, kw_only=True):
     started_at: float = 0.0
     skill_loaded: bool | None = None
     skills_loaded: tuple[str, ...] = ()
-    rests_on_trace: bool = True  # This and the next five are its run's.
+    rests_on_trace: bool = True  # From here to `waited_seconds`, the fields are its run's.
     on_subscription: bool = False
+    on_extra_usage: bool = False
+    model_answered: bool | None = None
+    went_silent: bool = False
     skill_listed: bool | None = None
     why_unlisted: str | None = None
     control_exposed: bool = False
@@ -275,6 +281,14 @@ class Trial(Record, frozen=True, kw_only=True):
     label_keys: tuple[str | None, ...] = ()  # For each grader, the key under which a person can label the output.
 
     @property
+    def slot(self) -> tuple[str, str, int]:
+        return self.case, self.arm, self.trial
+
+    @property
+    def tokens(self) -> int | None:
+        return None if self.tokens_in is None else self.tokens_in + (self.tokens_out or 0)
+
+    @property
     def skill_id(self) -> str:
         return self.members[0] if len(self.members) == 1 else f"{self.repo}/{self.skill}"
 
@@ -293,6 +307,15 @@ class Trial(Record, frozen=True, kw_only=True):
         agent = 0.0 if self.reused_from else self.cost_usd or self.known_cost_usd
         return agent + (self.judge_cost_usd or self.known_judge_cost_usd)
 
+    def with_judge_charges(self, charges: Sequence[float | None]) -> "Trial":
+        known = (self.judge_cost_usd or self.known_judge_cost_usd) + sum(usd or 0.0 for usd in charges)
+        whole = None if None in (self.judge_cost_usd, *charges) else known
+        return msgspec.structs.replace(self, judge_cost_usd=whole, known_judge_cost_usd=known)
+
+    def set_aside(self, reason: str) -> "Trial":
+        """It was paid for, and has no score."""
+        return msgspec.structs.replace(self, outcome="error", reason=reason, ungraded=False, score=None, passed=None)
+
 
 class SuiteRun(Record, frozen=True, kw_only=True):
     suite_run_id: str
@@ -307,6 +330,11 @@ def new_id() -> str:
     return os.urandom(8).hex()
 
 
+_FROM_THE_RUN = (
+    "run_id started_at served_model sandbox skills_loaded rests_on_trace skill_listed why_unlisted on_subscription "
+    "on_extra_usage model_answered went_silent control_exposed waited_seconds refused_hosts turns tool_calls "
+    "tool_errors usage cost_usd cost_source wall_seconds"
+).split()
 _SCORE_ZERO: dict[str | None, TrialOutcome] = {
     "timed_out": "timeout",
     "turn_cap": "turn_cap",
@@ -326,35 +354,17 @@ def with_run(trial: Trial, run: Run) -> Trial:
     reasons = {"success": "the agent finished, but its work was not graded", "running": "the run has not ended"}
     return msgspec.structs.replace(
         trial,
-        run_id=run.run_id,
-        started_at=run.started_at,
-        served_model=run.served_model,
-        sandbox=run.sandbox,
+        **{name: getattr(run, name) for name in _FROM_THE_RUN},
         skill_loaded=not trial.tested_ids.isdisjoint(run.skills_loaded) or run.control_exposed,
-        skills_loaded=run.skills_loaded,
-        rests_on_trace=run.rests_on_trace,
-        skill_listed=run.skill_listed,
-        why_unlisted=run.why_unlisted,
-        on_subscription=run.on_subscription,
-        control_exposed=run.control_exposed,
-        waited_seconds=run.waited_seconds,
-        refused_hosts=run.refused_hosts,
         outcome=_SCORE_ZERO.get(cause, "error"),
         crashes=trial.crashes + (cause == "other"),
         reason=reasons.get(run.outcome, run.reason),
         ungraded=awaits_grades,
         score=0.0 if failed else None,
         passed=False if failed else None,
-        turns=run.turns,
-        tool_calls=run.tool_calls,
-        tool_errors=run.tool_errors,
         tokens_in=run.usage.tokens_in if run.usage else None,
         tokens_out=run.usage.output if run.usage else None,
-        usage=run.usage,
-        cost_usd=run.cost_usd,
-        cost_source=run.cost_source,
         known_cost_usd=run.spent_usd,
-        wall_seconds=run.wall_seconds,
     )
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from protocol import logins
 from protocol.adapters import ADAPTERS
-from protocol.adapters.providers import ANY_KEY, PROVIDER_URLS
+from protocol.adapters.providers import ANY_KEY, PROVIDERS
 from protocol.messages.runs import Agent
 
 KEY_VARIABLE = "HARNESS_MODEL_KEY"
@@ -42,15 +42,17 @@ def route_of(agent: Agent) -> Route | None:
         url, key_name = target.base_url, first if target.base_url or target.model_pin else own_key
     if key_name in logins.UNRELAYABLE and not target.model_pin:
         return None
+    if key_name == logins.CODEX_LOGIN and logins.is_managed(agent.secrets[key_name]):
+        return None
     if url:
         return Route(url, False, key_name)
     if target.model_pin:
-        return Route(PROVIDER_URLS[target.model_pin.route], True, key_name)
+        return Route(PROVIDERS[target.model_pin.route].url, True, key_name)
     is_moved = adapter.many_providers and any(map(_MOVES_A_PROVIDER.fullmatch, settings))
     if key_name is None or is_moved or not logins.UNRELAYABLE.isdisjoint(agent.secrets):
         return None
     provider = "chatgpt" if key_name == logins.CODEX_LOGIN else adapter.provider or (target.model or "").split("/")[0]
-    return Route(PROVIDER_URLS[provider], True, key_name) if provider in PROVIDER_URLS else None
+    return Route(PROVIDERS[provider].url, True, key_name) if provider in PROVIDERS else None
 
 
 def behind_relay(agent: Agent, route: Route, relay_url: str) -> tuple[Agent, Mapping[str, str]]:
@@ -70,6 +72,8 @@ def behind_relay(agent: Agent, route: Route, relay_url: str) -> tuple[Agent, Map
         if target.model_pin and not (adapter.has_fixed_key_names and name in adapter.credentials):
             name = adapter.credentials[0] if adapter.has_fixed_key_names else KEY_VARIABLE
         given = {name: stand_in, **given}
+    elif adapter.has_fixed_key_names:  # The endpoint takes no key, but the agent asks nothing without one.
+        given = {adapter.credentials[0]: secrets.token_hex(16), **given}
     env = {name: value for name, value in target.env.items() if name != address}
     target = replace(target, env={**adapter.relayed_env, **env})
     if adapter.many_providers and route.has_version and not target.model_pin:

@@ -21,7 +21,17 @@ from actors.execution.trial_folders import HostPaths
 from protocol.errors import DaemonError, InputError, describe, first_cause
 from protocol.machine import files_version
 from protocol.messages.control import Upload
-from protocol.messages.runs import Agent, Findings, Inspect, Prepare, Readiness, RunTrial, TrialResult, WorkspaceSpec
+from protocol.messages.runs import (
+    Agent,
+    Allowance,
+    Findings,
+    Inspect,
+    Prepare,
+    Readiness,
+    RunTrial,
+    TrialResult,
+    WorkspaceSpec,
+)
 from protocol.records import Changes, Detail, Run
 from protocol.redaction import Redactor
 
@@ -130,11 +140,11 @@ class Job:
         self._redactor = Redactor(own.agent.secrets if own.agent else {})
         return replace(spec, isolation=own.isolation), own.agent, await self._workshop.readiness(own)
 
-    async def _progress(self, run: Run) -> str | None:
+    async def _progress(self, run: Run) -> Allowance:
         try:
             return await self._line.ask(messages.Spent(run))
         except LineLost as error:
-            return str(error)
+            return Allowance(stop=str(error))
 
     async def _keep(self, run: Run, detail: Detail, changes: Changes | None) -> None:
         with suppress(LineLost):  # The daemon records that itself.

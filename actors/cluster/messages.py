@@ -4,7 +4,7 @@ import msgspec
 
 from protocol.messages import Request
 from protocol.messages.control import Upload
-from protocol.messages.runs import Findings, Inspect, RunTrial, TrialResult
+from protocol.messages.runs import Allowance, Findings, Inspect, RunTrial, TrialResult
 from protocol.records import Changes, Detail, Record, Run
 from protocol.skills import Skill
 
@@ -47,8 +47,8 @@ class Begin(Request[Run], frozen=True):
     """Open the trial's record. Nothing starts before the answer, so until then another worker can take the trial."""
 
 
-class Spent(Request[str | None], frozen=True):
-    """What the run has used so far. Answered with a reason to stop, if there is one."""
+class Spent(Request[Allowance], frozen=True):
+    """What the run has used so far."""
 
     run: Run
 

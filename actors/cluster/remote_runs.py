@@ -27,6 +27,7 @@ from protocol.messages.cluster import ClusterStatus, Worker
 from protocol.messages.control import Upload
 from protocol.messages.runs import (
     Agent,
+    Allowance,
     Findings,
     Inspect,
     Isolation,
@@ -80,7 +81,7 @@ class _TrialVisit(_Visit):
                 self.run = request.run
                 return await self._progress(request.run)
             case messages.Spent():
-                return None
+                return Allowance()
             case messages.Keep():
                 self._has_ended = True
                 await self._keep(request.run, request.detail, request.changes)

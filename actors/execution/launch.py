@@ -47,6 +47,7 @@ async def launch(
         home=inside.home,
         fixtures=inside.fixtures,
         temp=inside.temp,
+        version=agent.version,
         secret_names=tuple(agent.secrets),
         max_turns=max_turns,
         gateway=gateway,

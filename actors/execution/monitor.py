@@ -37,8 +37,6 @@ CHECK_PAUSE_SECONDS = 0.005
 EXIT_SECONDS = 3  # For an agent that has answered, before what it left running is ended.
 HANG_SECONDS = 60  # Of silence from the model. A shorter one counts too, if it is a quarter of the time limit.
 
-_OUT_OF_MONEY = "the suite reached its cost cap"
-
 
 class Ending(NamedTuple):
     outcome: RunOutcome
@@ -60,6 +58,7 @@ class AgentMonitor:
         self.on_subscription = agent.target.subscription_in(agent.secrets)
         self.stopped_for: Ending | None = None
         self.progressed = trio.Event()
+        self.went_silent = False
         self.exit_code: int | None = None
         self.wall_seconds: float | None = None
         self.spoiled: Callable[[], Ending | None] = lambda: None  # The caller's own reason to pay for no more turns.
@@ -91,7 +90,7 @@ class AgentMonitor:
             self._agent,
             route,
             self.trace,
-            on_news=lambda: self._news.set(),
+            on_news=self.look_again,
             objection=self._objection,
             exposure=self.exposure,
             usage_limit_seconds=usage_limit_seconds,
@@ -100,6 +99,10 @@ class AgentMonitor:
         async with self.relay.serving(*sandbox.door("relay"), sandbox.network.outward) as agent:
             yield agent
 
+    def look_again(self) -> None:
+        """Something has happened that may be a reason to stop."""
+        self._news.set()
+
     def waited_seconds(self) -> float:
         return self.relay.waited.seconds if self.relay else 0.0
 
@@ -107,9 +110,8 @@ class AgentMonitor:
         """Money is looked at here, and not as it is spent: the answer that used it up may be the last."""
         await self.spending.update(self.trace)
         self._end_if_answered()
-        ending = self._refused or self._over_a_cap() or (await self.before_request() if self.before_request else None)
-        if not ending and self._caps.suite_usd is not None and self.spending.known_usd >= self._caps.suite_usd:
-            ending = Ending("cancelled", _OUT_OF_MONEY)
+        ending = self._refused or self._over_a_cap() or self._on_extra_usage()
+        ending = ending or (await self.before_request() if self.before_request else None)
         if ending and self.trace.final is None:
             self._refused = ending
             self._news.set()
@@ -280,17 +282,22 @@ class AgentMonitor:
 
     def _hopeless(self) -> Ending | None:
         """Reasons to stop that are not the agent's failure."""
-        trace, failure, left = self.trace, self._api_failure(), self._caps.suite_usd
+        trace, failure = self.trace, self._api_failure()
         # Agents retry a bad key for minutes.
         if failure and (self._has_fault() or (trace.retrying and failure.error_class in LASTING)):
             return Ending("failed", failure.message, failure.error_class)
-        if left is not None and self.spending.known_usd > left and trace.final is None and not trace.responses:
-            return Ending("cancelled", _OUT_OF_MONEY)
-        return None
+        return None if self.relay else self._on_extra_usage()
+
+    def _on_extra_usage(self) -> Ending | None:
+        stops = self.trace.on_extra_usage and self._agent.stops_at_extra_usage and self.trace.final is None
+        return Ending("cancelled", "the subscription is past its limit, and extra usage is charged") if stops else None
 
     def _ending(self, *, timed_out: bool) -> Ending:
         """A run is scored only if its model was the pinned one, and all that it printed was understood."""
         ending = self._outcome(timed_out=timed_out)
+        if ending.error_class == "overflow" and self.trace.has_answer() is False:
+            too_small = "the model's context is smaller than the agent's first request, so give it a larger one"
+            return Ending("failed", f"{too_small}: {ending.reason}", "setup")
         would_be_scored = ending.outcome not in ("failed", "cancelled")
         if broken := self._pin_broken(finished=would_be_scored):
             return broken
@@ -329,9 +336,12 @@ class AgentMonitor:
         if timed_out and trace.reports_turns and not trace.turns and not trace.events:
             return Ending("failed", f"the model never answered in {self._caps.seconds:g} s", "timeout")
         silence = self._model_silence() if timed_out else 0
-        if timed_out and silence >= min(HANG_SECONDS, self._caps.seconds / 4):
+        long_enough = min(HANG_SECONDS, self._caps.seconds / 4)
+        if timed_out and silence >= long_enough:
             return Ending("failed", f"the model went silent for {silence:.0f} s, and the time ran out", "timeout")
         if timed_out:
+            is_unknown = not self.relay and trace.awaits_model() is None
+            self.went_silent = is_unknown and trio.current_time() - self._printed_at >= long_enough
             return Ending("timed_out", f"not finished within {self._caps.seconds:g} s")
         never_started = self.exit_code in (126, 127) and not self._stdout.bytes_seen
         reason = f"the agent exited with {self.exit_code} and no result"

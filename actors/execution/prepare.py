@@ -17,6 +17,8 @@ from protocol.prices import price
 from protocol.records import Usage
 
 PROBE_SECONDS = 60
+# A coding agent's run. At $3 and $15 for a million tokens it costs $0.44, the median of published trials.
+USUAL_RESPONSES, USUAL_RESPONSE = 16, Usage(input=100, cache_read=30_000, cache_write=2_850, output=500)
 
 _LINUX_FIX = (
     "Install bubblewrap (`apt install bubblewrap`; on Ubuntu 24.04 also "
@@ -30,7 +32,8 @@ async def prepare(request: Prepare, paths: HostPaths) -> Readiness:
     if request.agent is None:
         return ready
     version = await _version(request, request.agent, ready.sandbox, paths)
-    return replace(ready, agent_version=version, cost_known=await _cost_known(request.agent))
+    usual = await _usual_cost(request.agent)
+    return replace(ready, agent_version=version, cost_known=_cost_known(request.agent, usual), usual_cost_usd=usual)
 
 
 async def _proven_backend(request: Prepare, paths: HostPaths) -> Readiness:
@@ -79,8 +82,16 @@ async def _version(request: Prepare, agent: Agent, backend: str, paths: HostPath
     return version[0] if version else last_line[:100] or None
 
 
-async def _cost_known(agent: Agent) -> bool | None:
-    reports_cost, model = ADAPTERS[agent.target.adapter].reports_cost, agent.target.model
-    if model is None or reports_cost is None or (reports_cost and not agent.target.base_url):
+async def _usual_cost(agent: Agent) -> float | None:
+    if (model := agent.target.model) is None:
+        return None
+    names = (model, ADAPTERS[agent.target.adapter].model_aliases.get(model.lower().removesuffix("[1m]")))
+    cost = await run_sync(price, USUAL_RESPONSE, names, agent.prices, agent.target.base_url)
+    return cost and cost.usd * USUAL_RESPONSES
+
+
+def _cost_known(agent: Agent, usual_cost: float | None) -> bool | None:
+    reports_cost = ADAPTERS[agent.target.adapter].reports_cost
+    if agent.target.model is None or reports_cost is None or (reports_cost and not agent.target.base_url):
         return reports_cost or None
-    return await run_sync(price, Usage(), [model], agent.prices, agent.target.base_url) is not None
+    return usual_cost is not None

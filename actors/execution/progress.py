@@ -5,39 +5,48 @@ from collections.abc import Awaitable, Callable
 import trio
 
 from actors.execution.monitor import AgentMonitor, Ending
+from protocol.messages.runs import Allowance
 from protocol.records import Run
 
-Progress = Callable[[Run], Awaitable[str | None]]  # Hears what the run has spent so far, and may give a reason to stop.
+Progress = Callable[[Run], Awaitable[Allowance]]  # Hears what the run has spent so far.
 
-FRESH_SECONDS = 1  # Others spend from the same budget, so an older answer is not relied on for a new request.
+OUT_OF_MONEY = Ending("cancelled", "the suite reached its cost cap")
 
 
 class ProgressReporter:
     def __init__(self, progress: Progress | None, monitor: AgentMonitor, current: Callable[[], Run]) -> None:
-        self.over_budget: Ending | None = None
         self._progress, self._monitor, self._current = progress, monitor, current
+        self._allowance = Allowance()
         self._told = self._figures()
-        self._told_at = trio.current_time()
         self._telling = trio.Lock()
+
+    @property
+    def over_budget(self) -> Ending | None:
+        """For an agent that is not relayed. An answer that only uses the money up may be its last."""
+        left_usd, stop = self._allowance.left_usd, self._allowance.stop
+        if stop:
+            return Ending("cancelled", stop, "setup")
+        return OUT_OF_MONEY if left_usd is not None and left_usd < 0 and self._monitor.trace.final is None else None
 
     async def run(self) -> None:
         while self._progress:
             await self._monitor.progressed.wait()
             self._monitor.progressed = trio.Event()
-            await self._tell(float("inf"))
+            if self._figures() != self._told:
+                await self._tell()
 
     async def before_request(self) -> Ending | None:
-        await self._tell(FRESH_SECONDS)
-        return self.over_budget
+        """It always asks, since other runs spend the same money."""
+        await self._tell()
+        return self.over_budget or (OUT_OF_MONEY if self._allowance.left_usd == 0 else None)
 
-    async def _tell(self, repeat_after_seconds: float) -> None:
+    async def _tell(self) -> None:
         async with self._telling:
-            figures = self._figures()
-            is_due = figures != self._told or trio.current_time() - self._told_at > repeat_after_seconds
-            if self._progress and is_due and self._monitor.trace.final is None:
-                if reason := await self._progress(self._current()):
-                    self.over_budget = Ending("cancelled", reason, "setup")
-                self._told, self._told_at = figures, trio.current_time()
+            if self._progress and self._monitor.trace.final is None:
+                self._told = self._figures()
+                self._allowance = await self._progress(self._current())
+                if self.over_budget:
+                    self._monitor.look_again()
 
     def _figures(self) -> object:
         monitor, relay = self._monitor, self._monitor.relay

@@ -124,9 +124,12 @@ def with_progress(run: Run, monitor: AgentMonitor, redactor: Redactor) -> Run:
         usage=trace.usage(),
         cost_usd=cost.usd if cost else None,
         known_cost_usd=monitor.spending.known_usd,
-        cost_source=cost.source if cost else "unknown",
+        cost_source=cost.source if cost else "estimated" if monitor.spending.is_estimate else "unknown",
         priced_as=cost.priced_as if cost else None,
         on_subscription=monitor.on_subscription,
+        on_extra_usage=trace.on_extra_usage,
+        model_answered=trace.has_answer(),
+        went_silent=monitor.went_silent,
         resets_at=relay.resets_at if relay else trace.resets_at,
         unparsed_lines=trace.unparsed_lines,
     )

@@ -1,6 +1,7 @@
 """What a run has cost so far."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import trio
 from trio.to_thread import run_sync
@@ -17,23 +18,37 @@ class Spending:
     def __init__(self, agent: Agent) -> None:
         self.cost: Cost | None = None  # None if any part of it is unknown.
         self.known_usd = 0.0
+        self.is_estimate = False  # `known_usd` has an estimate for the responses that never said what they used.
         self._agent = agent
         self._prices: dict[Turn, Cost | None] = {}
-        self._metered: list[Turn] = []
+        self._responses: list[Turn] = []
         self._by_the_relay: tuple[Cost | None, float] = None, 0.0
+        self._estimate_usd = 0.0
         self._updating = trio.Lock()
 
     async def update(self, trace: Trace) -> None:
         """By the responses that the relay saw. Where one of those has no price, the agent may know it."""
         async with self._updating:
-            if (metered := trace.metered()) != self._metered:
-                self._by_the_relay, self._metered = await self._total(metered, trace), metered
+            if (responses := list(trace.responses.values())) != self._responses:
+                counted = [turn for turn in responses if turn.usage and not turn.guess]
+                self._by_the_relay = await self._total(counted, trace)
+                self._estimate_usd = await self._estimate(responses, counted, trace)
+                self._responses = responses
             cost, known = self._by_the_relay
             if cost is None:
                 own, own_known = await self._by_the_agent(trace)
                 # The agent's sum lags behind the responses, and may leave some out.
                 cost, known = own if own_known >= known else None, max(known, own_known)
-            self.cost, self.known_usd = cost, known
+            with_estimate = round(self._by_the_relay[1] + self._estimate_usd, 10)
+            self.is_estimate = with_estimate > known
+            self.cost, self.known_usd = (None, with_estimate) if self.is_estimate else (cost, known)
+
+    async def _estimate(self, responses: Sequence[Turn], counted: Sequence[Turn], trace: Trace) -> float:
+        """Each costs as much as its size suggests, and no less than the run's mean response."""
+        guessed = [replace(turn, usage=turn.guess) for turn in responses if turn.guess]
+        steps = [turn for turn in counted if not turn.aside] if guessed else []
+        usual = (await self._total(steps, trace))[1] / len(steps) if steps else 0.0
+        return sum([max(usual, (await self._total([turn], trace))[1]) for turn in guessed])
 
     async def _by_the_agent(self, trace: Trace) -> tuple[Cost | None, float]:
         if (usd := trace.total_cost_usd) is not None:

@@ -187,7 +187,7 @@ class TrialRun:
     async def _launch(self, agent: Agent, sandbox: Sandbox, more_args: tuple[str, ...]) -> Process:
         target = msgspec.structs.replace(agent.target, args=(*agent.target.args, *more_args))
         return await launch(
-            msgspec.structs.replace(agent, target=target),
+            msgspec.structs.replace(agent, target=target, version=self.run.agent_version),
             sandbox,
             self._access.gateway,
             {"HARNESS_RUN_ID": self.run.run_id},

@@ -5,10 +5,14 @@ import re
 from contextlib import suppress
 
 import httpx
+from msgspec.structs import replace
 
 from actors.runtime.lines import MAX_LINE_BYTES
 from protocol.adapters.trace import MISSHAPEN, Turn, dollars
 from protocol.dialects.base import Dialect, error_in
+from protocol.records import Usage
+
+BYTES_A_TOKEN = 4
 
 _JSON_BODY = re.compile(rb"\s*[{\[]")  # Not every server says which it sends.
 _PRELUDE = re.compile(rb'"type"\s*:\s*"(ping|keepalive|message_start|response\.(created|queued|in_progress))"')
@@ -20,6 +24,7 @@ class Answer:
         self.error: str | None = None  # A failure that came after the status 200.
         self.is_whole = False
         self.has_content = False  # Before any failure, there was more than the word that an answer is coming.
+        self._events = 0
         self._dialect = dialect
         self._pending = bytearray()
         # LiteLLM answers in the name that was asked for, whatever it sent the request to. Only its headers tell.
@@ -40,8 +45,19 @@ class Answer:
         del self._pending[:end]
         for line in lines.split(b"\n"):
             if line.startswith(b"data:"):
+                self._events += 1
                 self._read(line)
         return lines
+
+    @property
+    def has_begun(self) -> bool:
+        """The model has started on it. A web page in its place, or a failure before any content, costs nothing."""
+        return (self._events > 0 or self.turn.model is not None) and (self.has_content or not self.error)
+
+    def guess(self, request_bytes: int) -> Usage:
+        """A stream has about a token in each event."""
+        usage = self.turn.usage or Usage(input=request_bytes // BYTES_A_TOKEN)
+        return replace(usage, output=max(usage.output, self._events))
 
     def finish(self) -> bytes:
         rest = bytes(self._pending)

@@ -3,6 +3,7 @@
 It holds the key, so the agent has no way around it, and it is the record of what was sent, answered and spent.
 """
 
+import dataclasses
 import json
 import re
 import secrets
@@ -37,6 +38,7 @@ MAX_BROKEN_ANSWERS = 4  # In a row. Each may be paid for, and OpenCode asks agai
 PRELUDE_SECONDS = 10  # How long the empty start of an answer is held, in case a rate limit follows it.
 LEAST_MASKED_IN_ANSWERS = 12  # A shorter key is a placeholder such as "ollama", which a model may well write.
 
+_EXTRA_USAGE_HEADER = "anthropic-ratelimit-unified-overage-in-use"
 _TIMEOUTS = {"connect": 10, "read": 600}
 _NOT_FORWARDED = frozenset(
     b"host connection keep-alive transfer-encoding content-length content-encoding accept-encoding date server "
@@ -230,6 +232,7 @@ class ModelRelay:
                     if not call.is_aside:
                         self.failure = self.waiting_for = self.resets_at = self._patience = None
                     was_taken = True
+                    self._trace.on_extra_usage |= response.headers.get(_EXTRA_USAGE_HEADER) == "true"
                     ended = await self._pass_on_answer(response, start, call, call.dialect)
                     if isinstance(ended, Outage):
                         return ended
@@ -310,7 +313,7 @@ class ModelRelay:
         if pin and response.headers.get("x-litellm-attempted-fallbacks", "0") != "0":
             other = response.headers.get("x-litellm-model-group", "another model")
             self.mismatch = f"the model is pinned to {pin.model}, but the gateway fell back to {other}"
-        async with aclosing(response.aiter_bytes()) as chunks:  # type: ignore[type-var]
+        async with aclosing(response.aiter_bytes()) as chunks, self._guessing(key, answer, call):  # type: ignore[type-var]
             async for chunk in chunks:
                 if not _KEEP_ALIVE.fullmatch(chunk):
                     self._longest_silence = max(self._longest_silence, call.silence)
@@ -322,7 +325,7 @@ class ModelRelay:
                 if is_due and not unnamed():
                     await call.pass_on(head, bytes(held))
                     held.clear()
-        note(answer.finish())
+            note(answer.finish())
         if outage:
             return outage
         if error and unnamed():  # No model answered, so the pin is not broken. The agent gets the failure alone.
@@ -336,6 +339,16 @@ class ModelRelay:
             self._broke(Failure(f"{self._route.url} answered 200 ({kind}), but gave no whole answer", "transport"))
         await call.pass_on(head, bytes(held))
         return answer.is_whole or bool(error)
+
+    @asynccontextmanager
+    async def _guessing(self, key: object, answer: Answer, call: _Call) -> AsyncIterator[None]:
+        """An answer that has begun is billed, however it ends. If it never says what it used, that is guessed."""
+        try:
+            yield
+        finally:
+            is_counted = answer.is_whole and answer.turn.usage
+            if answer.has_begun and not is_counted and not call.is_aside:
+                self._trace.responses[key] = dataclasses.replace(answer.turn, guess=answer.guess(len(call.content)))
 
     def _broke(self, failure: Failure) -> None:
         self.failure = failure

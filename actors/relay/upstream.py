@@ -6,7 +6,7 @@ import httpx
 from trio.to_thread import run_sync
 
 from protocol.adapters.trace import Failure
-from protocol.errors import first_cause
+from protocol.errors import OUTAGES, classify_failure, first_cause
 from protocol.process import LaunchError
 from protocol.proxies import proxy_for
 from protocol.trust import NO_TRUST, trust_for
@@ -22,6 +22,9 @@ async def transport_to(url: str, env: Mapping[str, str]) -> httpx.AsyncHTTPTrans
 def failure_to_reach(url: str, error: BaseException) -> Failure:
     if isinstance(error, httpx.LocalProtocolError | httpx.InvalidURL):  # These may quote the request's headers.
         return Failure(f"cannot connect to {url}: its address or a header is not valid", "setup")
+    if isinstance(error, httpx.ProxyError):  # Its words are the proxy's status line.
+        is_passing = classify_failure(str(error)) in ("other", *OUTAGES)
+        return Failure(f"your proxy refused the connection to {url}: {error}", "transport" if is_passing else "setup")
     while not str(error) and (inner := error.__cause__ or error.__context__):  # The outer ones may have no words.
         error = first_cause(inner)
     message = f"cannot connect to {url}: {str(error) or type(error).__name__}"

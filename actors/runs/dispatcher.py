@@ -17,6 +17,7 @@ from actors.runs.admission import RunQueue, used_up
 from actors.runs.remote import on_cluster
 from actors.runs.saving import save
 from actors.runs.sessions import record_session
+from actors.runs.shared_caps import Ledger, SharedCaps
 from actors.runs.supervised_run import SupervisedRun, secrets_of
 from actors.runs.trial_actor import TrialActor
 from actors.runs.turnstile import Turnstile
@@ -54,13 +55,15 @@ class Dispatcher:
         self._mailboxes: dict[str | None, Mailbox] = {}  # By run id.
         self._queue = RunQueue(context)
         self._turnstile = Turnstile()
+        self._caps = SharedCaps()
         self._admitting = trio.Lock()
         self._reading_session = trio.Lock()
 
     async def handle(self, envelope: Envelope) -> object:
         match request := envelope.request:
             case RunTrial():
-                return await self._run_trial(request, envelope)
+                with self._caps.joined(request.shared_cap) as ledger:
+                    return await self._run_trial(request, envelope, ledger)
             case StartRun():
                 await self._start_run(request, envelope)
             case FollowRun() | StopRun():
@@ -93,7 +96,7 @@ class Dispatcher:
                 return await self._forward(grant.run_id, Envelope(request))
         return None
 
-    async def _run_trial(self, request: RunTrial, envelope: Envelope) -> object:
+    async def _run_trial(self, request: RunTrial, envelope: Envelope, ledger: Ledger | None) -> object:
         await self._turnstile.pass_through(len(self._mailboxes), envelope.wanted)
         trial, treatment = request.trial, request.treatment
         view = View(treatment.catalog, envelope.uploads[treatment.catalog].skills, treatment.withheld)
@@ -102,8 +105,9 @@ class Dispatcher:
         )
         gateway = self._grant(trial.run_id, view if treatment.delivery == "search" else View("", ()), labels)
         self._grants[gateway.token] = replace(self._grants[gateway.token], stand_ins=treatment.stand_ins)
+        actor = TrialActor(envelope, gateway, self._context, self._paths, ledger)
         with self._context.stay_alive():  # Its tests may outlast a command that is killed.
-            return await self._run_child("trial", gateway, TrialActor(envelope, gateway, self._context, self._paths))
+            return await self._run_child("trial", gateway, actor)
 
     async def _start_run(self, request: StartRun, envelope: Envelope) -> None:
         run = replace(request.run, started_at=time.time())

@@ -13,22 +13,27 @@ from actors.messages.runs import WaitForPlace
 from actors.runs.admission import RECHECK_SECONDS, used_up
 from actors.runs.remote import on_cluster
 from actors.runs.saving import save
+from actors.runs.shared_caps import Ledger
 from actors.runtime.context import Context
 from actors.runtime.mail import Envelope
 from actors.store.runs import SaveRun
 from protocol.adapters.base import Gateway
 from protocol.errors import DaemonError
-from protocol.messages.runs import RunTrial, TrialResult
+from protocol.messages.runs import Allowance, RunTrial, TrialResult
 from protocol.records import Changes, Detail, Run, with_run
 
 
 class TrialActor:
-    def __init__(self, envelope: Envelope, gateway: Gateway, context: Context, paths: HostPaths) -> None:
+    def __init__(
+        self, envelope: Envelope, gateway: Gateway, context: Context, paths: HostPaths, ledger: Ledger | None
+    ) -> None:
         self._envelope = envelope
         self._request: RunTrial = envelope.request
         self._access = Access(gateway)
         self._context = context
         self._paths = paths
+        self._ledger = ledger
+        self._reported: Run | None = None
 
     async def handle(self, envelope: Envelope) -> object:
         return await self._access.note(envelope.request)
@@ -67,14 +72,19 @@ class TrialActor:
         return run
 
     async def _keep(self, run: Run, detail: Detail | None, changes: Changes | None) -> None:
+        if self._ledger:
+            self._ledger.spent[run.run_id] = run.spent_usd
         if run.kind == "judge":  # Its files are only its question's.
             await save(self._context, SaveRun(run, detail=detail))
         else:
             await save(self._context, SaveRun(run, with_run(self._request.trial, run), detail, changes))
 
-    async def _progress(self, run: Run) -> str | None:
-        self._envelope.report_progress(run)
+    async def _progress(self, run: Run) -> Allowance:
+        stop = None
         with suppress(DaemonError):  # A store that fails for a moment must not end the agent's work.
-            await self._keep(run, None, None)
-            return await used_up(self._context)
-        return None
+            if run != self._reported:
+                self._envelope.report_progress(run)
+                await self._keep(run, None, None)
+                self._reported = run
+            stop = await used_up(self._context)
+        return Allowance(self._ledger.left_usd if self._ledger else None, stop)

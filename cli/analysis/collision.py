@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from statistics import fmean
 
+from cli.analysis.gates.samples import Conclusion
 from cli.experiment.plan import BASE, WITH, ComparisonPlan
-from cli.experiment.rule import Decision
 from cli.statistics import TOLERANCE
 from cli.text import plural
 from protocol.records import Trial
@@ -12,7 +12,7 @@ from protocol.records import Trial
 TRIALS_TO_CLEAR = 8  # A rival that takes a third of the prompts shows in so many, 24 times in 25.
 
 
-def undisturbed(plan: ComparisonPlan, trials: Sequence[Trial]) -> Decision | None:
+def undisturbed(plan: ComparisonPlan, trials: Sequence[Trial]) -> Conclusion | None:
     """Which skill is loaded shows far sooner than a change in the score, so most neighbours cost few runs."""
     now, before = ([trial for trial in trials if trial.arm == arm] for arm in (WITH, BASE))
     if len(now) < max(TRIALS_TO_CLEAR, plan.rule.trials * len(plan.cases)) or _taken(plan, now):
@@ -22,7 +22,7 @@ def undisturbed(plan: ComparisonPlan, trials: Sequence[Trial]) -> Decision | Non
     )
     if loads[0] < loads[1] or scores[1] - scores[0] > plan.rule.max_regression + TOLERANCE:
         return None
-    return Decision("pass", "it was loaded as often as at the base, and its score held")
+    return Conclusion("neither", "it was loaded as often as at the base, and its score held")
 
 
 def collision_reason(plan: ComparisonPlan, counted: Sequence[Trial], verdict: str, reason: str) -> str:

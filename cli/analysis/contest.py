@@ -6,9 +6,10 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from cli.analysis.tally import GateTally
+from cli.analysis.verdict import Decision
 from cli.experiment.plan import WITH, WITHOUT, ComparisonPlan, SkillPlan, Slot
-from cli.experiment.rule import Decision
 from protocol.records import Trial
+from protocol.reports import Effect
 
 
 def pair_plans(plan: ComparisonPlan) -> dict[str, ComparisonPlan]:
@@ -73,6 +74,10 @@ class ContestTally:
     @property
     def decision(self) -> Decision | None:
         return Decision("done", "") if self.is_finished else None
+
+    @property
+    def effects(self) -> list[Effect]:
+        return [effect for pair in self._pairs.values() for effect in pair.effects]
 
     @property
     def rounds(self) -> int:

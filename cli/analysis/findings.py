@@ -9,7 +9,6 @@ from statistics import NormalDist, fmean
 
 from cli.analysis.exposure import control_exposed, never_shown
 from cli.analysis.gates.regression import BROKEN_FALL
-from cli.analysis.tally import total_tokens
 from cli.experiment.plan import BASE, WITH, WITHOUT, ComparisonPlan
 from cli.statistics import Difference, difference, moments, wilson
 from cli.text import one_line, plural
@@ -22,6 +21,7 @@ NOTABLE_TOKENS = 0.2
 
 # With one of these, more trials would only measure the same fault more exactly.
 _CAUSES = ("not_shown", "control_exposed", "other_skill_loaded", "rarely_loaded", "asked_question")
+_NOTHING_COULD_LOAD = ("no_answer", "overflow", "no_tool_called")
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,12 @@ class Measured:
 
     @property
     def control(self) -> str:
-        return BASE if self.plan.gate == "regression" else WITHOUT
+        return self.plan.control
 
     @cached_property
     def by_case(self) -> dict[str, defaultdict[str, list[Trial]]]:
         """The scored cases' trials, by arm."""
-        cases = {case.name: defaultdict[str, list[Trial]](list) for case in self.plan.cases if case.scored}
+        cases = {case.name: defaultdict[str, list[Trial]](list) for case in self.plan.cases if case.counts}
         for trial in self.counted:
             if trial.case in cases:
                 cases[trial.case][trial.arm].append(trial)
@@ -83,7 +83,7 @@ class Measured:
         return bool(loads) and not any(loads)
 
     def token_change(self) -> float | None:
-        return self.growth(total_tokens)
+        return self.growth(lambda trial: trial.tokens)
 
     def growth(self, value: Callable[[Trial], float | None]) -> float | None:
         """As a share of the control's mean."""
@@ -93,9 +93,10 @@ class Measured:
         return gap.mean / fmean(means) if gap and any(means) else None
 
 
-def findings_of(measured: Measured) -> tuple[Finding, ...]:
-    """The few that matter most."""
-    return tuple(filter(None, (find(measured) for find in _FINDERS)))[:MAX_FINDINGS]
+def findings_of(measured: Measured, doubt: str | None = None) -> tuple[Finding, ...]:
+    """The few that matter most. Where a doubt explains why nothing was loaded, the description is not to blame."""
+    finders = [find for find in _FINDERS if not (find is _rarely_loaded and doubt in _NOTHING_COULD_LOAD)]
+    return tuple(filter(None, (find(measured) for find in finders)))[:MAX_FINDINGS]
 
 
 def has_cause(findings: Iterable[Finding]) -> bool:
@@ -103,12 +104,12 @@ def has_cause(findings: Iterable[Finding]) -> bool:
 
 
 def _not_shown(measured: Measured) -> Finding | None:
-    why = never_shown(measured.counted)
+    why = never_shown(measured.plan, measured.counted)
     return Finding(kind="not_shown", message=f"T{why[1:]}.") if why else None
 
 
 def _control_exposed(measured: Measured) -> Finding | None:
-    how = control_exposed(measured.counted)
+    how = control_exposed(measured.plan, measured.counted)
     return Finding(kind="control_exposed", message=f"T{how[1:]}.") if how else None
 
 
@@ -143,7 +144,12 @@ def _rarely_loaded(measured: Measured) -> Finding | None:
     trials = measured.meant_to_load
     loaded = [trial for trial in trials if trial.skill_loaded]
     interval = wilson(len(loaded), len(trials))
-    if not interval or len(loaded) > len(trials) / 2 or interval[1] > 0.7 or never_shown(measured.counted):
+    if (
+        not interval
+        or len(loaded) > len(trials) / 2
+        or interval[1] > 0.7
+        or never_shown(measured.plan, measured.counted)
+    ):
         return None
     if _other_skill_loaded(measured):  # That is the cause, and this description may be sound.
         return None
@@ -240,7 +246,11 @@ def _check_never_passes(measured: Measured) -> Finding | None:
 
 
 def _token_cost(measured: Measured) -> Finding | None:
-    lift, tokens, change = measured.gap(lambda t: t.score), measured.gap(total_tokens), measured.token_change()
+    lift, tokens, change = (
+        measured.gap(lambda t: t.score),
+        measured.gap(lambda trial: trial.tokens),
+        measured.token_change(),
+    )
     if not (lift and tokens and change) or change < NOTABLE_TOKENS or tokens.z < _z_for(1):
         return None
     subject = f"The lift of {lift.mean:+.2f}" if lift.z > _z_for(1) else "It"

@@ -2,20 +2,25 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import NamedTuple
 
-from cli.experiment.plan import WITH, ComparisonPlan
-from cli.experiment.rule import Decision
+from cli.experiment.plan import ComparisonPlan
 from cli.statistics import TOLERANCE, wilson
 from protocol.records import Trial
-from protocol.reports import WORST_FIRST
+from protocol.reports import WORST_FIRST, Verdict
 from protocol.reports.skills import Triggering
 
-USUAL_BAR = 0.8  # For the verdict where the user has set none. It gates nothing.
+USUAL_BAR = 0.8  # Where the user has set none. It gates only a skill that has no other cases.
+
+
+class Rated(NamedTuple):
+    verdict: Verdict
+    reason: str
 
 
 def triggering(plan: ComparisonPlan, trials: Iterable[Trial]) -> Triggering | None:
     wanted = {case.name: case.should_trigger for case in plan.cases if case.should_trigger is not None}
-    answers = [(t.case, _was_loaded(t, wanted[t.case])) for t in trials if t.arm == WITH and t.case in wanted]
+    answers = [(t.case, _was_loaded(t, wanted[t.case])) for t in trials if t.arm == plan.tested and t.case in wanted]
     if not answers:
         return None
     seen = Counter((wanted[case], loaded) for case, loaded in answers)
@@ -23,7 +28,7 @@ def triggering(plan: ComparisonPlan, trials: Iterable[Trial]) -> Triggering | No
     gates = plan.min_recall is not None or plan.min_precision is not None
     bars = (plan.min_recall, plan.min_precision) if gates else (USUAL_BAR, USUAL_BAR)
     recall = _against("recall", hits, hits + misses, bars[0]) or _unknown("recall", "no", plan.min_recall)
-    precision = _against("precision", hits, hits + false_alarms, bars[1]) or Decision("pass", "no load was wrong")
+    precision = _against("precision", hits, hits + false_alarms, bars[1]) or Rated("pass", "no load was wrong")
     if False not in wanted.values():
         precision = _unknown("precision", "every", plan.min_precision)
     return Triggering(
@@ -43,26 +48,20 @@ def triggering(plan: ComparisonPlan, trials: Iterable[Trial]) -> Triggering | No
     )
 
 
-def held_to_bars(decision: Decision, plan: ComparisonPlan, trials: Iterable[Trial]) -> Decision:
-    """The gate's decision, or the trigger set's where that is all there is, or where it misses the user's bar."""
-    found = triggering(plan, trials) if plan.gate != "comparison" and not plan.rivals else None
+def held_to_bars(verdict: Verdict, reason: str, plan: ComparisonPlan, trials: Iterable[Trial]) -> Rated:
+    """The gate's verdict, or the trigger set's where that is all there is, or where it misses the user's bar."""
+    found = triggering(plan, trials) if not (plan.contenders or plan.rivals) else None
     if found is None or found.verdict is None:
-        return decision
+        return Rated(verdict, reason)
     if any(case.scored for case in plan.cases):
-        overrules = found.gates and (found.verdict, decision.verdict) in (
-            ("fail", "pass"),
-            ("fail", "inconclusive"),
-            ("inconclusive", "pass"),
-        )
-        return Decision(found.verdict, f"{found.reason}. As for the work, {decision.reason}") if overrules else decision
-    if not found.gates:
-        if any(case.left_out for case in plan.cases):
-            return Decision("inconclusive", "Harness cannot apply any of its checks, other than of when it is loaded")
-        if plan.cases_left_out:  # The user picked these cases, so loading is the question that was asked.
-            return Decision(found.verdict, f"the chosen cases only test when it is loaded: {found.reason}")
-        said = "its cases only test when it is loaded, which gates nothing without a bar"
-        return Decision("pass", f"{said}. The trigger set's own verdict is {found.verdict}")
-    return Decision(found.verdict, f"its cases only test when it is loaded: {found.reason}")
+        is_worse = WORST_FIRST.index(found.verdict) < WORST_FIRST.index(verdict)
+        if found.gates and is_worse:
+            return Rated(found.verdict, f"{found.reason}. As for the work, {reason}")
+        return Rated(verdict, reason)
+    if not found.gates and any(case.left_out for case in plan.cases):
+        return Rated("inconclusive", "Harness cannot apply any of its checks, other than of when it is loaded")
+    cases = "the chosen cases" if plan.cases_left_out else "its cases"
+    return Rated(found.verdict, f"{cases} only test when it is loaded: {found.reason}")
 
 
 def _was_loaded(trial: Trial, wanted: bool) -> bool:
@@ -71,18 +70,18 @@ def _was_loaded(trial: Trial, wanted: bool) -> bool:
     return bool(trial.skill_loaded) if grade is None or grade.passed is None else grade.passed == wanted
 
 
-def _against(name: str, right: int, count: int, bar: float | None) -> Decision | None:
+def _against(name: str, right: int, count: int, bar: float | None) -> Rated | None:
     if (interval := wilson(right, count)) is None:
         return None
     figure = f"{name} {right / count:.0%} ({right} of {count}, interval {interval[0]:.0%} to {interval[1]:.0%})"
     if bar is None:
-        return Decision("pass", figure)
+        return Rated("pass", figure)
     if right / count >= bar - TOLERANCE:
-        return Decision("pass", f"{figure} meets {bar:.0%}")
+        return Rated("pass", f"{figure} meets {bar:.0%}")
     if interval[1] < bar:
-        return Decision("fail", f"{figure} is below {bar:.0%}")
-    return Decision("inconclusive", f"{figure} is short of {bar:.0%}, perhaps by chance")
+        return Rated("fail", f"{figure} is below {bar:.0%}")
+    return Rated("inconclusive", f"{figure} is short of {bar:.0%}, perhaps by chance")
 
 
-def _unknown(name: str, which: str, bar: float | None) -> Decision:
-    return Decision("inconclusive" if bar else "pass", f"{name} is untested, since {which} case should load the skill")
+def _unknown(name: str, which: str, bar: float | None) -> Rated:
+    return Rated("inconclusive" if bar else "pass", f"{name} is untested, since {which} case should load the skill")

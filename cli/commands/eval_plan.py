@@ -1,8 +1,6 @@
 import argparse
 import re
 
-from cli.analysis.gates import promotion, regression
-from cli.analysis.gates.samples import Gate
 from cli.analysis.gates.simulation import coins, simulate
 from cli.experiment.rule import rule_for
 from cli.statistics import TOLERANCE, wilson
@@ -14,7 +12,6 @@ from protocol.config import load_config
 from protocol.errors import InputError
 
 MAX_SIMULATED_CHECKS = 200_000_000
-GATES: dict[str, Gate] = {"promotion": promotion.look, "regression": regression.look}
 
 EXAMPLE = """\
 example: four cases that pass 20% to 50% of the time, and a skill that adds 30 points to each
@@ -40,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--gate",
-        choices=GATES,
+        choices=("promotion", "regression"),
         default="promotion",
         help="under regression, --without is the base and --with the change (default: promotion)",
     )
@@ -71,7 +68,7 @@ def run(arguments: argparse.Namespace) -> int:
             f"that could simulate over {MAX_SIMULATED_CHECKS:,} checks; lower --suites, --max-trials or --checks"
         )
     draws = coins(arguments.without, with_it, arguments.token_ratio, arguments.checks)
-    outlook = simulate(draws, rule, suites, arguments.seed, GATES[arguments.gate])
+    outlook = simulate(draws, rule, suites, arguments.seed, arguments.gate)
     shares = {verdict: outlook.share(verdict) for verdict in ("pass", "fail", "inconclusive")}
     low, high = outlook.runs[suites // 10], outlook.runs[suites * 9 // 10]
     if arguments.json:

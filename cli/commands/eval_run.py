@@ -48,7 +48,7 @@ def add_running(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     )
     parser.add_argument("--case", action="append", default=[], metavar="NAME", help="run only this case; repeatable")
     add_measuring(parser)
-    bars = parser.add_argument_group("bars for when the skill is loaded (default: none, so this gates nothing)")
+    bars = parser.add_argument_group("bars for when the skill is loaded (default: 0.8, only if it has no other cases)")
     bars.add_argument("--min-recall", type=options.share, metavar="X", help="of the cases that should load it")
     bars.add_argument("--min-precision", type=options.share, metavar="X", help="of the loads, those that were right")
     where = options.add_private(parser)
@@ -97,7 +97,8 @@ def show_forecast(found: Forecast) -> None:
         show(f"Not measured: {item.skill} ({item.reason})")
     total, usd = found.runs, found.cost_usd
     show(f"In all: {_likely_range(str(total.least), str(total.likely), str(total.most))} agent runs.")
-    show(f"Cost: {_likely_range(money(usd.least), money(usd.likely), money(usd.most))}, if {found.cost_assumption}.")
+    dollars = _likely_range(money(usd.least), money(usd.likely), money(usd.most))
+    show(f"Cost: {dollars}, {'since' if usd.likely is None else 'if'} {found.cost_assumption}.")
     if found.warning:
         show(found.warning)
     show(f"Cap: {money(found.max_cost_usd)}. Nothing was run.")

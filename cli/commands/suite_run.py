@@ -16,7 +16,7 @@ from cli.reports import results
 from cli.reports.outputs import add_outputs, check_outputs
 from cli.terminal import note
 from cli.workflows import options
-from cli.workflows.evaluation import Planning, resumed_suite, run_experiment
+from cli.workflows.evaluation import Planning, resumed_suite, run_experiment, with_extra_usage
 from cli.workflows.presenting import present
 from protocol import locations
 from protocol.config import load_config
@@ -50,6 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--concurrency", type=options.positive_int, metavar="N", help="at once (default: 4; agents adapt)"
     )
     what.add_argument("--max-cost-usd", type=options.positive_float, metavar="X", help="judge included (default: 20)")
+    options.add_extra_usage(what)
     rule = parser.add_argument_group("what passes")
     rule.add_argument("--min-quality", type=_percent, metavar="SCORE", help="the lowest quality score, of 100")
     rule.add_argument("--min-slice", type=_percent, metavar="PERCENT", help="the lowest pass rate of any slice")
@@ -90,6 +91,7 @@ def _planning(arguments: argparse.Namespace, host: HostProcesses, meanwhile: Thr
     config, given = load_config(locations.config_file()), vars(arguments)
     given = given | {"baseline": arguments.baseline and str(arguments.baseline.absolute())}
     chosen = SuiteOptions(**{name: given[name] for name in SuiteOptions.__struct_fields__})
+    config = with_extra_usage(config, chosen)
     if arguments.resume:
         return resumed_suite(config, chosen, arguments.resume, host)
     if arguments.file is None:

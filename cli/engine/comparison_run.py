@@ -16,9 +16,11 @@ from cli.engine.events import Note
 from cli.engine.rerun_tally import RerunTally
 from cli.engine.reuse import TrialCache, cache_for
 from cli.engine.runner import TrialRunner
+from cli.engine.vetting import SolutionCheck
 from cli.experiment.model import Comparison, Experiment
-from cli.experiment.plan import Slot
+from cli.experiment.plan import ComparisonPlan, Slot
 from cli.text import money, one_line, plural
+from protocol.errors import DaemonError, Missing, ModelApiError
 from protocol.messages.history import ForgetReused, SaveTrials
 from protocol.records import Trial
 
@@ -30,6 +32,7 @@ class ComparisonRun:
         self, comparison: Comparison, earlier: list[Trial], experiment: Experiment, runner: TrialRunner
     ) -> None:
         self.comparison = comparison
+        self.plan = comparison.plan  # With what has been found out about its cases and its judge.
         self.target = next(iter(comparison.tasks.values())).template.target
         self.trials = {trial.run_id: trial for trial in earlier}  # Every attempt.
         self.cut_short: str | None = None  # Why it has no verdict.
@@ -40,6 +43,8 @@ class ComparisonRun:
         self._held: set[str] = set()  # The runs of pairs under way. The tally sees a pair only when it is whole.
         self._tally = self._recount()
         self._cache = TrialCache(comparison)
+        self._solutions = SolutionCheck(runner.client, comparison.tasks)
+        self._vetting = trio.Lock()
         self._needed: deque[Pair] = deque()
         self._started: set[Slot] = set()
         self._run_again: set[tuple[str, int]] = set()  # By case and number, the pairs that timed out under load.
@@ -86,6 +91,7 @@ class ComparisonRun:
             await self._reuse(pooled)
             self._tally = self._recount()
         await self.needed_pair()
+        await self._vet()
 
     def end(self) -> None:
         runner = self._runner
@@ -124,7 +130,10 @@ class ComparisonRun:
         if is_set_aside := self._timed_out_under_load(last, began):
             await self._set_aside(pair, last)
             self._needed.clear()  # So that it goes next.
+        rounds = self._tally.rounds
         self._count(pair, attempts, is_over=not is_set_aside)
+        if self._tally.rounds > rounds or self.is_decided:
+            await self._vet()
         self.pairs_under_way -= 1
 
     async def _unstarted(self, workers: int) -> deque[Pair]:
@@ -138,6 +147,38 @@ class ComparisonRun:
                     self._runner.expect(self.comparison.index, len(slots))
                 return deque(list(pair) for _, pair in groupby(slots, lambda slot: (slot[0], slot[2])))
             await self._reuse(stored)
+            if self.is_decided:
+                await self._vet()
+
+    async def _vet(self) -> None:
+        """The trials are counted again if a case turns out to be broken, or the judge to be poor."""
+        async with self._vetting:
+            try:
+                while self.plan and (plan := await self._vetted(self.plan)) != self.plan:
+                    self.plan = plan
+                    self._tally = self._recount()
+                    self._needed.clear()
+            except (DaemonError, Missing, ModelApiError) as error:
+                self.cut_short = f"its cases or its judge could not be checked: {self._runner.redacted(str(error))}"
+
+    async def _vetted(self, plan: ComparisonPlan) -> ComparisonPlan:
+        trials = [trial for trial in self.trials.values() if trial.run_id not in self._held]
+        if (checked := await self._solutions.with_broken_cases(plan, trials, is_over=self.is_decided)) != plan:
+            return checked
+        if not (self.is_decided and self._runner.judge_vetting.is_due(plan, trials)):
+            return plan
+        if "neither" not in tally_for(plan, trials).effects:
+            return plan
+        if self._runner.stopped:
+            raise Missing(self._runner.stopped)
+        account = Account(self._runner.budget, "")
+        try:
+            return replace(plan, judge_misses=await self._runner.judge_vetting.misses(account))
+        finally:
+            if account.charges:  # Costs are kept with trials, so the last one bears it.
+                self.trials[trials[-1].run_id] = last = trials[-1].with_judge_charges(account.charges)
+                with trio.CancelScope(shield=True):
+                    await self._runner.client.ask(SaveTrials((last,)))
 
     async def _fill(self, slot: Slot, account: Account, attempts: list[Trial]) -> None:
         def record(trial: Trial) -> None:
@@ -170,7 +211,7 @@ class ComparisonRun:
         case, _, number = pair[0]
         self._say(f"trial {number} of {case} ran out of time under load, so it runs again with fewer trials at once")
         reason = f"{'its pair' if self.comparison.plan else 'it'} ran out of time under load, and is run again"
-        aside = [replace(t, outcome="error", reason=reason, ungraded=False, score=None, passed=None) for t in trials]
+        aside = [trial.set_aside(reason) for trial in trials]
         self.trials |= {trial.run_id: trial for trial in aside}
         await self._runner.client.ask(SaveTrials(tuple(aside)))
         self._run_again.add((case, number))
@@ -192,7 +233,7 @@ class ComparisonRun:
 
     def _record(self, trial: Trial) -> Trial:
         if change := self._other_model(trial):  # It gets no score, or a later run would count it with the others.
-            trial = replace(trial, outcome="error", reason=change, ungraded=False, score=None, passed=None)
+            trial = trial.set_aside(change)
             self.cut_short = f"{change}. Run again without --resume"
         elif not trial.reused_from and self._cache.is_outdated_by(trial):
             self._model_has_changed = True
@@ -228,7 +269,7 @@ class ComparisonRun:
         await self._runner.client.ask(ForgetReused(suite_run_id, self.comparison.index, only_borrowed))
 
     def _recount(self) -> GateTally | ContestTally | FixedTally:
-        plan, slots, outline = self.comparison.plan, self.comparison.slots, self._experiment.outline
+        plan, slots, outline = self.plan, self.comparison.slots, self._experiment.outline
         trials = [trial for trial in self.trials.values() if trial.run_id not in self._held]
         if outline and outline.baseline and not outline.regraded_from:
             return RerunTally(outline, slots or (), trials, self._runner.pace.limit)

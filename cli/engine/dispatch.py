@@ -8,7 +8,7 @@ from cli.engine import spending
 from cli.engine.comparison_run import ComparisonRun, Pair
 from cli.engine.events import Note
 from cli.engine.runner import TrialRunner
-from cli.engine.spending import ASSUMED, Need
+from cli.engine.spending import Need
 from cli.text import money
 
 
@@ -89,7 +89,8 @@ class PairScheduler:
 
     def _cost_of_a_run(self, run: ComparisonRun) -> float:
         known = self._known_cost(run)
-        return ASSUMED.usual if known is None else known
+        assumed = spending.assumed_cost(run.comparison)
+        return assumed.usual if known is None and assumed else known or 0.0
 
     def _known_cost(self, run: ComparisonRun) -> float | None:
         """What the cap cannot see counts as nothing."""

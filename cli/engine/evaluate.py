@@ -66,7 +66,7 @@ async def _begin(experiment: Experiment, client: Client) -> None:
         await client.ask(PrepareCatalog(catalog))
     outline = experiment.outline and replace(experiment.outline, stopped=UNFINISHED, reason=UNFINISHED)
     await client.ask(saving(experiment.suite_run, experiment.plan, outline))
-    if carried_over := tuple(trial for trial in experiment.earlier if trial.reused_from):
+    if carried_over := tuple(trial for trial in experiment.earlier if trial.reused_from or trial.score is None):
         await client.ask(SaveTrials(carried_over))
 
 
@@ -76,8 +76,10 @@ async def _finish(
     trials = [trial for run in runs for trial in run.trials.values()]
     cut_short = {run.comparison.index: run.cut_short for run in runs if run.cut_short}
     report: Report
-    if isinstance(experiment.plan, SkillPlan):
-        report = build_report(experiment.suite_run, experiment.plan, trials, cut_short, experiment.unfinished)
+    plan = experiment.plan
+    if isinstance(plan, SkillPlan):
+        plan = replace(plan, measurements=tuple(run.plan for run in runs if run.plan))
+        report = build_report(experiment.suite_run, plan, trials, cut_short, experiment.unfinished)
         if unpaid and len(runs) > 1:
             left = f"The cap left {len(unpaid)} without a verdict, which would take {_about(unpaid)}"
             report = replace(report, reason=f"{report.reason}. {left}")
@@ -91,7 +93,7 @@ async def _finish(
     try:
         if isinstance(report, SkillReport) and not report.regraded_from:
             await name_earlier_verdicts(runner.client, report)
-        await runner.client.ask(saving(experiment.suite_run, experiment.plan, report))
+        await runner.client.ask(saving(experiment.suite_run, plan, report))
     except DaemonError as error:  # The trials are stored, so resuming gives the report again.
         runner.on_event(Note(f"warning: the report is not stored: {error}"))
     return report

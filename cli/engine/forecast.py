@@ -6,20 +6,14 @@ from cli.analysis.contest import tally_for
 from cli.client import Client
 from cli.engine import spending
 from cli.engine.reuse import TrialCache, cache_for
-from cli.engine.spending import ASSUMED, Need, RunCost
-from cli.experiment.model import Experiment
+from cli.engine.spending import Need, RunCost
+from cli.experiment.model import Comparison, Experiment
 from cli.experiment.plan import ComparisonPlan, SkillPlan
 from cli.statistics import moments
 from cli.text import money
 from protocol.records import Record, Trial, known_spend
 from protocol.reports import Verdict
 from protocol.reports.skills import Unmeasured
-
-_FROM_HISTORY = "a run costs what the target's recent ones did"
-_WITH_NO_HISTORY = (
-    f"a run costs {money(ASSUMED.least)} to {money(ASSUMED.most)}, and usually "
-    f"{money(ASSUMED.usual)}, as on public coding tasks (no priced trial is stored yet)"
-)
 
 
 class Prospect(Record, frozen=True, kw_only=True):
@@ -45,9 +39,11 @@ class Runs(Record, frozen=True, kw_only=True):
 
 
 class Dollars(Record, frozen=True, kw_only=True):
-    least: float
-    likely: float
-    most: float
+    """None where a model has no price."""
+
+    least: float | None = None
+    likely: float | None = None
+    most: float | None = None
 
 
 class Forecast(Record, frozen=True, kw_only=True):
@@ -73,7 +69,8 @@ async def forecast(experiment: Experiment, client: Client) -> Forecast:
         cache = await cache_for(client, comparison, own) if experiment.reuses else TrialCache(comparison)
         results.append(_prospect(planned, comparison.cost_known, cache, own, typical_cost))
     known = all(result.cost_per_run_usd is not None or not result.max_runs for result in results)
-    priced = [(each, ASSUMED if (usd := each.cost_per_run_usd) is None else RunCost(usd, usd, usd)) for each in results]
+    pairs = list(zip(results, experiment.comparisons, strict=True))
+    priced = [(each, cost) for each, comparison in pairs if (cost := _run_cost(each, comparison))]
     needs = [Need(each.likely_runs, each.likely_runs * cost.usual) for each, cost in priced if each.likely_runs]
     dollars = Dollars(
         least=round(sum(each.min_runs * cost.least for each, cost in priced), 6),
@@ -88,12 +85,29 @@ async def forecast(experiment: Experiment, client: Client) -> Forecast:
             likely=sum(each.likely_runs for each in results),
             most=sum(each.max_runs for each in results),
         ),
-        cost_usd=dollars,
-        cost_assumption=_FROM_HISTORY if known else _WITH_NO_HISTORY,
+        cost_usd=dollars if len(priced) == len(results) else Dollars(),
+        cost_assumption="; ".join(dict.fromkeys(_assumption(*pair) for pair in pairs)) or "nothing runs",
         warning=spending.shortfall(needs, plan.max_cost_usd - known_spend(experiment.earlier), is_assumed=not known),
         min_cost_usd=dollars.least if known else None,
         likely_max_cost_usd=dollars.most if known else None,
         max_cost_usd=plan.max_cost_usd,
+    )
+
+
+def _run_cost(prospect: Prospect, comparison: Comparison) -> RunCost | None:
+    usd = prospect.cost_per_run_usd if prospect.max_runs else 0.0
+    return spending.assumed_cost(comparison) if usd is None else RunCost(usd, usd, usd)
+
+
+def _assumption(prospect: Prospect, comparison: Comparison) -> str:
+    if (cost := _run_cost(prospect, comparison)) is None:
+        return f"the model of {prospect.target} has no price (set [budget.prices])"
+    if cost.least == cost.most and (prospect.cost_per_run_usd is not None or not prospect.max_runs):
+        return "a run costs what the target's recent ones did"
+    price = "" if comparison.usual_cost_usd is None else " at its model's price"
+    return (
+        f"a run on {prospect.target} costs {money(cost.least)} to {money(cost.most)}, and usually {money(cost.usual)}, "
+        f"as on public coding tasks{price} (no priced trial is stored yet)"
     )
 
 

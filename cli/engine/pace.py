@@ -20,11 +20,15 @@ SAMPLE_SECONDS, SAMPLES = 0.25, 4
 
 
 class Pace:
-    def __init__(self, concurrency: int | None) -> None:
+    def __init__(self, concurrency: int | None, *, is_served_locally: bool = False) -> None:
+        """A local model server may take one request at a time, so there it starts with one, and feels its way."""
+        self._is_served_locally = is_served_locally
+        self._least = 1 if is_served_locally else LOW
+        self._slowness = deque[float](maxlen=2 if is_served_locally else 5)  # Of the latest trials.
         self.running = 0
         self._adapts = concurrency is None
         self._most = concurrency or max(LOW, min(MOST_AT_ONCE, machine_load.agents_that_fit()))
-        self._limit: float = concurrency or LOW
+        self._limit: float = concurrency or self._least
         self._rise = 0.0  # It is granted when a trial has been graded too, and so its whole cost is known.
         self._peak = 0
         self._quiet = 0  # The pairs that must have the machine nearly to themselves.
@@ -92,27 +96,38 @@ class Pace:
     def learn_from(self, trial: Trial, run: Run, began: float) -> None:
         if not self._adapts or began < self._lowered_at or _met_a_limit(run):
             return
-        is_slow = run.outcome == "success" and self._is_slow(trial, trio.current_time() - began)
-        if (is_slow and self._busy_at > began) or machine_load.is_short_of_memory():
-            self._lower_to(max(LOW, self._limit // 2))
+        slowness = self._slowness_of(trial, trio.current_time() - began) if run.outcome == "success" else 1.0
+        self._slowness.append(slowness)
+        is_slow, is_queued = (
+            slowness > SLOWER,
+            len(self._slowness) == self._slowness.maxlen and min(self._slowness) > SLOWER,
+        )
+        if is_queued or run.error_class == "timeout":  # More at once only makes each wait for the model.
+            self._lower_to(max(self._least, self._limit // max(2, round(min(self._slowness)))))
+        elif (is_slow and self._busy_at > began) or machine_load.is_short_of_memory():
+            self._lower_to(max(self._least, self._limit // 2))
         elif run.outcome == "success" and not is_slow and not self._quiet:
             if self._lowered_at > -math.inf:  # After a cut it feels its way.
                 self._rise += 1 / (WAVES_FOR_ONE_MORE * self._limit)
+            elif self._is_served_locally:
+                self._rise += 1 / self._limit
             else:  # It at least doubles with each wave of trials.
                 self._rise += SECOND_WAVE / LOW - 1 if self._limit < SECOND_WAVE else 1
 
-    def _is_slow(self, trial: Trial, seconds: float) -> bool:
+    def _slowness_of(self, trial: Trial, seconds: float) -> float:
         """Against the first trial of its kind, or else the target's first few, which had little company."""
         key, early = (trial.measurement, trial.case, trial.arm), self._early_seconds[trial.target]
-        if len(early) < 2 * LOW:
+        if len(early) < (1 if self._is_served_locally else 2 * LOW):
             early.append(seconds)
         usual = self._first_seconds.get(key) or statistics.median(early)
-        self._first_seconds.setdefault(key, seconds)
-        return seconds > SLOWER * usual
+        if not self._is_served_locally or seconds <= SLOWER * usual:  # One that queued is no measure for the rest.
+            self._first_seconds.setdefault(key, seconds)
+        return seconds / usual if usual else 1.0
 
     def _lower_to(self, limit: float) -> None:
         if self._adapts and limit < self._limit:
             self._limit, self._rise, self._lowered_at = limit, 0.0, trio.current_time()
+            self._slowness.clear()
 
     def _wake(self) -> None:
         self._freed.set()

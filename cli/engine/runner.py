@@ -12,13 +12,14 @@ from cli.budget import Account, Budget
 from cli.client import Client, ConnectionLost, DaemonGone
 from cli.engine.events import Note, OnEvent, Progress, Running, Scored
 from cli.engine.pace import Pace
+from cli.engine.vetting import JudgeVetting
 from cli.engine.waiting import Waits
 from cli.experiment.direct_targets import DirectAnswer, DirectTarget
 from cli.experiment.model import Experiment, Task
 from cli.grading.grade import Grading
 from cli.grading.graders.base import Evidence
 from cli.grading.labels.file import label_key
-from cli.text import money, one_line
+from cli.text import ON_EXTRA_USAGE, money, one_line
 from protocol.errors import LASTING, ActorDied, DaemonError, InputError, Missing
 from protocol.messages.control import Upload
 from protocol.messages.history import GetChanges, GetRun, SaveTrials
@@ -41,9 +42,10 @@ class TrialRunner:
         self.on_event = on_event
         self.budget = Budget(experiment.max_cost_usd, known_spend(experiment.earlier))
         self.budget.on_charge = self._on_charge
-        self.pace = Pace(experiment.concurrency)
+        self.pace = Pace(experiment.concurrency, is_served_locally=experiment.is_served_locally)
         self.stopped: str | None = None  # Why no further trial starts.
         self.is_capped = False  # It stopped for want of money.
+        self.judge_vetting = JudgeVetting(client, experiment.judge, reuses=experiment.reuses)
         self._judge = experiment.judge
         self._waits = Waits(on_event, is_watched=experiment.is_watched)
         self._redactor = Redactor(
@@ -75,6 +77,9 @@ class TrialRunner:
 
     def stop(self, reason: str) -> None:
         self.stopped = self.stopped or self._redactor.text(reason)
+
+    def redacted(self, text: str) -> str:
+        return self._redactor.text(text, 500)
 
     def stop_if_out_of_money(self) -> None:
         if self.budget.exhausted:
@@ -141,11 +146,14 @@ class TrialRunner:
         attempt, crashes = (earlier.attempt + 1, earlier.crashes) if earlier else (1, 0)
         trial = replace(task.template, trial=number, attempt=attempt, crashes=crashes, run_id=new_id())
         if isinstance(source, RunTrial):
-            caps = replace(source.caps, suite_usd=self.budget.left_usd)
-            source = replace(source, usage_limit_seconds=self._waits.usage_limit_seconds)
-            result = await self._run_agent(
-                replace(source, name=f"{source.name}/{number}", trial=trial, caps=caps), account
+            request = replace(
+                source,
+                name=f"{source.name}/{number}",
+                trial=trial,
+                shared_cap=self.budget.shared_cap,
+                usage_limit_seconds=self._waits.usage_limit_seconds,
             )
+            result = await self._run_agent(request, account)
         else:
             result = await self._ask_directly(source, task, trial, account)
         if result is None:
@@ -155,6 +163,8 @@ class TrialRunner:
         if run.error_class in LASTING:
             what = "was refused by its model API" if run.error_class == "auth" else "cannot run"
             self.stop(f"the target {trial.target} {what}: {trial.reason}")
+        elif run.on_extra_usage and isinstance(source, RunTrial) and source.agent.stops_at_extra_usage:
+            self.stop(f"the target {trial.target} is {ON_EXTRA_USAGE}")
         elif outage := self._waits.reason_to_stop(run, trial.target):
             self.stop(outage)
         elif not self.stopped:

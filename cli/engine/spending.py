@@ -29,6 +29,14 @@ class Need(NamedTuple):
     usd: float
 
 
+def assumed_cost(comparison: Comparison) -> RunCost | None:
+    """Of a run on a target with no history, scaled to its model's price. None if that model has none."""
+    if comparison.cost_known is False:
+        return None
+    scale = 1 if comparison.usual_cost_usd is None else comparison.usual_cost_usd / ASSUMED.usual
+    return RunCost(*(usd * scale for usd in ASSUMED))
+
+
 def usual_runs(plan: ComparisonPlan, cost_known: bool | None) -> int:
     least, most = plan.round_range(cost_known)
     cases = sum(case.scored for case in plan.cases)
@@ -68,7 +76,7 @@ def shortfall(needs: Sequence[Need], left_usd: float, *, is_assumed: bool) -> st
         f"The cost cap is unlikely to be enough: {money(left_usd)} is left, and {what} would take about {runs}, {usd}"
     )
     if is_assumed:
-        text += f", if a run costs the usual {money(ASSUMED.usual)}"
+        text += f", if a run costs the usual {money(sum(n.usd for n in needs) / sum(n.runs for n in needs))}"
     if len(needs) > 1:
         text += ". The cheapest go first" + (f", and it should pay for about {enough_for}" if enough_for else "")
     return f"{text}. --max-cost-usd raises the cap, and --resume continues from where it stops."

@@ -49,6 +49,7 @@ class Comparison:
     plan: ComparisonPlan | None = None  # For a skill.
     slots: Sequence[Slot] | None = None  # Those to fill. With None, the gate asks for rounds until it has decided.
     cost_known: bool | None = None
+    usual_cost_usd: float | None = None  # Of a run, at its model's price.
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,11 @@ class Experiment:
     is_watched: bool = False  # A person is at the terminal, so a usage limit is waited out.
     outline: SuiteReport | None = None  # A plain suite's report, with every case and no answer.
     unfinished: str | None = None  # Why the trials that it grades again may not decide it.
+
+    @property
+    def is_served_locally(self) -> bool:
+        sources = (task.source for comparison in self.comparisons for task in comparison.tasks.values())
+        return any(isinstance(source, RunTrial) and source.agent.target.is_served_locally() for source in sources)
 
     def __post_init__(self) -> None:
         """Side by side on one loopback, an arm could be graded on the other's server."""

@@ -31,6 +31,7 @@ class Options(Record, frozen=True, kw_only=True):
     fixed: bool = False
     concurrency: int | None = None
     max_cost_usd: float | None = None
+    allow_extra_usage: bool = False
     no_sandbox: bool = False
     fresh: bool = False
     changed_since: str | None = None
@@ -57,6 +58,12 @@ class PlannedCase(Record, frozen=True, kw_only=True):
     should_trigger: bool | None = None
     left_out: float = 0.0  # Of the weight of its checks, the share that Harness cannot apply.
     checks: tuple[str, ...] = ()  # What each grader asks, redacted and cut.
+    broken: str | None = None  # How its own solution failed, after every trial had scored 0. It then has no score.
+
+    @property
+    def counts(self) -> bool:
+        """Towards the delta."""
+        return self.scored and not self.broken
 
 
 class Contender(Record, frozen=True, kw_only=True):
@@ -93,6 +100,10 @@ class ComparisonPlan(Record, frozen=True, kw_only=True):
     min_recall: float | None = None
     min_precision: float | None = None
     calibration: Calibration | None = None
+    judge: str | None = None
+    judge_misses: int | None = None  # Of the plain examples, once the judge has been tried on them.
+    has_own_endpoint: bool = False  # The target's model is not at its provider's address.
+    max_cost_usd: float | None = None
     needs_cost: bool = False  # Without a known cost, no cap would hold it, so it stops early.
     notes: tuple[str, ...] = ()  # On what the arms get.
     identity: dict[str, str] = {}  # What a resumed run must not have changed, by the words for it.
@@ -100,6 +111,14 @@ class ComparisonPlan(Record, frozen=True, kw_only=True):
     @property
     def title(self) -> str:
         return f"{self.skill} on {self.target}"
+
+    @property
+    def tested(self) -> str:
+        return WITH
+
+    @property
+    def control(self) -> str:
+        return BASE if self.gate == "regression" else WITHOUT
 
     @property
     def least_rounds(self) -> int:
@@ -129,7 +148,7 @@ class ComparisonPlan(Record, frozen=True, kw_only=True):
         """A round of every case. The first holds all the trials of those that only test triggering."""
         slots = []
         for place, case in enumerate(self.cases):
-            if case.scored and number <= (case.rounds or number):
+            if case.counts and number <= (case.rounds or number):
                 slots += self.pair(place, number)
             elif not case.scored and number == 1:
                 slots += [slot for each in range(1, (case.rounds or 1) + 1) for slot in self.pair(place, each)]
@@ -168,6 +187,7 @@ class SuiteOptions(Record, frozen=True, kw_only=True):
     baseline: str | None = None
     claim_improvement: bool = False
     note: str = ""
+    allow_extra_usage: bool = False
     no_sandbox: bool = False
 
 

@@ -112,11 +112,11 @@ async def _comparison(planner: Planner, index: int, subject: Subject, plan: Comp
         case = replace(case, name=before.name)
         task = Task(case, planner.graders(case), Trial(suite_run_id="", case=case.name), workspace=spec)
         tasks |= {(case.name, arm): task for arm in plan.arms}
-        cases.append(replace(before, version=case.version, should_trigger=case.should_trigger, left_out=case.left_out))
+        now_has = {"version": case.version, "should_trigger": case.should_trigger, "left_out": case.left_out}
+        cases.append(replace(before, **now_has, broken=None))
     identity = plan.identity | grading_identity(planner, [now[case.name] for case in cases])
-    return Comparison(
-        index, tasks, replace(plan, cases=tuple(cases), identity=identity, calibration=subject.calibration)
-    )
+    judge = {"judge": planner.judge and planner.judge.model, "calibration": subject.calibration, "judge_misses": None}
+    return Comparison(index, tasks, replace(plan, cases=tuple(cases), identity=identity, **judge))
 
 
 def _carried_over(trial: Trial, suite_run_id: str, task: Task) -> Trial:

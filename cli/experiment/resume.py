@@ -1,6 +1,7 @@
 """Takes up a suite run that was cut short, if it would still measure the same thing."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import msgspec
 import trio
@@ -13,7 +14,7 @@ from cli.statistics import TOLERANCE
 from cli.text import money
 from protocol.errors import HarnessError, InputError
 from protocol.messages.history import CountOpenRuns, GetSuiteRun, StoredSuiteRun
-from protocol.records import known_spend
+from protocol.records import Trial, known_spend
 
 SETTLE_SECONDS = 60
 
@@ -43,7 +44,7 @@ async def stored_run(client: Client, given_id: str) -> tuple[StoredSuiteRun, Ski
 def resumed(experiment: Experiment, stored: StoredSuiteRun, before: SkillPlan | SuitePlan) -> Experiment:
     """Trials of two versions must never meet in one verdict."""
     suite_run, old, new = stored.suite_run, _identity(before), _identity(experiment.plan)
-    changed = [what for what in old if old[what] != new.get(what)]
+    changed = [what for what in old if old[what] != new.get(what, old[what])]
     if changed:
         causes = changed[0] if changed[0] == _SUBJECTS else " and ".join(changed)
         raise InputError(
@@ -57,7 +58,25 @@ def resumed(experiment: Experiment, stored: StoredSuiteRun, before: SkillPlan | 
             f"{money(experiment.max_cost_usd)}. Resume it with a higher --max-cost-usd, which covers the whole run"
         )
     outline = experiment.outline and replace(experiment.outline, started_at=suite_run.started_at)
-    return dataclasses.replace(experiment, suite_run=suite_run, earlier=stored.trials, outline=outline)
+    earlier = _without_split_pairs(experiment, stored.trials)
+    return dataclasses.replace(experiment, suite_run=suite_run, earlier=earlier, outline=outline)
+
+
+def _without_split_pairs(experiment: Experiment, trials: Sequence[Trial]) -> list[Trial]:
+    """Where the agent has been updated, half a pair runs again, or its arms would differ in the agent too."""
+    finished = {(t.measurement, t.case, t.arm, t.trial) for t in trials if t.score is not None or t.ungraded}
+
+    def is_split(trial: Trial) -> bool:
+        comparison = experiment.comparisons[trial.measurement]
+        if comparison.plan is None or (task := comparison.tasks.get((trial.case, trial.arm))) is None:
+            return False
+        arms = comparison.plan.arms if task.case.is_scored else (trial.arm,)
+        is_whole = all((trial.measurement, trial.case, arm, trial.trial) in finished for arm in arms)
+        return not is_whole and trial.agent_version != task.template.agent_version
+
+    return [
+        trial.set_aside("the agent was updated before its pair ran") if is_split(trial) else trial for trial in trials
+    ]
 
 
 _SUBJECTS = "the set of skills or targets"

@@ -3,13 +3,11 @@
 import functools
 import math
 from statistics import NormalDist
-from typing import NamedTuple
 
 import msgspec
 
 from protocol.config.evals import EvalConfig
 from protocol.errors import InputError
-from protocol.reports import Verdict
 
 USUAL_TRIALS = 5  # Of each case and arm, where the evidence cannot be what ends the test.
 DEFAULT_TRIALS_AN_ARM = 100
@@ -24,12 +22,6 @@ BOUNDARY_SLOPE = 0.3
 LONG_TEST_SLOPE = 0.15
 PRECISE_SE = 0.08  # From here on `min_delta` stops most of what chance gives, so the last look's boundary will do.
 HIGHEST_Z = 3.0  # For a question that is asked beside the main one. It is what 5 of 5 against 0 of 5 gives.
-
-
-class Decision(NamedTuple):
-    verdict: Verdict
-    reason: str
-    advice: str = ""  # What would decide it.
 
 
 class Rule(msgspec.Struct, frozen=True, kw_only=True):
@@ -47,6 +39,10 @@ class Rule(msgspec.Struct, frozen=True, kw_only=True):
         """The first round after which the test can end."""
         early = max(min(2, self.trials), math.ceil(FIRST_LOOK_TRIALS_AN_ARM / self.cases))
         return self.trials if self.fixed else min(self.max_trials, early)
+
+    @property
+    def most_rounds(self) -> int:
+        return max(self.max_trials, self.confirming_trials)
 
     @property
     def unpriced_trials(self) -> int:

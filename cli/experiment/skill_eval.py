@@ -37,11 +37,9 @@ async def plan_skill_eval(
     concurrency, judge = options.concurrency or config.eval.concurrency, found.judge.model if found.judge else None
     agents, most_at_once = found.agents if found.subjects else [], concurrency or MOST_AT_ONCE
     places, comparisons = Places(planner), list[Comparison]()
-    notes = [
-        f"warning: the run cannot pass until this is mended: {each.reason}"
-        for each in found.unmeasured
-        if each.is_broken
-    ]
+    broken = (each.reason for each in found.unmeasured if each.is_broken)
+    notes = [f"warning: the run cannot pass until this is mended: {reason}" for reason in broken]
+    notes += [found.judge.note] if found.judge and found.judge.note else []
     for subject in found.subjects:
         for agent in agents:
             where = await places.of(subject, agent, planner.isolation(subject, agent))
@@ -107,7 +105,7 @@ def _comparison(
         "the set of other skills": digest([version.others_digest for version in versions.values()]),
         "the model": target.model or "",
         "the target's config": agent.config_hash,
-        "the agent's version": first.agent_version or agent.own_version or "",
+        "the agent's own files": agent.own_version or "",  # A released agent may update itself at any time.
         "the sandbox": first.sandbox,
         "the set of cases": digest([case.name for case in subject.cases]),
         "the number of trials or a gate's limit": digest(rule),
@@ -121,7 +119,7 @@ def _comparison(
         place = places[case.name]
         ready, is_task = place.ready, isinstance(head, TaskFolder)
         machine = (agent.config_hash, ready.agent_version or agent.own_version, ready.sandbox, place.tools)
-        identity |= {f"the image of {case.name}": digest(machine)} if place.isolation.container else {}
+        identity |= {f"the image of {case.name}": digest(place.tools)} if place.isolation.container else {}
         shared = planner.workspace(case, place.isolation, ready.sandbox, target.env, target.adapter, target)
         for arm in arms:
             skill = versions[arm.name].skill
@@ -179,12 +177,15 @@ def _comparison(
         min_recall=options.min_recall or planner.config.eval.min_recall,
         min_precision=options.min_precision or planner.config.eval.min_precision,
         calibration=subject.calibration,
+        judge=planner.judge.model if planner.judge else None,
+        has_own_endpoint=bool(target.base_url),
+        max_cost_usd=options.max_cost_usd or planner.config.eval.max_cost_usd,
         # A tripped regression gate tops up whatever the cost: stopping at `trials` would fail harmless edits.
         needs_cost=not (options.max_trials or options.fixed or subject.base),
         notes=(*subject.notes(), *suite_notes(head, as_run)),
         identity=identity,
     )
-    return Comparison(index, tasks, plan, cost_known=first.cost_known)
+    return Comparison(index, tasks, plan, cost_known=first.cost_known, usual_cost_usd=first.usual_cost_usd)
 
 
 def _arm(planner: Planner, name: str, version: SkillFolder, has_it: bool) -> Arm:

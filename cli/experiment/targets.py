@@ -50,13 +50,19 @@ class ChosenAgent:
             kind = "your subscription" if target.subscription_in(self.secrets) else "billed by use"
             yield f"{self.name} logs in with {'`codex login`' if name == logins.CODEX_LOGIN else name} ({kind})"
         if target.subscription_in(self.secrets):
-            yield "Costs, and the cap on them, are at list prices. On a subscription they are not a bill"
+            yield "Costs, and the cap on them, are at list prices. What your plan charges may differ"
         if switch := logins.cloud_of(target.adapter, target.env):
             yield f"{self.name} goes to {logins.CLOUDS[switch].name}, with {', '.join(self.secrets) or 'no key'}"
 
     def notes(self, judge: str | None, ready: Readiness, concurrency: int) -> Iterator[str]:
         """What to say before its trials are paid for."""
         yield from self.login_notes()
+        terms = ADAPTERS[self.agent.target.adapter].terms_url
+        if terms and self.agent.target.subscription_in(self.secrets) and route_of(self.agent):
+            yield (
+                "Your login goes through Harness's relay on this machine, which keeps it from the skill. Check that "
+                f"your plan's terms allow that ({terms}). `relay = false` in an [eval_target] gives it to the agent"
+            )
         if self.secrets and self.agent.target.adapter != "jsonl" and route_of(self.agent) is None:
             yield f"{self.name} is not relayed: it can read its own credential, and its record rests on its trace"
         if judge and self.agent.target.runs_model(judge):
@@ -128,6 +134,7 @@ def resolve_agent(choice: Choice, config: Config, *, in_images: bool = False) ->
         programs, secret_names = tuple(own_files(target)), tuple(secrets)
     if problems:
         raise InputError("\n".join(problems))
+    agent = msgspec.structs.replace(agent, stops_at_extra_usage=not (config.eval.allow_extra_usage or choice.own_home))
     # Where the key is kept says nothing about the run, and differs between CI jobs.
     recipe = msgspec.structs.asdict(choice.target) | {"env_file": None, "outage_seconds": None}
     config_hash = digest((recipe, sorted(secret_names), expose, adapter.recipe_version))

@@ -36,6 +36,7 @@ class Judge:
     def __init__(self, model: str, place: str, secrets: Mapping[str, str]) -> None:
         self.model = model  # As the user names it.
         self.place = place  # Where it is asked. Grades from another place are not reused.
+        self.note: str | None = None  # To say before it is paid, where the user did not choose it.
         self.secrets = dict(secrets)
         self.redactor = Redactor(self.secrets)  # The engine gives it one that knows the agents' secrets too.
         self.retries, self.timeout = RETRIES, TIMEOUT_SECONDS

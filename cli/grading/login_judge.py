@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from cli.budget import Account
 from cli.client import Client
 from cli.grading.judge import Judge, JudgeReply, Schema
-from cli.text import usage_limit
+from cli.text import ON_EXTRA_USAGE, usage_limit
 from protocol.adapters import ADAPTERS
 from protocol.errors import OUTAGES, DaemonError, InputError, Missing, ModelApiError
 from protocol.messages.control import Upload
@@ -26,6 +26,7 @@ class LoginJudge(Judge):
         secrets = {f"JUDGE_{variable}": value for variable, value in agent.secrets.items()}
         super().__init__(name, target.base_url or f"the login of {target.adapter}", secrets)
         self._agent, self._isolation, self._backend = agent, isolation, backend
+        self._is_charged = False  # For extra usage, which the user has not allowed.
 
     async def connect(self, client: Client) -> None:
         self._client = client
@@ -34,6 +35,8 @@ class LoginJudge(Judge):
     async def _send(self, question: Question, schema: Schema | None, account: Account) -> JudgeReply:
         """It gets no schema: Claude Code would turn that into a tool, and ask twice."""
         for attempt in range(self.retries + 1):
+            if self._is_charged:
+                raise ModelApiError(f"{self.model} is {ON_EXTRA_USAGE}", "setup")
             try:
                 run, final = await self._run(question, account)
             except (DaemonError, InputError) as error:
@@ -61,7 +64,9 @@ class LoginJudge(Judge):
             account.charge(before + run.spent_usd - account.spent_usd)
             self.on_run(run)
 
-        result = await client.ask(self._request(client, self._ready, question), charge_up_to)
+        request = replace(self._request(client, self._ready, question), shared_cap=account.budget.shared_cap)
+        result = await client.ask(request, charge_up_to)
+        self._is_charged |= result.run.on_extra_usage and self._agent.stops_at_extra_usage
         charge_up_to(result.run)
         if result.run.cost_usd is None and result.run.turns:
             account.charge(None)

@@ -7,14 +7,15 @@ from cli.analysis.collision import collision_reason
 from cli.analysis.contest import as_pairs
 from cli.analysis.exposure import never_shown, record_notes
 from cli.analysis.findings import Measured, findings_of, has_cause
-from cli.analysis.tally import GateTally, total_tokens
+from cli.analysis.tally import GateTally
 from cli.analysis.triggers import triggering
+from cli.analysis.verdict import Decision
 from cli.experiment.plan import BASE, WITH, WITHOUT, ComparisonPlan, PlannedCase, SkillPlan
-from cli.experiment.rule import Decision
 from cli.reports.comparisons import with_comparisons
 from cli.statistics import Z95, Difference, difference, mean_interval, moments, wilson
 from cli.text import one_line, plural
 from protocol.records import SuiteRun, Trial, known_spend
+from protocol.redaction import head_and_tail
 from protocol.reports import WORST_FIRST, Interval
 from protocol.reports.skills import ArmReport, CaseReport, Result, SkillReport, Spread
 
@@ -94,7 +95,7 @@ def _result(planned: ComparisonPlan, trials: Sequence[Trial], cut_short: str | N
     for trial in (*counted, *errors):
         groups[trial.case, trial.arm].append(trial)
     cases = [_case(case, planned, groups) for case in planned.cases]
-    names = [case.name for case in planned.cases if case.scored]
+    names = [case.name for case in planned.cases if case.counts]
     lift, change = _difference(names, groups, WITHOUT), _difference(names, groups, BASE)
     unwanted = {case.name for case in planned.cases if case.should_trigger is False}
     with_arm = [t for t in counted if t.arm == WITH and t.case not in unwanted and not planned.tests_absence]
@@ -103,20 +104,21 @@ def _result(planned: ComparisonPlan, trials: Sequence[Trial], cut_short: str | N
     undecided = Decision(
         "inconclusive", f"its {plural(tally.rounds, 'round')} of trials do not decide it; `harness eval run` adds more"
     )
-    verdict, reason, advice = Decision("partial", cut_short) if cut_short else tally.decision or undecided
+    decision = Decision("partial", cut_short) if cut_short else tally.decision or undecided
+    verdict, reason, advice = decision[:3]
     measured = Measured(planned, counted, errors, [trial for trial in with_arm if trial.skill_loaded is not None])
-    findings = findings_of(measured)
+    findings = findings_of(measured, decision.doubt)
     reason += f"; {advice}" if advice and not has_cause(findings) else ""
-    notes = [*planned.notes, *_notes(cases, measured), *record_notes(counted)]
+    notes = [*planned.notes, *decision.notes, *_notes(cases, measured), *record_notes([*counted, *errors])]
     if any(trial.borrowed for trial in counted):
         notes.append("Some stored trials ran at another time than their partners. --fresh runs both arms side by side.")
     loaded = Counter(name for trial in counted if trial.arm == WITHOUT for name in trial.skills_loaded)
     if loaded and not planned.contenders and verdict in ("fail", "inconclusive"):
         siblings = ", ".join(f"{name} ({plural(count, 'trial')})" for name, count in loaded.most_common(3))
         reason += f". The without-arm loaded {siblings}, which may do the same job"
-    if why := never_shown(counted):
+    if why := never_shown(planned, counted):
         reason = reason if why in reason else f"{why}. In these trials {reason}"
-    elif with_arm and not loads and not planned.rivals:
+    elif with_arm and not loads and not planned.rivals and not decision.doubt:
         never = f"the skill was never loaded (load rate 0%, 0 of {plural(len(with_arm), 'trial')})"
         if verdict in ("fail", "inconclusive"):
             reason = f"{never}; check that its description says when to use it. In these trials {reason}"
@@ -127,6 +129,8 @@ def _result(planned: ComparisonPlan, trials: Sequence[Trial], cut_short: str | N
     if tally.unpriced and verdict == "inconclusive":
         notes.append("The cost is unknown, so it stopped early. Set [budget.prices], or pass --max-trials.")
     deltas, z = [case.delta for case in cases if case.delta is not None], planned.rule.stricter(Z95)
+    if broken := [case.name for case in planned.cases if case.broken]:
+        reason += f". Broken, and so without a score: {one_line(', '.join(broken), 200)}"
     if planned.cases_left_out:
         chosen, total = ", ".join(case.name for case in planned.cases), len(planned.cases) + planned.cases_left_out
         reason += f". This covers only {len(planned.cases)} of its {total} cases: {one_line(chosen, 200)}"
@@ -139,6 +143,8 @@ def _result(planned: ComparisonPlan, trials: Sequence[Trial], cut_short: str | N
         model=planned.model,
         gate=planned.gate,
         verdict=verdict,
+        effect=decision.effect,
+        doubt=decision.doubt,
         reason=reason,
         delta=_tidy(lift.mean) if lift else None,
         delta_se=lift.se if lift else None,
@@ -173,9 +179,10 @@ def _difference(cases: Sequence[str], groups: _Groups, other: str) -> Difference
 
 def _case(case: PlannedCase, planned: ComparisonPlan, groups: _Groups) -> CaseReport:
     arms = {arm: _arm(groups.get((case.name, arm), ())) for arm in (planned.arms if case.scored else (WITH,))}
-    lift = _difference([case.name], groups, WITHOUT)
+    lift = None if case.broken else _difference([case.name], groups, WITHOUT)
     rates = {arm.pass_rate if arm.trials > 1 and case.scored else None for arm in arms.values()}
     alike = len({arm.score_mean for arm in arms.values()}) == 1
+    flag = "always passes" if rates == {1.0} else "always fails" if rates == {0.0} else None
     return CaseReport(
         case=case.name,
         case_version=case.version,
@@ -184,7 +191,7 @@ def _case(case: PlannedCase, planned: ComparisonPlan, groups: _Groups) -> CaseRe
         with_skill=arms[WITH],
         without=arms.get(WITHOUT),
         base=arms.get(BASE),
-        flag="always passes" if rates == {1.0} and alike else "always fails" if rates == {0.0} and alike else None,
+        flag="broken" if case.broken else flag if alike else None,
     )
 
 
@@ -200,7 +207,7 @@ def _arm(trials: Sequence[Trial]) -> ArmReport:
         score_mean=score.mean,
         score_sd=score.sd,
         turns=_spread(trial.turns for trial in scored),
-        tokens=_spread(map(total_tokens, scored)),
+        tokens=_spread(trial.tokens for trial in scored),
         cost_usd=_spread(trial.cost_usd for trial in scored),
         wall_seconds=_spread(trial.wall_seconds for trial in scored),
         outcomes=dict(Counter(str(trial.outcome) for trial in trials)),
@@ -225,6 +232,11 @@ def _notes(cases: Sequence[CaseReport], measured: Measured) -> list[str]:
     else:
         blind = (case for case in cases if case.flag == "always fails")
         notes = [f"{case.case} always fails, at the base too, so it cannot show a fall." for case in blind]
+    for case in measured.plan.cases:
+        if case.broken:
+            notes.append(f"{case.name} is broken, and has no score. Its own solution failed twice: {case.broken}")
+        elif output := _last_output([trial for trial in counted if trial.case == case.name and case.scored]):
+            notes.append(f"Every trial of {case.name} scored 0. Its checks last said: {output}")
     for outcome, words in (
         ("timeout", "ran out of time"),
         ("turn_cap", "hit the turn cap"),
@@ -249,9 +261,19 @@ def _notes(cases: Sequence[CaseReport], measured: Measured) -> list[str]:
         notes.append(f"Checks of loading alone are not scored: {passed} of {len(uncounted)} passed with the skill.")
     if len(models := {trial.served_model for trial in counted if trial.served_model}) > 1:
         notes.append(f"More than one model served these trials: {', '.join(sorted(models))}.")
+    if len(versions := {trial.agent_version for trial in counted if trial.agent_version}) > 1:
+        notes.append(f"More than one version of the agent ran these trials: {', '.join(sorted(versions))}.")
     if any(trial.sandbox == "none" for trial in counted):
         notes.append("These trials had no sandbox, so the agent could have read the cases or the skill.")
     return notes
+
+
+def _last_output(trials: Sequence[Trial]) -> str | None:
+    if any(trial.score for trial in trials):
+        return None
+    grades = next((trial.graders for trial in reversed(trials) if trial.graders), ())
+    said = "; ".join(dict.fromkeys(grade.evidence for grade in grades if grade.counted and grade.evidence))
+    return one_line(head_and_tail(said, 400), 400) or None
 
 
 def _spread(values: Iterable[float | None]) -> Spread:

@@ -6,16 +6,21 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from cli.experiment.plan import ComparisonPlan, Contender, SkillPlan
-from protocol.reports import Verdict
+from protocol.reports import Effect
 from protocol.reports.skills import Compared, ComparedVerdict, Result, SkillReport
 
 # Findings that take the control for the skill's absence. The table of cases and tokens says the same.
 _OF_A_GATE = ("case_fixed", "case_worse", "token_cost")
-_ORDER: tuple[ComparedVerdict, ...] = ("better", "worse", "same", "inconclusive")
+_BY_EFFECT: dict[Effect, ComparedVerdict] = {
+    "better": "better",
+    "worse": "worse",
+    "neither": "same",
+    "undecided": "inconclusive",
+}
 
 
 def with_comparisons(report: SkillReport, plan: SkillPlan) -> SkillReport:
-    """`report` has a result for each pair, which passes if the two differ. Here, only a better one still does."""
+    """`report` has a result for each pair."""
     pending, results, comparisons = iter(report.results), list[Result](), list[Compared]()
     for whole in plan.measurements:
         by_arm = {arm: next(pending) for arm in whole.arms[1:]}
@@ -28,7 +33,8 @@ def with_comparisons(report: SkillReport, plan: SkillPlan) -> SkillReport:
     return replace(
         report,
         verdict="partial" if stopped else "done",
-        reason=stopped or ", ".join(f"{counts[verdict]} {verdict}" for verdict in _ORDER if counts[verdict]),
+        reason=stopped
+        or ", ".join(f"{counts[verdict]} {verdict}" for verdict in _BY_EFFECT.values() if counts[verdict]),
         results=results,
         comparisons=tuple(comparisons),
     )
@@ -48,13 +54,9 @@ def _compared(whole: ComparisonPlan, tested: Contender, result: Result | None) -
     )
     if result is None:
         return same
-    differs: ComparedVerdict = "better" if (result.delta or 0) > 0 else "worse"
-    verdict: ComparedVerdict = (
-        differs if result.verdict == "pass" else "same" if result.verdict == "fail" else "inconclusive"
-    )
     return replace(
         same,
-        verdict=verdict,
+        verdict=_BY_EFFECT[result.effect or "undecided"],
         reason=result.reason,
         delta=result.delta,
         delta_ci=result.delta_ci,
@@ -65,9 +67,8 @@ def _compared(whole: ComparisonPlan, tested: Contender, result: Result | None) -
 
 
 def _restated(result: Result, compared: Compared) -> Result:
-    verdict: Verdict = "fail" if compared.verdict == "worse" else result.verdict
     findings = tuple(finding for finding in result.findings if finding.kind not in _OF_A_GATE)
-    return replace(result, verdict=verdict, compared=compared, findings=findings)
+    return replace(result, compared=compared, findings=findings)
 
 
 def _mean(values: Sequence[float | None]) -> float | None:

@@ -20,10 +20,15 @@ def build_suite_report(outline: SuiteReport, trials: Sequence[Trial], stopped: s
     cases = _answered(outline, trials)
     report = replace(outline, cases=cases, stopped=stopped, cost_usd=_cost(trials), known_cost_usd=known_spend(trials))
     report = compute_verdict(report, read_labels(Path(outline.file)))
-    refused = {host for trial in trials if not trial.passed for host in trial.refused_hosts}
-    if report.verdict == "fail" and refused:
-        return replace(report, verdict="inconclusive", reason=f"{refusal_advice(refused)}. Here, {report.reason}")
-    return report
+    refused = [trial for trial in trials if trial.refused_hosts and not trial.passed]
+    if report.verdict != "fail" or not refused:
+        return report
+    advice = refusal_advice({host for trial in refused for host in trial.refused_hosts})
+    ids = {trial.case for trial in refused}
+    others = replace(outline, cases=tuple(case for case in outline.cases if case.id not in ids))
+    if others.cases and build_suite_report(others, [t for t in trials if t.case not in ids], stopped).verdict == "fail":
+        return replace(report, notes=(*report.notes, f"It also fails without the cases in which {advice}."))
+    return replace(report, verdict="inconclusive", reason=f"{advice}. Here, {report.reason}")
 
 
 def settled_cases(outline: SuiteReport, trials: Sequence[Trial]) -> list[CaseResult]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from cli.analysis.tally import total_tokens
 from cli.grading.labels.calibration import wording
 from cli.terminal import show, show_table, show_verdict, show_wrapped
 from cli.text import duration, money, one_line, plural
@@ -116,7 +115,9 @@ def summary_lines(result: Result) -> list[str]:
     runs = plural(result.runs, "agent run") + (f", and {result.reused} reused" if result.reused else "")
     lines.append(f"{runs}.{_loads(result)}")
     if found := result.trigger:
-        gating = "" if found.gates else " (it gates nothing without --min-recall or --min-precision)"
+        gating = (
+            "" if found.gates or result.delta is None else " (it gates nothing without --min-recall or --min-precision)"
+        )
         lines.append(f"Triggering: {found.verdict}{gating}: {found.reason}.")
         for words, cases in (("Missed in", found.missed_in), ("Wrongly loaded in", found.wrongly_loaded_in)):
             lines += [f"{words}: {', '.join(cases)}."] if cases else []
@@ -199,7 +200,7 @@ def show_trials(report: SkillReport, trials: Sequence[Trial]) -> None:
                 t.trial,
                 t.outcome,
                 figure(t.score, ".2f"),
-                total_tokens(t),
+                t.tokens,
                 why_not_passed(t),
             )
             for t in own

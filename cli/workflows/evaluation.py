@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 import trio
+from msgspec.structs import replace
 
 from cli.client import Client
 from cli.client.connection import open_client
@@ -21,6 +22,7 @@ from cli.experiment.preflight import preflight
 from cli.experiment.regrade import regrade_skill_eval, regrade_suite
 from cli.experiment.resume import claim, resumed, stored_run
 from cli.experiment.skill_eval import plan_skill_eval
+from cli.terminal import note
 from cli.text import money
 from cli.workflows.progress import ProgressView
 from protocol.config import Config
@@ -33,6 +35,7 @@ Planning = Callable[[Client], Awaitable[Experiment]]
 
 
 def skill_eval(config: Config, options: Options, resume_id: str | None = None) -> Planning:
+    config = with_extra_usage(config, options)
     found = None if resume_id else preflight(config, options)  # Bad input is refused before a daemon is started.
 
     async def plan(client: Client) -> Experiment:
@@ -48,6 +51,10 @@ def skill_eval(config: Config, options: Options, resume_id: str | None = None) -
         return resumed(experiment, stored, before)
 
     return plan
+
+
+def with_extra_usage(config: Config, options: Options | SuiteOptions) -> Config:
+    return replace(config, eval=replace(config.eval, allow_extra_usage=True)) if options.allow_extra_usage else config
 
 
 def resumed_suite(config: Config, options: SuiteOptions, resume_id: str, host: HostProcesses) -> Planning:
@@ -86,7 +93,10 @@ def measure(state: Path, config: Config, options: Options, resume_id: str | None
 
 async def dry_run(state: Path, planning: Planning) -> Forecast:
     async with open_client(state) as client:
-        return await forecast(await planning(client), client)
+        experiment = await planning(client)
+        for text in experiment.notes:
+            note(text)
+        return await forecast(experiment, client)
 
 
 async def _run(state: Path, planning: Planning) -> Report:

@@ -27,7 +27,7 @@ def add_measuring(parser: argparse.ArgumentParser) -> None:
     who.add_argument(
         "--judge",
         metavar="MODEL",
-        help="claude-code:haiku or codex:MODEL on that login, or an API's model",
+        help="claude-code:haiku or codex:MODEL on that login, or an API's model (default: --agent's small model)",
     )
     who.add_argument("--delivery", choices=("search", "project"), help="serve skills over MCP, or put them in HOME")
     who.add_argument("--alone", action="store_true", help="give no arm the repository's other skills")
@@ -40,6 +40,7 @@ def add_measuring(parser: argparse.ArgumentParser) -> None:
     size.add_argument(
         "--max-cost-usd", type=options.positive_float, metavar="X", help="for the run, judge included (default: 20)"
     )
+    options.add_extra_usage(size)
     size.add_argument("--fresh", action="store_true", help="reuse no stored trial")
 
 

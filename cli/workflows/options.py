@@ -70,3 +70,8 @@ def positive_float(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
+
+
+def add_extra_usage(group: argparse._ActionsContainer) -> None:
+    about = "go on past a subscription's limit, where answers are charged"
+    group.add_argument("--allow-extra-usage", action="store_true", help=about)

@@ -1,5 +1,6 @@
 """Starts one supervised run in a directory of the user's, and follows it."""
 
+import math
 import os
 import time
 from contextlib import suppress
@@ -33,7 +34,7 @@ def run_author(
     caps = Caps(
         seconds=config.eval.timeout_seconds,
         turns=max_turns,
-        cost_usd=choice.target.max_cost_usd or config.eval.max_cost_usd,
+        cost_usd=min(choice.target.max_cost_usd or math.inf, config.eval.max_cost_usd),
         tokens=choice.target.max_tokens,
     )
     options = {"sandbox": sandbox, "auto_accept": True}

@@ -38,6 +38,7 @@ class LaunchContext:
     gateway: Gateway
     by_search: bool  # Skills come through the gateway, and none is in `skills_dir`.
     as_root: bool
+    version: str | None = None  # Of the program.
     # Under `harness run`, HOME is the user's, with their login and settings, and `home` only holds the launch's files.
     own_home: bool = False
     auto_accept: bool = True  # Whether to turn the permission prompts off.
@@ -83,6 +84,7 @@ class Adapter:
     provider: str | None = None  # Whose API it calls when there is no `base_url`.
     default_secrets: tuple[str, ...] = ()  # Taken from `env_file` when there is no `secrets_env`.
     login_hint: str = ""
+    terms_url: str | None = None  # Its maker's terms for the use of a subscription.
     base_url_variable: str | None = None
     transcript: str | None = None  # A pattern under HOME for a JSONL file that holds what the output lacks.
     # Where its settings and transcripts are: a variable that moves that folder, and its place under the user's HOME.
@@ -96,6 +98,7 @@ class Adapter:
     # How it answers one question on a model with no tools, if it can. With the cheap model to suggest for that.
     judge: Callable[[Question, str], Asking] | None = None
     judge_model: str = ""
+    model_aliases: Mapping[str, str] = field(default_factory=dict)  # What its short names stand for, for forecasts.
     # Added to its arguments to go on with its last conversation, if it can. `{session}` is `Trace.session_id`.
     continue_args: tuple[str, ...] | None = None
     needs_model: bool = False

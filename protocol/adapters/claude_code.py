@@ -47,6 +47,7 @@ class ClaudeTrace(Trace):
             case "rate_limit_event", _:
                 limit = event.get("rate_limit_info") or {}
                 is_refused = limit.get("status") == "rejected" and not limit.get("isUsingOverage")
+                self.on_extra_usage |= bool(limit.get("isUsingOverage"))
                 self.resets_at = (count(limit.get("resetsAt")) or None) if is_refused else None
             case "stream_event", _:
                 self._read_stream(event["event"], event.get("parent_tool_use_id"))
@@ -112,8 +113,8 @@ class ClaudeTrace(Trace):
         elif result.get("stop_reason") == "refusal":
             self.failure = Failure(text(result.get("result") or "the model refused"), "refusal")
         elif result["is_error"]:  # An API failure has the subtype "success".
-            status = f" ({result['api_error_status']})" if result.get("api_error_status") else ""
-            self.failure = api_failure(f"{result.get('result') or result.get('errors') or result['subtype']}{status}")
+            status, said = count(result.get("api_error_status")) or None, result.get("result") or result.get("errors")
+            self.failure = api_failure(f"{said or result['subtype']}{f' ({status})' if status else ''}", status)
         else:
             self.final, self.is_over = text(result["result"]), True
 
@@ -181,6 +182,7 @@ ADAPTER = Adapter(
     continue_args=("--continue",),
     judge=judge,
     judge_model="haiku",
+    model_aliases={"haiku": "claude-haiku-4-5", "sonnet": "claude-sonnet-5", "opus": "claude-opus-5-5"},
     skills_dir=".claude/skills",
     takes=("an instruction file", "MCP servers", "a plugin"),
     program="claude",
@@ -193,6 +195,7 @@ ADAPTER = Adapter(
     recipe_version=2,
     default_secrets=("ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN"),
     login_hint="Set ANTHROPIC_API_KEY or, on a subscription, run `claude setup-token` and set CLAUDE_CODE_OAUTH_TOKEN",
+    terms_url="https://code.claude.com/docs/en/legal-and-compliance",
     base_url_variable="ANTHROPIC_BASE_URL",
     own_folder=("CLAUDE_CONFIG_DIR", ".claude"),
     api="messages",

@@ -128,8 +128,9 @@ def _provider(context: LaunchContext) -> dict[str, Any] | None:
         return None
     base_url = context.target.base_url or "https://api.openai.com/v1"
     provider: dict[str, Any] = {"name": "provider", "base_url": base_url, "wire_api": "responses"}
-    if key == CODEX_LOGIN:
-        return provider | {"requires_openai_auth": True}
+    if key == CODEX_LOGIN:  # ChatGPT offers models by the version that Codex's own provider sends.
+        headers = {"http_headers": {"version": context.version}} if context.version else {}
+        return provider | headers | {"requires_openai_auth": True}
     return provider | ({"env_key": key} if key else {})
 
 

@@ -32,6 +32,7 @@ class Turn:
     aside: bool = False  # It has a cost but is no part of the task, like a title for the session.
     by_subagent: bool = False
     extras: tuple[tuple[str, int], ...] = ()  # What else it is billed for, such as searches of the web.
+    guess: Usage | None = None  # From its size, where it ended before it said what it had used.
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class Trace:
         self.fault: Failure | None = None  # The agent would go on, but nothing that it does now can be scored.
         self.dead_servers: list[str] = []  # The MCP servers that it could not start, and goes on without.
         self.resets_at: float | None = None  # When the usage limit that it has met is lifted.
+        self.on_extra_usage = False  # A subscription is past its plan's limit, and the answers are being charged.
         self.plugin_error: str | None = None
         self.hit_turn_cap = False
         self.expects_calls = False  # Something other than a call's own event says that tools were called.
@@ -89,9 +91,9 @@ class Trace:
     def read_stderr(self, line: str) -> None:
         """For an agent that tells of its retries nowhere else."""
 
-    def awaits_model(self) -> bool:
-        """Whether it is known to have nothing to do until its model answers."""
-        return False
+    def awaits_model(self) -> bool | None:
+        """Whether it has nothing to do until its model answers. None if its output does not tell."""
+        return None
 
     def exited(self, code: int | None) -> None:
         """For an agent whose output has no closing event. Called once all else has been read."""
@@ -188,6 +190,12 @@ class Trace:
         """A subagent's responses cost money, and are not turns."""
         return sum(not turn.by_subagent for turn in self.turns.values())
 
+    def has_answer(self) -> bool | None:
+        """Whether the model has answered at all. None where only the agent could tell, and it need not."""
+        if self.turns or self.events or self.final is not None or any(not r.aside for r in self.responses.values()):
+            return True
+        return False if self.reports_turns else None
+
     def usage(self) -> Usage | None:
         return _total(self.metered() or self.own_spending())
 
@@ -246,8 +254,8 @@ def dollars(value: Any) -> float | None:
     return None if value is None else float(value)
 
 
-def api_failure(message: str) -> Failure:
-    return Failure(text(message), classify_failure(message))
+def api_failure(message: str, status: int | None = None) -> Failure:
+    return Failure(text(message), classify_failure(message, status))
 
 
 def subject_of(arguments: object) -> str | None:

@@ -13,6 +13,7 @@ class EvalConfig(KeyedTable, frozen=True, kw_only=True):
     min_recall: Share | None = None
     min_precision: Share | None = None
     max_cost_usd: Amount = 20.0
+    allow_extra_usage: bool = False  # Past a subscription's limit, where answers are charged.
     max_turns: Positive = 40
     timeout_seconds: Amount = 900
     network: NetworkMode | None = None

@@ -1,5 +1,6 @@
 """[eval_target.*]: what a trial runs as."""
 
+import ipaddress
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,7 +8,7 @@ from urllib.parse import urlsplit
 
 from protocol import secrets
 from protocol.adapters import ADAPTERS
-from protocol.adapters.providers import ANY_KEY, PROVIDER_KEYS, keys_of
+from protocol.adapters.providers import ANY_KEY, keys_of
 from protocol.config.models import check_url
 from protocol.config.pins import ModelPin
 from protocol.confinement import NetworkMode, check_hosts
@@ -91,6 +92,14 @@ class Target(Table, frozen=True, kw_only=True):
         """Outside a trial the agent has the user's own login, so the relay is used only where it is needed."""
         return self.is_relayed() and bool(self.model_pin or (ADAPTERS[self.adapter].many_providers and self.base_url))
 
+    def is_served_locally(self) -> bool:
+        """By a server on this machine or its network, which is likely to answer one request at a time."""
+        host = urlsplit(self.base_url or "").hostname or ""
+        try:
+            return not ipaddress.ip_address(host).is_global
+        except ValueError:
+            return bool(host) and ("." not in host or host.endswith((".local", ".lan", ".internal")))
+
     def subscription_in(self, given: Mapping[str, str]) -> bool:
         return not given.keys().isdisjoint(ADAPTERS[self.adapter].subscriptions)
 
@@ -104,11 +113,11 @@ class Target(Table, frozen=True, kw_only=True):
         """Any one of these logs it in. No provider's key is among them that would go to another provider."""
         adapter = ADAPTERS[self.adapter]
         if self.model_pin and self.model_pin.route == "openrouter" and adapter.api:
-            return PROVIDER_KEYS["openrouter"]
+            return keys_of("openrouter")
         if not adapter.many_providers:
             return adapter.credentials
         if self.base_url:
-            return PROVIDER_KEYS["openai"]
+            return keys_of("openai")
         provider, slash, _ = (self.model or "").partition("/")
         logins = [name for name in adapter.credentials if name not in ANY_KEY]
         return (*keys_of(provider), *logins) if slash else adapter.credentials

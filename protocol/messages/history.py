@@ -71,6 +71,20 @@ class ForgetReused(StoreRequest[None], frozen=True):
     only_borrowed: bool = False
 
 
+class JudgeCheck(Record, frozen=True, kw_only=True):
+    misses: int  # Of the plain examples.
+    at: float
+
+
+class GetJudgeCheck(StoreRequest[JudgeCheck | None], frozen=True):
+    judge: str
+
+
+class SaveJudgeCheck(StoreRequest[None], frozen=True):
+    judge: str
+    check: JudgeCheck
+
+
 class StoredRun(Record, frozen=True, kw_only=True):
     run: Run
     detail: Detail | None  # None once it has expired.

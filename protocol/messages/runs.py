@@ -32,6 +32,8 @@ class Agent(Record, frozen=True, kw_only=True):
     any_credential: bool = False  # A worker gives it whichever of its adapter's credentials it has.
     prices: dict[str, Price] = {}
     provider_url: str | None = None  # Set by the relay, for an agent that keeps its own provider behind it.
+    version: str | None = None  # Of its program. Set at its launch.
+    stops_at_extra_usage: bool = False
 
     def __repr__(self) -> str:
         return f"Agent({self.target.adapter}, secrets=***)"
@@ -42,7 +44,20 @@ class Caps(Record, frozen=True, kw_only=True):
     turns: int | None = None
     cost_usd: float | None = None
     tokens: int | None = None
-    suite_usd: float | None = None  # What the suite has left. Reaching it is not the agent's failure.
+
+
+class SharedCap(Record, frozen=True):
+    """A cost cap that several runs draw on. The daemon holds it, so it binds whatever becomes of the command."""
+
+    name: str
+    left_usd: float  # As far as the command knows. It also counts what it has spent by itself, as on a judge's API.
+
+
+class Allowance(Record, frozen=True):
+    """What a run may still spend."""
+
+    left_usd: float | None = None  # Of its shared cap. Reaching that is not the agent's failure.
+    stop: str | None = None  # Another reason to end it, and its suite.
 
 
 class WorkspaceSpec(Record, frozen=True, kw_only=True):
@@ -109,6 +124,7 @@ class Readiness(Record, frozen=True, kw_only=True):
     sandbox: str
     agent_version: str | None = None
     cost_known: bool | None = None  # None if only a run will tell.
+    usual_cost_usd: float | None = None  # Of a run, at its model's price.
     has_own_loopback: bool = True
     leaves_open: tuple[str, ...] = ()  # What a trial can do in this sandbox that it should not.
     slots: int | None = None  # How many trials the cluster's ready workers run at once.
@@ -143,6 +159,7 @@ class RunTrial(Request[TrialResult], frozen=True, kw_only=True):
     prompt: str
     replies: tuple[str, ...] = ()  # The user's further messages, one after each answer.
     caps: Caps
+    shared_cap: SharedCap | None = None
     workspace: WorkspaceSpec
     probes: Probes
     treatment: Treatment

@@ -8,6 +8,7 @@ from typing import Literal
 from protocol.records import Record
 
 Verdict = Literal["pass", "fail", "inconclusive", "partial", "done"]  # The last is of `eval compare`, whoever won.
+Effect = Literal["better", "worse", "neither", "undecided"]  # What a gate finds of the tested arm.
 Interval = tuple[float, float]
 
 WORST_FIRST: tuple[Verdict, ...] = ("partial", "fail", "inconclusive", "pass")

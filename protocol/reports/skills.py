@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from protocol.records import Record, Trial
-from protocol.reports import Interval, Report, Verdict
+from protocol.reports import Effect, Interval, Report, Verdict
 from protocol.reports.calibration import Calibration
 
 ComparedVerdict = Literal["better", "worse", "same", "inconclusive"]
@@ -142,6 +142,8 @@ class Result(ResultSummary, frozen=True, kw_only=True):
 
     skill_version: str
     gate: str
+    effect: Effect | None = None  # What the gate found, unless a doubt overturned that.
+    doubt: str | None = None  # The kind of that doubt.
     reason: str
     delta_se: float | None
     delta_ci: Interval | None  # For these cases.

@@ -1,7 +1,7 @@
 import json
 import socket
 import threading
-from contextlib import asynccontextmanager, nullcontext
+from contextlib import asynccontextmanager, nullcontext, suppress
 from types import SimpleNamespace
 
 import httpx
@@ -13,6 +13,7 @@ from actors.relay.model_relay import MAX_BROKEN_ANSWERS
 from protocol.config.pins import ModelPin
 from protocol.config.targets import Target
 from protocol.messages.runs import Agent, Caps
+from protocol.prices import Price
 from tests.support.model_server import Status
 
 KEY = "real-key-0123456789"
@@ -131,3 +132,35 @@ async def test_a_rate_limit_under_the_status_200_is_waited_out(serve, monkeypatc
     assert "Hello" in answer.text and '"error": {' not in answer.text
     assert (watch.relay.fault, watch.relay.failure, watch.relay.rate_limits) == (None, None, MAX_BROKEN_ANSWERS)
     assert watch.waited_seconds() > 0 and len(watch.trace.metered()) == 1
+
+
+PRICED = {"dear-model": Price(input_per_mtok=1000, output_per_mtok=1000)}
+USED = b'data: {"model": "dear-model", "choices": [], "usage": {"prompt_tokens": 900, "completion_tokens": 100}}\n\n'
+ENDED = b'data: {"model": "dear-model", "choices": [{"finish_reason": "stop"}]}\n\n'
+
+
+@pytest.mark.parametrize("short", [HALF, HALF + ENDED])
+async def test_an_answer_that_ends_before_its_usage_still_counts_towards_the_cap(serve, short):
+    streams = [short, HALF + ENDED + USED] * 2
+    model = serve(lambda seen: Status(200, {"Content-Type": "text/event-stream"}, streams.pop(0)))
+    target = Target(adapter="pi", model="dear-model", base_url=model.url)
+    watch = AgentMonitor(Agent(target=target, prices=PRICED), Caps(seconds=60))
+    async with relayed(watch) as agent, httpx.AsyncClient(base_url=agent.target.base_url, timeout=60) as client:
+        while streams:
+            with suppress(httpx.RemoteProtocolError):
+                await client.post("/chat/completions", json=ASK)
+    await watch.spending.update(watch.trace)
+    assert (watch.spending.cost, watch.spending.known_usd, watch.spending.is_estimate) == (None, 4, True)
+
+
+@pytest.mark.parametrize("stops", [True, False])
+async def test_extra_usage_is_not_drawn_on_unless_allowed(serve, stops):
+    headers = {"Content-Type": "text/event-stream", "anthropic-ratelimit-unified-overage-in-use": "true"}
+    model = serve(lambda seen: Status(200, headers, ENDED + USED))
+    watch = AgentMonitor(
+        Agent(target=Target(adapter="pi", base_url=model.url), stops_at_extra_usage=stops), Caps(seconds=60)
+    )
+    async with relayed(watch) as agent, httpx.AsyncClient(base_url=agent.target.base_url, timeout=60) as client:
+        for _ in range(3):
+            await client.post("/chat/completions", json=ASK)
+    assert (len(model.seen), watch.trace.on_extra_usage) == (1 if stops else 3, True)

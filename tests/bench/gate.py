@@ -8,7 +8,6 @@ import statistics
 import time
 from collections import defaultdict
 
-from cli.analysis.gates import promotion, regression
 from cli.analysis.gates.simulation import coin, coins, simulate
 from cli.experiment.rule import rule_for
 from protocol.config.evals import EvalConfig
@@ -23,8 +22,8 @@ ROWS = [
     (0.2, 1, 0.60, 1),
     (0.3, 1, 0.90, 1),
     (0.5, 1, 0.99, 1),
-    (0.0, 0.6, 0.70, 1),
-    (-0.1, 0.6, 0, 0.28),
+    (0.0, 0.6, 0, 1),
+    (-0.1, 0.6, 0, 0.05),
     (-0.2, 0.6, 0, 0.05),
 ]
 # The rates without the skill and with it.
@@ -41,7 +40,7 @@ def default_rule(cases):
     return rule_for(EvalConfig(), cases, None, None, fixed=False)
 
 
-def outlook_of(cases, suites, seed=0, gate=promotion.look):
+def outlook_of(cases, suites, seed=0, gate="promotion"):
     return simulate(cases, default_rule(len(cases)), suites, seed, gate)
 
 
@@ -50,7 +49,7 @@ def shifted(rates, effect, token_ratio=1):
 
 
 def edits(fall, suites, cases=4, rate=0.8):
-    return outlook_of(shifted([rate] * cases, -fall), suites, gate=regression.look)
+    return outlook_of(shifted([rate] * cases, -fall), suites, gate="regression")
 
 
 def misjudged(rate, checks):
@@ -82,17 +81,17 @@ def with_best_case_broken(suite):
 
 # The gate, the rates of a suite's two arms (or False to leave it out), the least and most passes, and the most runs.
 REAL_ROWS = {
-    "the skill as published": (promotion.look, lambda s: (s["without"], s["with"]), 0.70, 1, 49),
+    "the skill as published": ("promotion", lambda s: (s["without"], s["with"]), 0.70, 1, 49),
     "those with a lift of 0.15 or more": (
-        promotion.look,
+        "promotion",
         lambda s: lift(s) >= 0.15 and (s["without"], s["with"]),
         *(0.95, 1, 52),
     ),
-    "a useless skill": (promotion.look, lambda s: (s["without"], s["without"]), 0, 0.02, 50),
-    "a harmless edit": (regression.look, lambda s: (s["with"], s["with"]), 0.97, 1, 40),
-    "an edit that breaks the best case": (regression.look, with_best_case_broken, 0, 0.03, 56),
+    "a useless skill": ("promotion", lambda s: (s["without"], s["without"]), 0, 0.02, 50),
+    "a harmless edit": ("regression", lambda s: (s["with"], s["with"]), 0.97, 1, 40),
+    "an edit that breaks the best case": ("regression", with_best_case_broken, 0, 0.03, 56),
     "an edit that loses a lift of 0.25 or more": (
-        regression.look,
+        "regression",
         lambda s: lift(s) >= 0.25 and (s["with"], s["without"]),
         *(0, 0.02, 50),
     ),
@@ -150,7 +149,7 @@ def error_rates(suites):
     for what, outlook, least, most in (
         ("a harmless edit fails", edits(0, suites), 0, 0.05),
         ("a fall of 0.3 is caught", edits(0.3, suites), 0.85, 1),
-        ("a harmless edit fails, misjudged", outlook_of(judged, suites // 5, gate=regression.look), 0, 0.05),
+        ("a harmless edit fails, misjudged", outlook_of(judged, suites // 5, gate="regression"), 0, 0.05),
         ("a harmless edit fails, of 60 cases at 0.5", edits(0, suites // 10, 60, 0.5), 0, 0.05),
         ("a fall of 0.3 is caught, of 60 cases at 0.5", edits(0.3, suites // 10, 60, 0.5), 0.85, 1),
     ):

@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from cli.analysis.gates import promotion
 from cli.analysis.gates.samples import Observation
 from cli.analysis.gates.simulation import coins, simulate
 from cli.analysis.tally import GateTally
@@ -68,14 +67,12 @@ def could_be_between(least, most, count, suites=SUITES):
 
 def decided(with_skill, without, cases=1):
     """The decision and its round, where each arm gives the same observation every time."""
-    decisions = []
-
-    def gate(pairs, rounds, rule):
-        decisions.append(promotion.look(pairs, rounds, rule))
-        return decisions[-1]
-
-    simulate([(lambda _: with_skill, lambda _: without)] * cases, default_rule(cases), 1, gate=gate)
-    return decisions[-1], len(decisions)
+    tally = GateTally(planned("abcdefgh"[:cases]))
+    while slots := tally.next_slots(1):
+        for slot in slots:
+            seen = with_skill if slot[1] == WITH else without
+            tally.add(replace(trial_of(slot, seen.score), outcome="completed", tokens_in=seen.tokens))
+    return tally.decision, tally.rounds
 
 
 def test_error_rates_and_runs_meet_their_targets():

@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from tests.support.model_server import Call, ServedBy, Status
+from tests.support.model_server import Call, ServedBy, Status, Used
 from tests.support.real_agents import add_target
 from tests.support.world import PRELUDE, Switch, processes_with, wait_until
 
@@ -143,3 +143,21 @@ def test_a_huge_file_is_refused_unread(world):
         '[{"prompt": "Go.", "assertions": ["Done"], "files": ["evals/one/huge"]}]'
     )
     assert "huge: over the limit of 512 MiB" in world.run("eval", "run", code=2).stderr
+
+
+def test_the_cap_holds_while_the_command_is_suspended(world, serve, real_program):
+    def model(seen):
+        if len(server.seen) > 1:  # By now both trials have been asked for.
+            command.send_signal(signal.SIGSTOP)
+        return Used(1000, Call("shell", {"command": "true"}))
+
+    real_program("claude")
+    add_target(world, "claude-code", (server := serve(model)).url)
+    world.configure(budget={"prices": {"claude-sonnet-4-6": {"input_per_mtok": 500, "output_per_mtok": 0}}})
+    world.case()
+    command = world.start("eval", "run", "--max-cost-usd", 8, "--concurrency", 2, "--json")
+    wait_until(lambda: len(server.seen) > 1)
+    wait_until(lambda: "running" not in {run["outcome"] for run in world.json("runs")["runs"]}, 180)
+    assert 8 <= len(server.seen) <= 9  # Each costs a dollar, and one may have been under way.
+    command.send_signal(signal.SIGCONT)
+    assert json.loads(command.communicate(timeout=60)[0])["capped"]

@@ -43,11 +43,11 @@ def test_prose_is_judged_and_triggering_is_reported_beside_the_delta(world, serv
     assert "recall 62%" in world.run("eval", "show", "last").stdout
 
 
-def test_a_trigger_set_gets_a_verdict_of_its_own_and_gates_only_with_a_bar(world):
+def test_a_trigger_set_alone_gives_the_verdict_by_the_usual_bars_or_the_users(world):
     world.agent("finish(load())")
     queries = {"should_trigger": ["Fix it."], "should_not_trigger": ["Sing.", "Dance."]}
     world.skill(files={"evals/trigger_eval.json": json.dumps(queries)})
-    (result,) = world.json("eval", "run", code=0)["results"]
+    (result,) = world.json("eval", "run", code=1)["results"]
     found = result["trigger"]
     assert (result["delta"], result["runs"], found["verdict"], found["gates"]) == (None, 9, "fail", False)
     assert (found["precision"], found["recall"], len(found["wrongly_loaded_in"])) == (1 / 3, 1, 2)

@@ -35,9 +35,10 @@ def test_a_subscriber_gets_a_verdict_on_a_cell_from_one_command(world, serve, re
     }
     world.skill(body=STEP, files=inputs | {"evals/evals.json": json.dumps({"evals": [case]})})
     command = ("skills/guide", "--agent", "claude-code")
-    assert "Pass --judge claude-code:haiku" in world.run("eval", "run", *command, code=2).stderr
+    said = world.run("eval", "run", *command, "--dry-run", code=0).stderr
+    assert "The judge is claude-code:haiku" in said and "legal-and-compliance" in said
 
-    report = world.evaluate(*command, "--judge", "claude-code:haiku", code=0)
+    report = world.evaluate(*command, code=0)
 
     assert {(trial["arm"], trial["score"]) for trial in report["trials"]} == {("with", 1), ("without", 0.5)}
     votes = [seen for seen in server.seen if checks_in(asked(seen))]

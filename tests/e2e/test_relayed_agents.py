@@ -8,7 +8,7 @@ import pytest
 import trustme
 
 from protocol import logins
-from protocol.adapters.providers import PROVIDER_URLS
+from protocol.adapters.providers import PROVIDERS
 from tests.support.model_server import CACHED, FRESH, OUTPUT, Call, Status, Used
 from tests.support.private_network import company_proxy
 from tests.support.real_agents import KEY, skill, turns_only, write_codex_login
@@ -41,8 +41,8 @@ async def test_each_kind_of_credential_reaches_its_provider_and_never_the_trial(
     trials, serve, monkeypatch, codex_login
 ):
     model = serve(turns_only(lambda seen: [COUNT_KEY, "Done."][seen.step]))
-    for provider in PROVIDER_URLS:
-        monkeypatch.setitem(PROVIDER_URLS, provider, f"{model.url}/{provider}")
+    for name, provider in PROVIDERS.items():
+        monkeypatch.setitem(PROVIDERS, name, provider._replace(host=f"{model.url}/{name}", version=""))
     token = f"sk-ant-oat01-{KEY}"
     routes = [
         ("claude-code", "claude-sonnet-4-6", {"CLAUDE_CODE_OAUTH_TOKEN": token}, "/anthropic/messages"),

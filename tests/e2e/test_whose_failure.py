@@ -83,7 +83,7 @@ def test_crashes_in_one_arm_cannot_be_retried_into_a_pass(world, serve):
     world.agent(f"finish('right') if {switch.read} else sys.exit(1) if has_skill else finish('wrong')")
     for _ in range(2):  # Nor by running again.
         (result,) = world.json("eval", "run", "--concurrency", 1, "--fixed", "--trials", 12, code=3)["results"]
-        assert "passes with them left out, and not with them scored 0" in result["reason"]
+        assert "with them left out does not hold with them scored 0" in result["reason"]
 
 
 def test_a_rare_crash_does_not_block_a_clear_pass(world, serve):

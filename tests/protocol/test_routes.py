@@ -63,7 +63,7 @@ def test_codex_takes_its_own_login_before_a_key_while_that_is_good(resolve, tmp_
     assert list(chosen.secrets) == [logins.CODEX_LOGIN] and file.read_bytes() == before
     assert json.loads(chosen.secrets[logins.CODEX_LOGIN])["tokens"]["refresh_token"] == ""
     assert "never-taken" not in logins.files_of({logins.CODEX_LOGIN: file.read_text()})[".codex/auth.json"]
-    assert "not a bill" in " ".join(chosen.login_notes())
+    assert "list prices" in " ".join(chosen.login_notes())
     assert resolve("codex", OPENAI_BASE_URL=GATEWAY).secrets == {}
     write_codex_login(tmp_path / ".codex", expires_at=time.time() - 1)
     assert list(resolve("codex", OPENAI_API_KEY="billed-by-use").secrets) == ["OPENAI_API_KEY"]
@@ -112,3 +112,9 @@ def test_a_gateway_gets_its_own_key_and_not_the_users_login(resolve, url, name):
     both = {"CLAUDE_CODE_OAUTH_TOKEN": "a-login", "ANTHROPIC_API_KEY": KEY}
     assert list(resolve("claude-code", ANTHROPIC_BASE_URL=url, **both).secrets) == [name]
     assert list(Target(adapter="claude-code", env={"ANTHROPIC_BASE_URL": url}).with_one_credential(both)) == [name]
+
+
+@pytest.mark.parametrize(("plan", "is_relayed"), [("plus", True), ("team", True), ("business", False), ("edu", False)])
+def test_codex_on_an_employers_plan_keeps_its_login_so_that_their_policies_load(tmp_path, plan, is_relayed):
+    login = {"CODEX_AUTH_JSON": write_codex_login(tmp_path, plan=plan).read_text()}
+    assert (route_of(Agent(target=Target(adapter="codex"), secrets=login)) is not None) == is_relayed

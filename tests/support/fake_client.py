@@ -16,11 +16,13 @@ class FakeClient:
         self.cost_usd = 0.01
         self.seconds = 60
         self.served_model = "model-1"
+        self.agent_version = "1"
         self.started = []
         self.most_at_once = 0
         self.trials = {}  # By suite run and run.
         self.suite_runs = {}
         self._runs = {}
+        self._judge_checks = {}
         self._under_way = set()
 
     def offer(self, upload):
@@ -37,7 +39,7 @@ class FakeClient:
         await trio.lowlevel.checkpoint()
         match request:
             case runs.Prepare():
-                return runs.Readiness(sandbox="bubblewrap", agent_version="1", cost_known=True)
+                return runs.Readiness(sandbox="bubblewrap", agent_version=self.agent_version, cost_known=True)
             case runs.RunTrial():
                 return await self._run(request, on_progress)
             case history.SaveTrials():
@@ -59,6 +61,10 @@ class FakeClient:
                         trial.borrowed if request.only_borrowed else trial.reused_from
                     ):
                         del self.trials[key]
+            case history.GetJudgeCheck():
+                return self._judge_checks.get(request.judge)
+            case history.SaveJudgeCheck():
+                self._judge_checks[request.judge] = request.check
             case history.CountOpenRuns():
                 return 0
             case reports.GetPastResults():
@@ -83,7 +89,7 @@ class FakeClient:
             answer = self.agent(request)
             run = replace(run, outcome="success") if isinstance(answer, str) else replace(run, **answer)
         self._under_way.remove(scope)
-        trial, detail = with_run(request.trial, run), Detail(final=answer if run.outcome == "success" else "")
+        trial, detail = with_run(request.trial, run), Detail(final=answer if isinstance(answer, str) else "")
         self.trials[trial.suite_run_id, run.run_id] = trial
         self._runs[run.run_id] = history.StoredRun(run=run, detail=detail)
         return runs.TrialResult(run=run, trial=trial, detail=detail, findings=runs.Findings())

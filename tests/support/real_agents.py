@@ -90,7 +90,7 @@ class Trials:
             trial=Trial(suite_run_id="", repo="repo", skill="widget", case="one", adapter=adapter, trial=1),
             agent=Agent(
                 target=Target(adapter=adapter, executable=program, **table),
-                secrets=secrets or {key: KEY},
+                secrets={key: KEY} if secrets is None else secrets,
                 prices={model: Price(**PRICE)},
             ),
             prompt=prompt,
@@ -102,7 +102,7 @@ class Trials:
             treatment=Treatment(catalog=catalog, delivery=delivery),
             usage_limit_seconds=usage_limit_seconds,
         )
-        run = Run(run_id=adapter, name=adapter, sandbox="bubblewrap", started_at=0)
+        run = Run(run_id=adapter, name=adapter, sandbox="bubblewrap", started_at=0, agent_version="9.8.7")
         uploads = {"": Upload(key=""), catalog: Upload(key=catalog, skills=tuple(skills))}
         attempt = TrialRun(request, uploads, run, Access(self._gateway), self._paths)
         return await attempt.carry_out(_keep_nothing, trio.CancelScope())
@@ -116,9 +116,9 @@ def turns_only(script):
     return lambda seen: script(seen) if seen.is_turn else "A title"
 
 
-def write_codex_login(folder, expires_at=4e9):
-    """As `codex login` leaves it on a personal plan. The access token's signature is KEY."""
-    claims = {"exp": expires_at, "https://api.openai.com/auth": {"chatgpt_plan_type": "pro"}}
+def write_codex_login(folder, expires_at=4e9, plan="pro"):
+    """As `codex login` leaves it. The access token's signature is KEY."""
+    claims = {"exp": expires_at, "https://api.openai.com/auth": {"chatgpt_plan_type": plan}}
     signed = "".join(
         f"{urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip('=')}." for part in ({"a": 1}, claims)
     )

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cli.analysis.gates.samples import Pairs, Round, Sample, never_varied, score_difference
-from cli.experiment.rule import SINGLE_LOOK_Z, Decision, Rule
+from cli.analysis.gates.samples import Conclusion, Pairs, Round, Sample, never_varied, score_difference
+from cli.experiment.rule import SINGLE_LOOK_Z, Rule
 from cli.statistics import TOLERANCE, Z95, Difference, difference
 
 BROKEN_FALL = 0.5
@@ -18,8 +18,8 @@ BROKEN_Z, MAYBE_BROKEN_Z = 2.4, 1.3  # For one case. They grow with the number o
 SCORE_NOISE = 0.25
 STRIKING_FALL = 0.75  # Such a case runs alone first, since it is likely to decide the verdict.
 
-_BLIND = Decision(
-    "inconclusive",
+_BLIND = Conclusion(
+    "undecided",
     "every case always fails, at the base too, so no fall could show; fix the cases in a change of their own",
 )
 
@@ -33,7 +33,7 @@ class _Suspect(NamedTuple):
     change: Difference
 
 
-def look(pairs: Pairs, rounds: int, rule: Rule, baselines: Pairs = (), names: Sequence[str] = ()) -> Decision | Round:
+def look(pairs: Pairs, rounds: int, rule: Rule, baselines: Pairs = (), names: Sequence[str] = ()) -> Conclusion | Round:
     """`pairs` hold the change and its base. `baselines` hold their without-arms, where those differ."""
     full = rounds if rule.fixed else min(change.scores.n for change, _ in pairs)
     behind = [place for place, (change, _) in enumerate(pairs) if change.scores.n <= full]
@@ -41,10 +41,10 @@ def look(pairs: Pairs, rounds: int, rule: Rule, baselines: Pairs = (), names: Se
         return behind
     suspects = [found for place, pair in enumerate(pairs) if (found := _suspect(place, *pair))]
     if broken := _beyond_chance(suspects, rule.stricter(BROKEN_Z, len(pairs))):
-        return Decision("fail", f"the change breaks {_falls(broken, names)}")
+        return Conclusion("worse", f"the change breaks {_falls(broken, names)}")
     # Only cases that fell get further trials. Counting those here would thin out the falls, and keep the rises.
     whole = _whole_suite(_first(pairs, full), full, rule, _first(baselines, full))
-    if whole and whole.verdict != "pass":
+    if whole and whole.effect in ("worse", "undecided"):
         return whole
     most = 0 if rule.fixed else max(rule.max_trials, rule.confirming_trials)
     unsettled = [each for each in suspects if each.trials < most]
@@ -55,7 +55,7 @@ def look(pairs: Pairs, rounds: int, rule: Rule, baselines: Pairs = (), names: Se
     if unsettled:
         return [each.place for each in unsettled]
     if likely := _beyond_chance(suspects, rule.stricter(MAYBE_BROKEN_Z, len(pairs))):
-        return Decision("inconclusive", f"the change may break {_falls(likely, names)}", "more trials would decide it")
+        return Conclusion("undecided", f"the change may break {_falls(likely, names)}", "more trials would decide it")
     return whole
 
 
@@ -92,7 +92,7 @@ def _falls(suspects: Sequence[_Suspect], names: Sequence[str]) -> str:
     )
 
 
-def _whole_suite(pairs: Pairs, rounds: int, rule: Rule, baselines: Pairs) -> Decision | None:
+def _whole_suite(pairs: Pairs, rounds: int, rule: Rule, baselines: Pairs) -> Conclusion | None:
     last = rounds >= rule.max_trials
     if all(_always_fails(change, base) for change, base in pairs):  # As when CI lacks a library that the checks need.
         return _BLIND if last or rounds * len(pairs) >= TRIALS_AN_ARM_TO_SEE_A_PASS else None
@@ -103,18 +103,18 @@ def _whole_suite(pairs: Pairs, rounds: int, rule: Rule, baselines: Pairs) -> Dec
         reason = f"the {name} fell by {fall:.2f} against the base, more than max_regression ({limit:g})"
         topped_up = last and rule.max_trials > rule.trials
         if topped_up or -worst.z >= rule.boundary(rounds) - TOLERANCE:
-            return Decision("fail", reason)
+            return Conclusion("worse", reason)
         more = max(1, math.ceil(rounds * ((SINGLE_LOOK_Z * worst.cautious_se / fall) ** 2 - 1)))
         advice = f"about {more} more trials of each case would decide it"
-        return Decision("inconclusive", f"{reason}, but chance could explain it", advice) if last else None
+        return Conclusion("undecided", f"{reason}, but chance could explain it", advice) if last else None
     if not last and any(CLEARING_Z[what] * c.cautious_se - c.mean >= limit + LARGE_FALL for what, c in changes):
         return None
     for what, change in changes:
         if fall <= TOLERANCE and change.z >= rule.boundary(rule.max_trials) - TOLERANCE:
-            return Decision("pass", f"an improvement: the {what} rose by {change.mean:.2f} against the base")
+            return Conclusion("better", f"an improvement: the {what} rose by {change.mean:.2f} against the base")
     possible = min(1.0, max(0.0, fall + Z95 * worst.cautious_se))
-    return Decision(
-        "pass",
+    return Conclusion(
+        "neither",
         f"no regression: the {name} changed by {worst.mean:+.2f} against the base; "
         f"a fall of up to {possible:.2f} remains possible",
     )

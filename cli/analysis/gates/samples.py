@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cli.experiment.rule import Decision, Rule
+from cli.experiment.rule import Rule
 from cli.statistics import TOLERANCE, Difference, Moments, difference
+from protocol.reports import Effect
 
 METRICS = ("tokens", "cost")
 # Spend is compared as logarithms. This is their variance at a coefficient of variation of 0.5.
@@ -76,9 +77,16 @@ class Sample:
                 spend.known = False
 
 
+class Conclusion(NamedTuple):
+    effect: Effect
+    reason: str
+    advice: str = ""  # What would decide it.
+    more_rounds: int = 0  # How many that would take, where the price is worth saying.
+
+
 Pairs = Sequence[tuple[Sample, Sample]]  # For each case, the arm under test and the arm that it is compared with.
 Round = Sequence[int]  # The cases that each get one more trial in every arm, by their place in the pairs.
-Gate = Callable[[Pairs, int, Rule], Decision | Round]  # After so many complete rounds: the verdict, or the next round.
+Look = Callable[[Pairs, int, Rule], Conclusion | Round]  # A gate, after so many complete rounds.
 
 
 class Saving(NamedTuple):

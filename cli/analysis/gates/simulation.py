@@ -6,9 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from cli.analysis.gates import promotion
-from cli.analysis.gates.samples import USUAL_LOG_VARIANCE, Gate, Observation, Pairs, Round, Sample
-from cli.experiment.rule import Decision, Rule
+from cli.analysis.gates import GATES
+from cli.analysis.gates.samples import USUAL_LOG_VARIANCE, Conclusion, Look, Observation, Pairs, Round, Sample
+from cli.experiment.plan import GateName
+from cli.experiment.rule import Rule
 from protocol.reports import Verdict
 
 Draw = Callable[[random.Random], Observation]
@@ -45,29 +46,29 @@ def coins(without: Sequence[float], with_it: Sequence[float], token_ratio: float
     return [(coin(new, token_ratio, checks), coin(old, 1.0, checks)) for old, new in zip(without, with_it, strict=True)]
 
 
-def simulate(cases: Draws, rule: Rule, suites: int, seed: int = 0, gate: Gate = promotion.look) -> Outlook:
+def simulate(cases: Draws, rule: Rule, suites: int, seed: int = 0, gate: GateName = "promotion") -> Outlook:
     chance, verdicts, runs = random.Random(seed), Counter[Verdict](), []
     for _ in range(suites):
         pairs, rounds = [(Sample(), Sample()) for _ in cases], 0
-        step: Decision | Round = range(len(cases))
-        while not isinstance(step, Decision):
+        step: Conclusion | Round = range(len(cases))
+        while not isinstance(step, Conclusion):
             _play(step, pairs, cases, chance)
             rounds += 1
-            step = gate(pairs, rounds, rule)
-        verdicts[step.verdict] += 1
+            step = GATES[gate].look(pairs, rounds, rule)
+        verdicts[GATES[gate].verdict(step.effect)] += 1
         runs.append(2 * sum(tested.scores.n for tested, _ in pairs))
     return Outlook(verdicts, sorted(runs))
 
 
-def likely_trials(gate: Gate, pairs: Pairs, rounds: int, rule: Rule, coming: Round, horizon: int) -> list[int]:
+def likely_trials(gate: Look, pairs: Pairs, rounds: int, rule: Rule, coming: Round, horizon: int) -> list[int]:
     """For each case, the trials that it very likely has within `horizon` more rounds, if they go like those so far."""
     chance, futures = random.Random(rounds), []
     cases = [(_like(tested), _like(other)) for tested, other in pairs]
     for _ in range(FUTURES):
         future = [(Sample.of(tested.observations), Sample.of(other.observations)) for tested, other in pairs]
-        step: Decision | Round = coming
+        step: Conclusion | Round = coming
         for number in range(rounds + 1, rounds + horizon + 1):
-            if isinstance(step, Decision):
+            if isinstance(step, Conclusion):
                 break
             _play(step, future, cases, chance)
             step = gate(future, number, rule)

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from cli.analysis.tally import total_tokens
 from cli.client import daemon
 from cli.reports.page.model import FileView, GradeView, Passage, Side, Status, Step
 from cli.reports.text import why_not_passed
@@ -92,7 +91,7 @@ def _label(trial: Trial) -> str:
 
 
 def _facts(trial: Trial) -> list[str]:
-    tokens = total_tokens(trial)
+    tokens = trial.tokens
     facts = [
         trial.turns is not None and plural(trial.turns, "turn"),
         tokens is not None and plural(tokens, "token"),

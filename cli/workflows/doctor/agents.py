@@ -6,7 +6,7 @@ from cli.client import Client
 from cli.experiment import targets
 from cli.workflows.doctor import Diagnosis
 from protocol.adapters import ADAPTERS
-from protocol.adapters.providers import PROVIDER_KEYS
+from protocol.adapters.providers import PROVIDERS
 from protocol.config import Config
 from protocol.config.targets import Target
 from protocol.errors import HarnessError
@@ -30,7 +30,7 @@ async def check(client: Client, config: Config) -> list[Diagnosis]:
         installed = [name for name in ADAPTERS if (p := ADAPTERS[name].program) and find_program(p)]
         for name in installed:
             # Only the provider matters here: `--model` will name the model.
-            provider = next((p for p, keys in PROVIDER_KEYS.items() if os.environ.keys() & keys), "anthropic")
+            provider = next((name for name in PROVIDERS if os.environ.keys() & PROVIDERS[name].keys), "anthropic")
             model = f"{provider}/MODEL" if ADAPTERS[name].needs_model else None
             findings.append(await _try_agent(client, config, targets.choose_targets(config, [], [name], model)[0]))
         if not installed:

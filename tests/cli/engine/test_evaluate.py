@@ -5,7 +5,8 @@ from collections import Counter
 import pytest
 import trio
 
-from cli.engine.events import Note, Progress
+from cli.engine.events import Note, Progress, Scored
+from cli.experiment.plan import SuiteOptions, merged
 from tests.support.fake_client import FakeClient
 
 OUTAGE = {"outcome": "failed", "error_class": "transport", "reason": "cannot connect"}
@@ -103,3 +104,36 @@ async def test_nothing_is_reused_from_another_served_model(world, measure, autoj
     world.skill(body="Other words.")
     client.served_model = "model-2"
     assert (await measure(client)).results[0].reused == 0
+
+
+async def test_extra_usage_stops_the_run_unless_it_is_allowed(measure, autojump_clock):
+    client = FakeClient(lambda request: {"outcome": "success", "on_extra_usage": True})
+    report = await measure(client, concurrency=1)
+    assert (report.verdict, len(client.started), "--allow-extra-usage" in report.reason) == ("partial", 1, True)
+    (result,) = (await measure(client, allow_extra_usage=True, fresh=True)).results
+    assert result.verdict == "fail" and any("extra usage, which is billed" in note for note in result.notes)
+
+
+async def test_a_run_resumes_after_the_agent_has_updated_itself(measure, autojump_clock):
+    client, interrupt = FakeClient(helped), trio.Event()
+    first = await measure(
+        client,
+        concurrency=1,
+        interrupt=interrupt,
+        on_event=lambda event: isinstance(event, Scored) and len(client.started) == 5 and interrupt.set(),
+    )
+    client.agent_version = "2"
+    (result,) = (await measure(client, resume=first.suite_run_id)).results
+    assert (result.verdict, "ran these trials: 1, 2." in " ".join(result.notes)) == ("pass", True)
+    scored = [trial for trial in client.trials.values() if trial.score is not None]
+    assert Counter((trial.agent_version, trial.arm) for trial in scored) == {
+        ("1", "with"): 2,
+        ("1", "without"): 2,
+        ("2", "with"): 3,
+        ("2", "without"): 3,
+    }
+
+
+def test_an_option_given_again_on_resuming_applies_even_if_it_is_zero():
+    stored = SuiteOptions(min_quality=90, tags=("a",))
+    assert merged(stored, SuiteOptions(min_quality=0)) == SuiteOptions(min_quality=0, tags=("a",))

@@ -130,3 +130,18 @@ async def test_running_ahead_wastes_few_trials_and_saves_time(world, measure, au
         waves.append((autojump_clock.current_time() - began) / 10 / result.rounds)
     assert statistics.mean(shares) >= 0.92
     assert statistics.mean(waves) < 1
+
+
+@pytest.mark.parametrize(("base_url", "most", "lately"), [("http://127.0.0.1:8080/v1", 2, 2), (None, 8, 4)])
+async def test_a_server_that_answers_one_at_a_time_gets_few_at_once(
+    world, measure, autojump_clock, base_url, most, lately
+):
+    world.agent(**{"base_url": base_url} if base_url else {})
+    await measure(client := Watched(helped, lambda at_once: at_once), **MANY)
+    assert client.most_at_once <= most and client.lately() <= lately
+
+
+async def test_a_local_server_with_room_is_given_more(world, measure, autojump_clock):
+    world.agent(base_url="http://localhost:11434/v1")
+    await measure(client := Watched(helped), **MANY)
+    assert client.most_at_once >= 10

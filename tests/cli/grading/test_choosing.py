@@ -5,6 +5,7 @@ import os
 import pytest
 
 from cli.experiment.judges import find_judge
+from cli.experiment.targets import choose_targets
 from protocol.config import Config
 from protocol.decoding import decode
 from protocol.errors import InputError
@@ -43,3 +44,28 @@ def test_a_server_for_embeddings_gets_no_hosted_judge(judge):
     assert "anthropic" in judge("claude-haiku-4-5", "ANTHROPIC_API_KEY", model_api=embeds).place
     assert judge("qwen3:8b", "OPENAI_API_KEY", model_api=embeds).place == LOCAL
     assert judge("claude-haiku-4-5", "ANTHROPIC_API_KEY", model_api=embeds | {"chat_model": "any"}).place == LOCAL
+
+
+@pytest.mark.parametrize(
+    ("agent", "variables", "model", "place"),
+    [
+        (
+            "gemini",
+            {"GEMINI_API_KEY": "key"},
+            "gemini-3.8-flash",
+            "https://generativelanguage.googleapis.com/v1beta/openai",
+        ),
+        (
+            "pi:anthropic/claude-opus-5",
+            {"ANTHROPIC_API_KEY": "key"},
+            "claude-haiku-4-5",
+            "https://api.anthropic.com/v1",
+        ),
+        ("opencode:xai/grok-4.7", {"XAI_API_KEY": "key"}, "grok-4.7", "https://api.x.ai/v1"),
+        ("pi:coder:8b", {"OPENAI_BASE_URL": "http://localhost:11434/v1"}, "coder:8b", "http://localhost:11434/v1"),
+    ],
+)
+def test_with_no_judge_named_the_agents_own_key_pays_for_a_small_one(monkeypatch, agent, variables, model, place):
+    monkeypatch.setattr("os.environ", variables)
+    judge = find_judge(Config(), None, choose_targets(Config(), (), [agent], None))
+    assert (judge.model, judge.place, model in judge.note) == (model, place, True)
