@@ -35,6 +35,7 @@ _CHECK_KEYS = frozenset(
     must_not_mention should should_not should_contain should_not_contain negative_assertions anti_assertions
     anti_expectations""".split()
 )
+_A_CHECK = " (a check)"
 _TO_SCORE_IT = "`scored: true` beside its `text` scores it"
 
 
@@ -123,7 +124,7 @@ class Draft:
 
     def leave_out(self, what: str, weight: float | None = None) -> None:
         """A check that cannot be made."""
-        self.not_applied.append(f"{one_line(what, 160)} (a check)")
+        self.not_applied.append(one_line(what, 160) + _A_CHECK)
         self._left_out += 1.0 if weight is None else weight
 
     def not_run(self, name: str, why: str, *, has_checks: bool = True) -> Case:
@@ -180,7 +181,8 @@ class Draft:
             each["type"] == "skill_loaded" or parse_grader(each, self.where, "grader").counts() for each in self.graders
         )
         if not any(is_of_use):
-            unread = f"it checks nothing but {', '.join(self.not_applied)}, which Harness cannot apply"
+            missing = dict.fromkeys(what.removesuffix(_A_CHECK) for what in self.not_applied if what.endswith(_A_CHECK))
+            unread = f"it checks nothing but {', '.join(missing)}, which Harness cannot apply"
             nothing = "it checks nothing that both arms could pass; give it `assertions` or an `expected_output`"
             why = "it only asks for another skill" if self._is_for_another_skill else nothing
             return self.not_run(name, unread if self._left_out else why, has_checks=bool(self._left_out))

@@ -13,6 +13,7 @@ from cli.formats.fields import DATA_SUFFIXES, plain_key, read_data
 from cli.formats.plugin_eval import is_case_folder
 from cli.formats.plugin_mocks import MANIFEST, manifest_of
 from cli.formats.promptfoo_files import CONFIG_NAME, Config, is_config
+from cli.formats.vally import skills_loaded
 from protocol.decoding import MAX_TEXT_BYTES, read_text
 from protocol.errors import InputError
 from protocol.skills import EVALS
@@ -183,8 +184,9 @@ def _walk(start: Path, is_ignored: Callable[[Path], bool], *, inside: bool = Fal
                 if is_named and not entry.name.startswith(".") and entry.is_file() and not is_ignored(path):
                     yield path
             elif entry.name not in _NEVER_SEARCHED and not is_ignored(path):
-                holds_input = in_suite and _NO_SUITES.fullmatch(entry.name)
-                if not holds_input and "eval.yaml" not in names and not entry.name.endswith("-workspace"):
+                holds_input = in_suite and bool(_NO_SUITES.fullmatch(entry.name))
+                holds_input = holds_input or ("eval.yaml" in names and not os.path.isfile(path / "eval.yaml"))
+                if not holds_input and not entry.name.endswith("-workspace"):
                     pending.append((path, in_suite or path in moved or entry.name.lower() in _SUITE_FOLDERS))
 
 
@@ -211,13 +213,14 @@ def _owners(
 
 
 def _by_environment(path: Path, skills: Mapping[Path, object]) -> list[Path]:
-    """The one skill that a Vally suite loads."""
+    """The skills that a Vally suite, or one of its stimuli, loads alone."""
     with suppress(InputError):
         data = read_data(path)
-        place = isinstance(data, dict) and (data.get("agent_environment") or data.get("environment"))
-        names = place.get("skills") if isinstance(place, dict) else None
-        if isinstance(names, list) and len(names) == 1:
-            return [folder for folder in skills if folder == Path(os.path.normpath(path.parent / str(names[0])))]
+        if isinstance(data, dict) and isinstance(stimuli := data.get("stimuli"), list):
+            loaded = ({*skills_loaded(data, path), *skills_loaded(each, path)} for each in stimuli)
+            return list(
+                dict.fromkeys(folder for each in loaded if len(each) == 1 for folder in each if folder in skills)
+            )
     return []
 
 

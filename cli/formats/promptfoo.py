@@ -39,7 +39,17 @@ def load_cases(source: Path, scope: Scope) -> list[Case]:
     if not tests:
         raise InputError(f"{source}: it has no `tests`")
     routers = {test.file for test in tests if _routed_to(test.table) in scope.skill_names}
-    return [case for test in _own(tests, config, scope) for case in _cases(test, config, scope, test.file in routers)]
+    owners = [config.skills_of(test, scope.skill_names) for test in tests]
+    named = {name for names in owners for name in names}
+    is_shared = len(named) > 1 and any(map(scope.is_called, named))
+    cases: list[Case] = []
+    for test, names in zip(tests, owners, strict=True):
+        if not is_shared or any(map(scope.is_called, names)) or (not names and test.file in routers):
+            cases += _cases(test, config, scope, test.file in routers)
+        elif not names:
+            why = "its config is for several skills, and it names none in `metadata.skill`"
+            cases.append(Draft(test.file, "", scope).not_run(f"{test.file.stem}-{test.number}", why, has_checks=False))
+    return cases
 
 
 def _as_listed(source: Path, scope: Scope) -> tuple[Config, list[Test]]:
@@ -56,14 +66,6 @@ def _as_listed(source: Path, scope: Scope) -> tuple[Config, list[Test]]:
                 raise
     alone = Config(source, scope.root)
     return alone, alone.tests()
-
-
-def _own(tests: list[Test], config: Config, scope: Scope) -> list[Test]:
-    """Where skills share a config, each takes the tests that are for it, and those that are for none in particular."""
-    owners = [config.skills_of(test, scope.skill_names) for test in tests]
-    if not any(scope.is_called(name) for names in owners for name in names):
-        return tests
-    return [test for test, names in zip(tests, owners, strict=True) if not names or any(map(scope.is_called, names))]
 
 
 def _routed_to(table: Any) -> str | None:

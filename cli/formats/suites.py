@@ -17,7 +17,9 @@ def read_cases(suites: Sequence[Path], scope: Scope) -> list[Case]:
     found = list(_each_once(suites, scope))
     cases, left = [case for case in found if not case.why_not_run], [case for case in found if case.why_not_run]
     if left and not cases:
-        raise InputError(f"{left[0].source}: no case can run. In {left[0].name}, {left[0].why_not_run}")
+        first = max(left, key=lambda case: case.left_out)
+        fix = ". Rewrite that, or give another suite as --cases" if first.left_out else ""
+        raise InputError(f"{first.source}: no case can run. In {first.name}, {first.why_not_run}{fix}")
     _refuse_contradictions(cases)
     missing = sum(case.left_out for case in left)
     share = missing and missing / (missing + sum(case.is_scored for case in cases))

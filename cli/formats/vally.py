@@ -1,5 +1,6 @@
 """Reads the `stimuli` of Vally's `eval.yaml`. A grader or a key that is not listed here is named, and not applied."""
 
+import os
 import re
 import shlex
 from collections import Counter
@@ -29,10 +30,21 @@ def load_cases(source: Path, scope: Scope) -> list[Case]:
     stimuli = Fields(data, str(source)).each("stimuli")
     if not stimuli:
         raise InputError(f"{source}: `stimuli` is empty")
+    shared = skills_loaded(data, source)
+    loaded = [shared | skills_loaded(stimulus, source) for stimulus in stimuli]
+    is_shared_out = scope.folder not in shared and any(scope.folder in each for each in loaded)
     return [
         _case(stimulus, data, Draft(source, f"{source}: stimulus {number}", scope), number)
-        for number, stimulus in enumerate(stimuli, 1)
+        for number, (stimulus, skills) in enumerate(zip(stimuli, loaded, strict=True), 1)
+        if not (is_shared_out and skills and scope.folder not in skills)
     ]
+
+
+def skills_loaded(holder: object, source: Path) -> set[Path]:
+    """The folders that a suite's or a stimulus's own environment lists."""
+    place = (holder.get("agent_environment") or holder.get("environment")) if isinstance(holder, dict) else None
+    names = place.get("skills") if isinstance(place, dict) else None
+    return {Path(os.path.normpath(source.parent / str(name))) for name in (names if isinstance(names, list) else ())}
 
 
 def _case(stimulus: Any, data: dict[str, Any], draft: Draft, number: int) -> Case:
@@ -190,6 +202,8 @@ def _add_call(entry: Any, is_required: bool, draft: Draft) -> bool:
     names = re.sub(r"\(\?i\)|\(\?:|[\^$()]", "", one.text("name") or "").split("|")
     kinds = {kind_of(_COPILOT_TOOLS.get(name, name)) for name in names}
     command, least = one.text("command"), one.number("min_count")
+    if command and "bash" in kinds:  # Only a shell has a command, whatever else it is called.
+        kinds = {"bash"}
     if len(kinds) > 1 or "" in kinds or one.rest():
         return False
     limits = {"min": least} if is_required else {"max": 0}

@@ -265,6 +265,19 @@ stimuli:
 """
 
 
+def test_skills_that_share_a_vally_suite_take_the_stimuli_that_load_them(tmp_path):
+    def suite(up, *names):
+        loading = ({"prompt": name, "environment": {"skills": [f"{up}{name}"]}} for name in names)
+        return {"stimuli": [each | {"graders": [{"type": "completed"}]} for each in loading]}
+
+    files = {
+        "evals/all/eval.yaml": suite("../../", "oil", "wax"),
+        "evals/all/more/eval.yaml": suite("../../../", "oil"),
+    }
+    found = skills(tmp_path, files, "oil", "wax")
+    assert [[case.prompt for case in each.cases] for each in found.values()] == [["oil", "oil"], ["wax"]]
+
+
 def test_a_stimulus_keeps_the_meaning_that_it_has_in_vally(tmp_path):
     files = in_folder("tests/any", {"eval.yaml": STIMULI, "fixtures/a.txt": "a", "b.txt": "b"})
     (case,), said = read(tmp_path, files, "wax")
