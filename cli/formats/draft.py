@@ -46,7 +46,7 @@ class Draft:
         self.scaffold: Tree = {}
         self.not_applied: list[str] = []
         self.readings: list[str] = []
-        self._is_for_another_skill = False
+        self._other_skill = ""  # One that it expects to be loaded.
         self.should_trigger: bool | None = None
         self._loads: set[bool] = set()  # What its sentences say of loading the skill.
         self._left_out = 0.0
@@ -110,7 +110,7 @@ class Draft:
         pattern = rf'(?i)[":/]{re.escape(name.rpartition(":")[2])}"'
         if self.scope.skill:
             self.add("tool_used", tool="skill", input=pattern, max=None if expect else 0)
-            self._is_for_another_skill |= expect
+            self._other_skill = name if expect else self._other_skill
         else:
             self.add("skill_loaded", input=pattern, expect=expect)
 
@@ -184,7 +184,11 @@ class Draft:
             missing = dict.fromkeys(what.removesuffix(_A_CHECK) for what in self.not_applied if what.endswith(_A_CHECK))
             unread = f"it checks nothing but {', '.join(missing)}, which Harness cannot apply"
             nothing = "it checks nothing that both arms could pass; give it `assertions` or an `expected_output`"
-            why = "it only asks for another skill" if self._is_for_another_skill else nothing
+            why = (
+                f"it only asks for {self._other_skill}, which is not this skill's name"
+                if self._other_skill
+                else nothing
+            )
             return self.not_run(name, unread if self._left_out else why, has_checks=bool(self._left_out))
         files = {Path(path) for path, file in self.scaffold.items() if file.kind != "folder"}
         if clash := next((folder for path in self.scaffold for folder in Path(path).parents if folder in files), None):
@@ -216,6 +220,6 @@ class Draft:
             elif "scored" not in grader and looks_for_the_skill(grader, self.scope.skill, task):
                 grader["scored"] = False
                 self.readings.append(
-                    "a check of calls that names the skill or its files is not scored (`arm: both`, or in a list of "
-                    "cases `scored: true`, scores it)"
+                    "a check of calls that names the skill or its files is not scored (`scored: true` on it, or in a "
+                    "plugin's case `arm: both`, scores it)"
                 )

@@ -105,7 +105,7 @@ def find_places(root: Path, skills: Mapping[Path, Sequence[str]], is_ignored: Ca
             listed = _listed_by(path, root, by_name) if is_suite and not path.is_dir() else None
             if listed is not None and not (home and home != root):
                 owners = [*dict.fromkeys(f for names in listed.values() for name in names for f in by_name[name])] or [
-                    owner for owner in owners if owner and _speaks_of(path, root, owner, skills[owner])
+                    owner for owner in owners or [home] if owner and _speaks_of(path, root, owner, skills[owner])
                 ]
             for owner in owners or [None]:
                 (places.suites if is_suite else places.others)[owner].append(path)
@@ -237,7 +237,8 @@ def _stated(path: Path) -> list[str]:
         lists = (
             [value for value in data.values() if isinstance(value, list)] if isinstance(data, dict) else [data or []]
         )
-        for tables in ([data], [entry for entries in lists if isinstance(entries, list) for entry in entries]):
+        tags = data.get("tags") if isinstance(data, dict) else None
+        for tables in ([data], [tags], [entry for entries in lists if isinstance(entries, list) for entry in entries]):
             given = (v for t in tables if isinstance(t, dict) for k, v in t.items() if plain_key(k) in OWNER_KEYS)
             paths = (
                 re.sub(r"(?i)/SKILL\.md$", "", value.strip().rstrip("/")) for value in given if isinstance(value, str)

@@ -134,8 +134,11 @@ def _case(
         draft.not_applied.append(
             "the skill's text in the prompt (only the with-arm has the skill, and is told to use it)"
         )
+    slots = set(re.findall(r"\{\{\s*(\w+)\s*\}\}", str(template))) - set(re.findall(r"for (\w+) in", str(template)))
+    unset = [f"`{{{{{slot}}}}}`, for which `vars` has no value" for slot in sorted(slots - variables.keys())]
+    draft.not_applied += unset
     if not prompt.strip():
-        raise UnknownTemplate("its prompt, which is empty")
+        raise UnknownTemplate(f"its prompt, which is empty{''.join(f' without {each}' for each in unset[:1])}")
     providers = [each for each in _listed(top.peek("providers"), "providers", config) if isinstance(each, dict)]
     is_alone = options[0].flag("disable_default_asserts")
     checks = [

@@ -64,7 +64,7 @@ class Assertions:
             expected = json.dumps(value) if is_json else printed(value)
             return draft.try_add("exact_match", expected=expected, json=is_json, with_thinking=True, **shared)
         if value in (None, "", []):
-            return False
+            raise UnknownTemplate("its `value`, which is missing")
         if kind in _RUBRICS:
             rubrics = value if isinstance(value, list) and not negate else [value]
             for rubric in rubrics:

@@ -131,7 +131,9 @@ class Config:
 def _rows(path: Path) -> list[dict[str, Any]]:
     csv.field_size_limit(MAX_TEXT_BYTES)
     try:
-        header, *rows = [row for row in csv.reader(io.StringIO(read_text(path)), strict=True) if any(row)] or [[]]
+        header, *rows = [
+            row for row in csv.reader(io.StringIO(read_text(path)), strict=True) if "".join(row).strip()
+        ] or [[]]
     except csv.Error as error:
         raise InputError(f"{path}: {error}; a quote inside a quoted cell is written twice") from None
     if len(header) == 1 and re.search("[;\t|]", header[0]):

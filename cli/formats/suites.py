@@ -75,4 +75,5 @@ def may_hold_cases(path: Path) -> bool:
 
 def _is_strange(path: Path, scope: Scope) -> bool:
     """An empty list, or a copy of cases that run, is not."""
-    return is_too_large(path) or (looks_like_suite(path) and not any(load(path, scope) for load in FORMATS.values()))
+    may_be_one = path.name.lower() == "eval.yaml" or looks_like_suite(path)
+    return is_too_large(path) or (may_be_one and not any(load(path, scope) for load in FORMATS.values()))

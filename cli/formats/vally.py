@@ -147,7 +147,11 @@ def _add_graders(stimulus: Fields, weights: Fields, draft: Draft) -> None:
             draft.leave_out(f"a grader of the type `{kind}`{why}", 0 if kind == "pairwise" else weight)
         for grader in (added := draft.graders[first:]):
             grader |= {"weight": weight / len(added)} if weight else {"scored": False}
+            grader |= {} if (scored := one.flag("scored")) is None else {"scored": scored}
     weights.take_all()
+    if "skill-invocation" in counts and counts.keys() <= {"skill-invocation", "completed", "exit-success"}:
+        for grader in draft.graders:  # Any answer passes these, so it is a trigger case.
+            grader.setdefault("scored", False)
 
 
 def _add(kind: str, config: Fields, rubric: list[Any], draft: Draft) -> bool:

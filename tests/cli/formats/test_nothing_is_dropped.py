@@ -229,10 +229,11 @@ def test_a_config_that_cannot_be_read_is_refused_by_name(tmp_path, name, text):
     [
         ("promptfooconfig.yaml", config(TEST)),
         ("benchmarks/promptfooconfig.yaml", ""),
+        ("oil/evals/eval.yaml", ""),
         ("oil/evals/more.csv", "prompt,expected\na,b"),
         ("oil/evals/more.json", " " * (MAX_TEXT_BYTES + 1)),
     ],
-    ids=["an application's", "empty", "table", "large"],
+    ids=["an application's", "empty", "blank", "table", "large"],
 )
 def test_what_may_be_a_suite_is_named_beside_one_that_runs(tmp_path, name, text):
     cases, said = read(tmp_path, {"oil/evals/evals.json": [CASE], name: text})

@@ -46,6 +46,7 @@ def in_folder(folder, files):
         {"a/skills/oil/evals/cases.jsonl": CASE},
         {"a/skills/oil/test-cases.json": {"testCases": [{"query": "Oil it.", "expectedBehavior": ["Oiled."]}]}},
         {"tests/a/oil/eval.yaml": SCENARIO},
+        {"evals/wax.eval.yaml": {"tags": {"skill": "oil"}, "stimuli": [{"prompt": "Oil it.", "rubric": ["Oiled."]}]}},
         {"tests/evals/oil.eval.yaml": {"quality_evals": [CASE]}},
         {"evals/tests/oil.yaml": [{"vars": {"prompt": "Oil it."}, "assert": [{"type": "regex", "value": "x"}]}]},
         in_folder("evals/oil/one", PLUGIN_CASE),
@@ -179,7 +180,8 @@ def test_a_javascript_pattern_keeps_its_meaning(pattern, flags, text, count):
 
 
 KEYS = """prompt assertions type value path files content source setup rubric vars assert env fixture weight pattern
-must_not expected_script should_trigger timeout graders execution context tool input_match before target min""".split()
+must_not expected_script should_trigger timeout graders execution context tool input_match before target min
+environment config options metadata turns constraints threshold src dest""".split()
 WORDS = "regex tool_used tool_order llm file_exists file_contains contains ( .. / a.txt 0 -1 true".split()
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers(-1, 2) | st.sampled_from(["", " ", *WORDS]),
@@ -189,12 +191,14 @@ VALUES = st.recursive(
 
 
 @settings(max_examples=150, deadline=None, derandomize=True)
-@given(st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=3), st.integers(0, 3))
+@given(st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=3), st.integers(0, 5))
 def test_any_table_is_read_or_refused_by_name(tmp_path_factory, keys, shape):
     name, document = [
         ("evals.json", [CASE | keys]),
         ("eval.yaml", {"scenarios": [{"prompt": "Oil it.", "rubric": "Oiled."} | keys]}),
         ("one/case.yaml", {"execution": {"prompt": "Oil it."}, "graders": [{"type": "regex", "pattern": "a"} | keys]}),
+        ("eval.yaml", {"stimuli": [{"prompt": "Oil it.", "graders": [{"type": "completed"}]} | keys]}),
+        ("promptfooconfig.yaml", {"tests": [{"vars": {"prompt": "Oil it."}, "assert": [{"type": "is-json"}]} | keys]}),
         ("tests.yaml", [{"vars": {"prompt": "Oil it."}, "assert": [{"type": "regex", "value": "a"} | keys]}]),
     ][shape]
     (found,) = skills(tmp_path_factory.mktemp("any"), {f"oil/evals/{name}": document}, "oil").values()
