@@ -15,6 +15,7 @@ from cli.formats.fields import Fields, plain_key, read_data
 from cli.formats.json_checks import CHECK_KEYS, add_checks
 from cli.formats.promptfoo_files import is_promptfoo
 from cli.formats.scope import Scope
+from cli.text import one_line
 from protocol.errors import InputError
 from protocol.skills import EVALS
 from protocol.trees import File
@@ -105,6 +106,8 @@ def _case(entry: dict[str, Any], fields: Fields, top: Fields, draft: Draft, pref
     labels = sorted(labels, key=str.isdigit) or [str(number)]  # A name says more than a number.
     name, *other_names = dict.fromkeys([prefix + label for label in labels] + labels)
     add_checks(fields, draft)
+    if described := next((each for each in fields.each("files") if _only_describes(each, draft)), None):
+        return draft.not_run(name, f'`files` has "{one_line(described, 80)}", which names no file')
     _add_files(fields, draft, prompt)
     by_name = fields.flag("force_skill_invocation")
     env = fields.take("env") if isinstance(fields.peek("env"), dict) else {}
@@ -122,20 +125,26 @@ def _case(entry: dict[str, Any], fields: Fields, top: Fields, draft: Draft, pref
     return replace(case, names_the_skill=bool(by_name), other_names=tuple(other_names))
 
 
-def _add_files(fields: Fields, draft: Draft, prompt: str) -> None:
+def _starts(draft: Draft) -> tuple[Path | None, ...]:
     suite = draft.source.parent
-    starts = (draft.scope.folder, suite, suite.parent, suite / "files", suite / "fixtures", draft.scope.root)
+    return (draft.scope.folder, suite, suite.parent, suite / "files", suite / "fixtures", draft.scope.root)
+
+
+def _only_describes(given: object, draft: Draft) -> bool:
+    """Some authors say in words what a file would hold, where its path belongs."""
+    is_words = isinstance(given, str) and len(given.split()) > 1
+    return is_words and not any(os.path.exists(s / str(given).strip().replace("\\", "/")) for s in _starts(draft) if s)
+
+
+def _add_files(fields: Fields, draft: Draft, prompt: str) -> None:
+    starts = _starts(draft)
     for key in (*_PROJECTS, "files"):
         for given in fields.each(key):
             if isinstance(given, dict):
                 _add_written(key, given, fields, draft, starts)
             elif not isinstance(given, str) or "\0" in given:
                 raise InputError(f"{draft.where}: each of `{key}` must be a path from the skill's folder")
-            elif (
-                key != "files"
-                and re.search(r"\s", given.strip())
-                and not any((s / given[:200]).exists() for s in starts if s)
-            ):
+            elif _only_describes(given, draft):
                 draft.not_applied.append(f"`{key}`, which names no file")
             else:
                 path = draft.find(key, given, *starts)

@@ -173,6 +173,7 @@ def _walk(start: Path, is_ignored: Callable[[Path], bool], *, inside: bool = Fal
         if "pyvenv.cfg" in names and folder != start:
             continue
         moved.add(moved_evals(folder) if ".claude-plugin" in names else None)
+        has_config = any(map(CONFIG_NAME.fullmatch, names))
         for entry in entries:
             path = folder / entry.name
             if not entry.is_dir(follow_symlinks=False):
@@ -181,6 +182,7 @@ def _walk(start: Path, is_ignored: Callable[[Path], bool], *, inside: bool = Fal
                     or CONFIG_NAME.fullmatch(entry.name)
                     or (_SUITE_NAME.fullmatch(entry.name) and path.suffix.lower() in DATA_SUFFIXES)
                 )
+                is_named = is_named or (has_config and _is_another_config(path))
                 if is_named and not entry.name.startswith(".") and entry.is_file() and not is_ignored(path):
                     yield path
             elif entry.name not in _NEVER_SEARCHED and not is_ignored(path):
@@ -188,6 +190,13 @@ def _walk(start: Path, is_ignored: Callable[[Path], bool], *, inside: bool = Fal
                 holds_input = holds_input or ("eval.yaml" in names and not os.path.isfile(path / "eval.yaml"))
                 if not holds_input and not entry.name.endswith("-workspace"):
                     pending.append((path, in_suite or path in moved or entry.name.lower() in _SUITE_FOLDERS))
+
+
+def _is_another_config(path: Path) -> bool:
+    """Beside one config of promptfoo, the others can have any name."""
+    with suppress(InputError):
+        return path.suffix.lower() in (".yaml", ".yml") and is_config(path)
+    return False
 
 
 def _owners(

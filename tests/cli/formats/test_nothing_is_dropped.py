@@ -299,3 +299,14 @@ def test_a_stimulus_keeps_the_meaning_that_it_has_in_vally(tmp_path):
 def test_a_case_that_checks_nothing_is_named_and_stops_no_other(tmp_path):
     (case,), said = read(tmp_path, {"oil/evals/evals.json": [CASE, {"prompt": "Hum.", "assertions": []}]})
     assert (case.left_out, "Not run: 2, since it checks nothing" in said) == (0, True)
+
+
+def test_a_case_whose_files_are_only_described_is_named_and_stops_no_other(tmp_path):
+    written = [CASE, CASE | {"files": ["a package.json with React"]}]
+    (case,), said = read(tmp_path, {"oil/evals/evals.json": written})
+    assert (case.left_out, "Not run: 2, since `files`" in said) == (0.5, True)
+
+
+def test_a_config_of_any_name_is_found_beside_another(tmp_path):
+    files = {f"benchmarks/{name}.yaml": config(TEST) for name in ("promptfooconfig", "behavior")}
+    assert "benchmarks/behavior.yaml" in read(tmp_path, files | {"oil/evals/evals.json": [CASE]})[1]
