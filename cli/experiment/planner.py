@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from cli.client import Client
 from cli.experiment import targets
@@ -132,7 +132,8 @@ class Planner:
 
     def inputs(self, case: Case) -> str:
         """A digest of all that the case gives the agent."""
-        given = digest((case.prompt, case.scaffold, case.fixtures, case.setup, self.caps(case), *case.replies))
+        caps = asdict(self.caps(case)) | {"suite_usd": None}  # As in the digests of released stores.
+        given = digest((case.prompt, case.scaffold, case.fixtures, case.setup, caps, *case.replies))
         if any(more := (case.env, case.setup_once, case.stand_ins, case.names_the_skill)):
             given = digest((given, more))
         # The defaults add nothing, so that runs from before these keys can still be graded again.

@@ -22,6 +22,8 @@ from protocol.records import new_id
 from protocol.routes import route_of
 from protocol.trees import digest
 
+_KEYS_SINCE_0_2 = ("deny_hosts",)  # Unset, they leave a target's hash, and so its history, as it was.
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -137,6 +139,7 @@ def resolve_agent(choice: Choice, config: Config, *, in_images: bool = False) ->
     agent = msgspec.structs.replace(agent, stops_at_extra_usage=not (config.eval.allow_extra_usage or choice.own_home))
     # Where the key is kept says nothing about the run, and differs between CI jobs.
     recipe = msgspec.structs.asdict(choice.target) | {"env_file": None, "outage_seconds": None}
+    recipe = {key: value for key, value in recipe.items() if value or key not in _KEYS_SINCE_0_2}
     config_hash = digest((recipe, sorted(secret_names), expose, adapter.recipe_version))
     return ChosenAgent(choice.name, agent, programs, expose, config_hash)
 
