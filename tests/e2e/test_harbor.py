@@ -200,3 +200,17 @@ def test_a_run_names_a_suite_of_no_skill_and_what_a_container_does_not_apply(wor
 
     assert "Not applied in one: `setup_once`" in done.stdout
     assert "names no skill here: evals/evals.json" in done.stderr
+
+
+def test_a_task_with_only_an_image_finds_its_files_in_the_working_directory(world):
+    use_podman(world)
+    files = {
+        "task.toml": f'[environment]\ndocker_image = "{IMAGE}"\nworkdir = "/root"\n',
+        "instruction.md": "Copy it.",
+        "environment/given.txt": "1",
+        "environment/skills/first/SKILL.md": skill_text("first"),
+        "solution/solve.sh": "#!/bin/sh\ncp given.txt made.txt\n",
+        "tests/test.sh": "#!/bin/sh\n(cat made.txt || echo 0) > /logs/verifier/reward.txt\n",
+    }
+    write_files(world.repo / "bare", files)
+    assert "(and its solution passes)" in world.run("eval", "check", "bare", code=0).stdout

@@ -24,7 +24,9 @@ def _is_tool(event: Event, name: str) -> bool:
     """Any name for loading a skill matches every way of loading one, so that a case works on every adapter."""
     if loads_a_skill(name):
         return bool(event.skills)
-    return name.lower() == f"mcp__{event.server}__{event.tool}".lower() or stands_for(name, event.tool, event.kind)
+    if event.server:  # Its `find` or `fetch` is not the agent's own tool of that name.
+        return name.lower() in (event.tool.lower(), f"mcp__{event.server}__{event.tool}".lower())
+    return stands_for(name, event.tool, event.kind)
 
 
 def _arguments(event: Event) -> dict[str, object] | None:

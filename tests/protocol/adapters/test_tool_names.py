@@ -38,6 +38,11 @@ async def test_a_forbidden_tool_is_forbidden_under_every_agents_name_for_it(want
     assert await passes([Event(tool=called)], tool=wanted, max=0) != is_meant
 
 
+async def test_an_mcp_servers_tool_answers_only_to_its_own_name():
+    events = [Event(tool="find", server="db")]
+    assert [await passes(events, tool=name) for name in ("Glob", "find", "mcp__db__find")] == [False, True, True]
+
+
 async def test_a_new_agent_needs_one_file_and_one_line(monkeypatch):
     monkeypatch.setitem(ADAPTERS._entries, "made-up", "tests.protocol.adapters.made_up_agent:ADAPTER")
     trace, skills = ADAPTERS["made-up"].new_trace(), [parse_skill("Text.", "r", slug) for slug in ("oil", "wax")]
