@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import tomli_w
+import tomlkit
 
 from actors.execution import workspace
 from actors.runtime import folders
@@ -130,4 +130,4 @@ def _with_old_keys(name: str, old: bytes, new: bytes) -> bytes | None:
             source, target = source.get(table, {}), target.setdefault(table, {})
         changed |= source.get(key) != target.pop(key, None)
         target.update({key: source[key]} if key in source else {})
-    return (json.dumps(document) if is_json else tomli_w.dumps(document)).encode() if changed else None
+    return (json.dumps(document) if is_json else tomlkit.dumps(document)).encode() if changed else None

@@ -4,7 +4,7 @@ import json
 import shlex
 from typing import Any
 
-import tomli_w
+import tomlkit
 
 from protocol.adapters.base import Adapter, Launch, LaunchContext
 from protocol.adapters.trace import Json, Trace, Turn, api_failure, count, subject_of, text
@@ -117,7 +117,7 @@ def launch(context: LaunchContext) -> Launch:
     ]
     if context.own_home:
         return Launch(argv, {"HARNESS_MCP_TOKEN": context.gateway.token})
-    files = {".codex/config.toml": tomli_w.dumps(_isolated_config(context))}
+    files = {".codex/config.toml": tomlkit.dumps(_isolated_config(context))}
     return Launch(argv, home_files=files | context.instruction_file(".codex/AGENTS.md"))
 
 

@@ -8,7 +8,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-import tomli_w
+import tomlkit
 
 from tests.bench.figure import Figure
 from tests.support.embedder import embeddings, minilm
@@ -60,5 +60,5 @@ def measure(skills, queries):
     ):
         files = {f"skills/{s['id']}/SKILL.md": skill_text(s["name"], s["description"], s["body"]) for s in skills}
         tables = [{"text": query["query"], "expect": query["expect"]} for query in queries]
-        write_files(world.repo, files | {"evals/_retrieval/queries.toml": tomli_w.dumps({"query": tables})})
+        write_files(world.repo, files | {"evals/_retrieval/queries.toml": tomlkit.dumps({"query": tables})})
         return json.loads(world.run("eval", "retrieval", "--json", code=0, timeout=900).stdout)

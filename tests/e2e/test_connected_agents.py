@@ -5,7 +5,7 @@ import re
 import subprocess
 
 import pytest
-import tomli_w
+import tomlkit
 
 from tests.e2e.test_sessions import hooks_done
 from tests.support.library import Library
@@ -35,7 +35,7 @@ class User:
         codex = {"model": MODELS["codex"], "model_provider": "mine", "model_providers": {"mine": provider}}
         claude = {"model": MODELS["claude-code"], "env": {"ANTHROPIC_BASE_URL": model.url}}
         write_files(
-            world.home, {".codex/config.toml": tomli_w.dumps(codex), ".claude/settings.json": json.dumps(claude)}
+            world.home, {".codex/config.toml": tomlkit.dumps(codex), ".claude/settings.json": json.dumps(claude)}
         )
         world.env |= {"ANTHROPIC_API_KEY": KEY, "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
         bridge = self.library.bridge()

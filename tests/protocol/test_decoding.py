@@ -7,7 +7,7 @@ import random
 
 import msgspec
 import pytest
-import tomli_w
+import tomlkit
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import inspect
@@ -80,7 +80,7 @@ def faults(load, file, documents):
     found = {}
     for document in documents:
         if isinstance(document, dict):
-            file.write_text(tomli_w.dumps(document))
+            file.write_text(tomlkit.dumps(document))
             try:
                 load(file)
             except Exception as error:
@@ -107,7 +107,7 @@ def test_any_value_at_any_key_of_the_config(tmp_path):
         msgspec.msgpack.encode(config)  # It goes to the daemon.
 
     file = tmp_path / "harness.toml"
-    file.write_text(tomli_w.dumps(CONFIG))
+    file.write_text(tomlkit.dumps(CONFIG))
     load(file)
     assert faults(load, file, with_each_key_set(inspect.type_info(Config), CONFIG)) == {}
 
@@ -118,7 +118,7 @@ def test_any_value_at_any_key_of_a_case(tmp_path):
 
     (tmp_path / "one" / "start").mkdir(parents=True)
     file = tmp_path / "one" / "case.toml"
-    file.write_text(tomli_w.dumps(CASE | {"grader": GRADERS}))
+    file.write_text(tomlkit.dumps(CASE | {"grader": GRADERS}))
     load(file)
     documents = [*mutations(CASE | {"grader": GRADERS[:1]}, JUNK)]
     documents += [CASE | {"grader": [changed]} for grader in GRADERS for changed in mutations(grader, JUNK)]
@@ -126,7 +126,7 @@ def test_any_value_at_any_key_of_a_case(tmp_path):
 
 
 def test_a_damaged_file_is_refused_by_name(tmp_path):
-    draw, sound, file = random.Random(1), tomli_w.dumps(CONFIG).encode(), tmp_path / "harness.toml"
+    draw, sound, file = random.Random(1), tomlkit.dumps(CONFIG).encode(), tmp_path / "harness.toml"
     pieces = [
         b"",
         b"\xff",

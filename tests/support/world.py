@@ -14,7 +14,7 @@ import time
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-import tomli_w
+import tomlkit
 
 from cli.client import daemon
 from protocol.messages.control import GetStatus
@@ -92,7 +92,7 @@ class World:
         """Merge these tables into the config file."""
         for name, table in tables.items():
             self.config.setdefault(name, {}).update(table)
-        self.config_file.write_text(tomli_w.dumps(self.config))
+        self.config_file.write_text(tomlkit.dumps(self.config))
 
     def env_file(self, name, **values):
         path = self.config_file.parent / name
@@ -134,7 +134,7 @@ class World:
             **settings,
             "grader": list(graders or [ANSWER_IS_RIGHT]),
         }
-        write_files(folder, {"case.toml": tomli_w.dumps(table), **(files or {})})
+        write_files(folder, {"case.toml": tomlkit.dumps(table), **(files or {})})
         return folder
 
     def suite(self, target, cases, **top):

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 import re2
-import tomli_w
+import tomlkit
 import trio
 
 from cli.experiment.discovery import SkillFolder, SkillRepository
@@ -62,11 +62,12 @@ def case_files(fix: Fix, task: str, evidence: MergedFix, setup: str | None) -> T
     settings["threshold"] = CHECK_WEIGHT / (CHECK_WEIGHT + HUNKS_WEIGHT)
     graders = [{"type": "command", "run": check, "weight": CHECK_WEIGHT}]
     graders += [{**grader, "weight": HUNKS_WEIGHT // len(likenesses)} for grader in likenesses]
-    tables = [tomli_w.dumps(settings, multiline_strings=True), _PREAMBLE.rstrip()]
-    tables += [f"[[grader]]\n{tomli_w.dumps(grader)}" for grader in graders]
+    prompt = tomlkit.string(str(settings["prompt"]), multiline=True)
+    tables = [tomlkit.dumps(settings | {"prompt": prompt}), _PREAMBLE.rstrip()]
+    tables += [f"[[grader]]\n{tomlkit.dumps(grader)}" for grader in graders]
     return {
         CASE_FILE: File("\n".join(tables).encode()),
-        EVIDENCE_FILE: File(tomli_w.dumps(msgspec.to_builtins(evidence)).encode()),
+        EVIDENCE_FILE: File(tomlkit.dumps(msgspec.to_builtins(evidence)).encode()),
         **under("scaffold", fix.scaffold),
         **under("checks", fix.tests),
         **under("solution", fix.solution),

@@ -7,7 +7,7 @@ import subprocess
 
 import mcp
 import pytest
-import tomli_w
+import tomlkit
 
 from cli.client import daemon
 from protocol.messages.skills import RECEIPT, ClaimCalls
@@ -211,7 +211,7 @@ def test_real_agents_search_and_load_through_the_bridge(world, library, serve, r
         provider = {"name": "local", "base_url": f"{url}/v1", "env_key": "OPENAI_API_KEY"}
         settings = {"model": "gpt-5.5", "model_provider": "local", "model_providers": {"local": provider}}
         (world.home / ".codex" / "config.toml").write_text(
-            tomli_w.dumps(settings | {"mcp_servers": {"skills": server}})
+            tomlkit.dumps(settings | {"mcp_servers": {"skills": server}})
         )
         argv = ["exec", "Fix it."]
     keys = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "dummy", "OPENAI_API_KEY": "dummy"}

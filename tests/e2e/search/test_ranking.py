@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 import pytest
-import tomli_w
+import tomlkit
 from hypothesis import example, given
 from hypothesis import strategies as st
 
@@ -37,7 +37,7 @@ def test_a_real_model_finds_paraphrases_and_the_report_says_so(world, library):
         {"text": "flexbox", "expect": ["css-layout", "css-layout"]},
         {"text": "postgres changelog flexbox certificate", "expect": list(TOPICS)[1:5]},
     ]
-    write_files(world.repo, {"evals/_retrieval/queries.toml": tomli_w.dumps({"query": queries})})
+    write_files(world.repo, {"evals/_retrieval/queries.toml": tomlkit.dumps({"query": queries})})
     library.sync()
 
     found = world.json("skills", "search", "SSL cert is about to lapse", code=0)

@@ -1,5 +1,5 @@
 import pytest
-import tomli_w
+import tomlkit
 
 from protocol.config import load_config
 from protocol.config.pins import ModelPin
@@ -13,7 +13,7 @@ PIN = {"route": "litellm", "model": "lab/coder"}
 @pytest.fixture
 def load(tmp_path):
     def load(**tables):
-        (tmp_path / "harness.toml").write_text(tomli_w.dumps(tables))
+        (tmp_path / "harness.toml").write_text(tomlkit.dumps(tables))
         return load_config(tmp_path / "harness.toml")
 
     return load
