@@ -2,8 +2,8 @@
 
 import functools
 import os
+import shutil
 import socket
-import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, suppress
@@ -150,8 +150,9 @@ class Sandbox(ABC):
     def _short_temp(self) -> Path | None:
         if len(os.fsencode(self.inside.temp)) > MAX_TEMP_PATH_BYTES:
             with suppress(OSError):
-                folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="harness-", dir="/tmp"))
-                (link := Path(folder, "tmp").resolve()).symlink_to(self.inside.temp)
+                (folder := Path("/tmp").resolve() / f"harness-{self.host.root.name}").mkdir(mode=0o700)
+                self._cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+                (link := folder / "tmp").symlink_to(self.inside.temp)
                 return link
         return None
 
