@@ -62,7 +62,7 @@ def first_request(seen):
     """Its lines, without what differs between any two runs."""
     parts = ("system", "instructions", "systemInstruction", "messages", "input", "contents", "tools")
     text = json.dumps({key: seen.body.get(key) for key in parts}, ensure_ascii=False)
-    text = re.sub(r'[0-9a-f]{8}-[0-9a-f-]{27}|harness-\d+[/-][\w-]+[/-][0-9a-f]{12}|"create_time": [\d.]+', "", text)
+    text = re.sub(r'[0-9a-f]{8}-[0-9a-f-]{27}|harness-(\d+[/-][\w-]+[/-])?[0-9a-f]{12}|"create_time": [\d.]+', "", text)
     return set(text.split("\\n"))
 
 
