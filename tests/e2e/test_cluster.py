@@ -332,7 +332,8 @@ def test_remote_processes_end_with_the_runs_actor_and_with_the_daemon(world, clu
     assert runs_of(world)[suite.starts[0]]["cost_usd"] == 0.25
     os.kill(world.daemon_pid(), signal.SIGKILL)
     suite.report(command, 3)
-    wait_until(lambda: not any(paths_now(node.temp, "harness-*/*/*") for node in cluster.nodes.values()))
+    folders = "harness-*/*/" + "[0-9a-f]" * 12  # Of trials. The kept results of earlier tests stay.
+    wait_until(lambda: not any(paths_now(node.temp, folders) for node in cluster.nodes.values()))
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
