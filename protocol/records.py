@@ -236,7 +236,7 @@ class Trial(Record, frozen=True, kw_only=True):
     conditions: str = ""  # A digest of all that could sway the agent.
     grading: str = ""  # A digest of all that could sway the grades. Trials that share both can be pooled.
     reused_from: str | None = None
-    borrowed: bool = False  # Reused without a partner that ran beside it, so it can never help to pass.
+    borrowed: bool = False  # Only up to 0.2.0: reused without a partner that ran beside it.
     pooled: bool = False  # Reused with the trials of several suite runs, which the gate must see all together.
     started_at: float = 0.0
     skill_loaded: bool | None = None

@@ -113,7 +113,6 @@ def _typical_cost(request: TypicalCost, db: apsw.Connection) -> float | None:
 @handle.register
 def _forget(request: ForgetReused, db: apsw.Connection) -> None:
     db.execute(
-        "DELETE FROM trials WHERE suite_run_id = ? AND measurement = ? AND record ->> 'reused_from' IS NOT NULL "
-        "AND (NOT ? OR record ->> 'borrowed')",
-        (request.suite_run_id, request.measurement, request.only_borrowed),
+        "DELETE FROM trials WHERE suite_run_id = ? AND measurement = ? AND record ->> 'reused_from' IS NOT NULL",
+        (request.suite_run_id, request.measurement),
     )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from cli.analysis.gates.samples import Conclusion
-from cli.experiment.plan import BASE, WITH, ComparisonPlan
+from cli.experiment.plan import ComparisonPlan
 from cli.statistics import TOLERANCE
 from cli.text import plural
 from protocol.records import Trial
@@ -14,7 +14,7 @@ TRIALS_TO_CLEAR = 8  # A rival that takes a third of the prompts shows in so man
 
 def undisturbed(plan: ComparisonPlan, trials: Sequence[Trial]) -> Conclusion | None:
     """Which skill is loaded shows far sooner than a change in the score, so most neighbours cost few runs."""
-    now, before = ([trial for trial in trials if trial.arm == arm] for arm in (WITH, BASE))
+    now, before = ([trial for trial in trials if trial.arm == arm] for arm in (plan.tested, plan.control))
     if len(now) < max(TRIALS_TO_CLEAR, plan.rule.trials * len(plan.cases)) or _taken(plan, now):
         return None
     loads, scores = (
@@ -26,7 +26,7 @@ def undisturbed(plan: ComparisonPlan, trials: Sequence[Trial]) -> Conclusion | N
 
 
 def collision_reason(plan: ComparisonPlan, counted: Sequence[Trial], verdict: str, reason: str) -> str:
-    now = [trial for trial in counted if trial.arm == WITH]
+    now = [trial for trial in counted if trial.arm == plan.tested]
     loaded = [rival for rival in plan.rivals if any(rival in trial.skills_loaded for trial in now)]
     names = " and ".join(rival.rpartition("/")[2] for rival in loaded or plan.rivals)
     if verdict != "fail":

@@ -1,52 +1,26 @@
-"""Several candidates against one control. Each is an ordinary pair of arms, and all read the same control trials."""
+"""Several arms against one control. Each has a tally of its own, and all read the same control trials."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from cli.analysis.tally import GateTally
 from cli.analysis.verdict import Decision
-from cli.experiment.plan import WITH, WITHOUT, ComparisonPlan, SkillPlan, Slot
+from cli.experiment.plan import ComparisonPlan, SkillPlan, Slot
 from protocol.records import Trial
 from protocol.reports import Effect
 
 
-def pair_plans(plan: ComparisonPlan) -> dict[str, ComparisonPlan]:
-    """By the tested arm. In each, that arm is `with` and the control is `without`."""
-    control, *others = plan.contenders
-    return {
-        each.arm: replace(
-            plan,
-            repo=each.repo,
-            skill=each.skill,
-            skill_version=each.version or "",
-            base_version=control.version,
-            arms=(WITH, WITHOUT),
-            contenders=(control, each),
-        )
-        for each in others
-        if each.arm == each.label
-    }
-
-
-def as_pairs(plan: SkillPlan, trials: Sequence[Trial]) -> tuple[SkillPlan, Sequence[Trial]]:
-    """As reports show it: a measurement for each candidate. The first is charged for the control."""
-    if not plan.options.labels:
-        return plan, trials
-    by_arm = defaultdict(list)
+def pairs_with_trials(plan: SkillPlan, trials: Sequence[Trial]) -> Iterator[tuple[int, ComparisonPlan, list[Trial]]]:
+    """As reports show them, each with the number of its comparison. The first is charged for a shared control."""
+    by_comparison = defaultdict(list)
     for trial in trials:
-        by_arm[trial.measurement, trial.arm].append(trial)
-    plans: list[ComparisonPlan] = []
-    paired: list[Trial] = []
+        by_comparison[trial.measurement].append(trial)
     for index, whole in enumerate(plan.measurements):
-        control = by_arm[index, whole.arms[0]]
-        for arm, pair in pair_plans(whole).items():
-            paired += [replace(trial, measurement=len(plans), arm=WITH) for trial in by_arm[index, arm]]
-            paired += [replace(trial, measurement=len(plans), arm=WITHOUT) for trial in control]
-            control = list(map(_paid_for, control))
-            plans.append(pair)
-    return replace(plan, measurements=tuple(plans)), paired
+        for place, pair in enumerate(whole.pairs()):
+            own = (trial for trial in by_comparison[index] if trial.arm in pair.arms)
+            yield index, pair, [_paid_for(t) if place and t.arm == pair.control else t for t in own]
 
 
 def _paid_for(trial: Trial) -> Trial:
@@ -57,19 +31,16 @@ def _paid_for(trial: Trial) -> Trial:
 class ContestTally:
     """Wants what any undecided pair wants, so a decided candidate costs no more and a control trial is run once."""
 
-    needs_own_trials = False
-
     def __init__(self, plan: ComparisonPlan, trials: Iterable[Trial] = ()) -> None:
         self.latest: dict[Slot, Trial] = {}
         self._plan = plan
-        self._control = plan.arms[0]
-        self._pairs = {arm: GateTally(pair) for arm, pair in pair_plans(plan).items()}
+        self._pairs = [GateTally(pair) for pair in plan.pairs()]
         for trial in trials:
             self.add(trial)
 
     @property
     def is_finished(self) -> bool:
-        return all(pair.is_finished for pair in self._pairs.values())
+        return all(pair.is_finished for pair in self._pairs)
 
     @property
     def decision(self) -> Decision | None:
@@ -77,39 +48,34 @@ class ContestTally:
 
     @property
     def effects(self) -> list[Effect]:
-        return [effect for pair in self._pairs.values() for effect in pair.effects]
+        return [effect for pair in self._pairs for effect in pair.effects]
 
     @property
     def rounds(self) -> int:
         """Of the pair that is furthest behind."""
-        pairs = [pair for pair in self._pairs.values() if not pair.is_finished]
-        return min((pair.rounds for pair in pairs), default=max((p.rounds for p in self._pairs.values()), default=0))
+        pairs = [pair for pair in self._pairs if not pair.is_finished]
+        return min((pair.rounds for pair in pairs), default=max((p.rounds for p in self._pairs), default=0))
 
     def next_slots(self, workers: int) -> list[Slot]:
         """The arms of one case stay together, and take turns to go first. No pair runs ahead of the others."""
-        pairs = {arm: pair for arm, pair in self._pairs.items() if not pair.is_finished and pair.rounds == self.rounds}
+        pairs = [pair for pair in self._pairs if not pair.is_finished and pair.rounds == self.rounds]
         share = 2 * workers // (len(pairs) + 1)
-        wanted = {
-            (case, arm if side == WITH else self._control, number)
-            for arm, pair in pairs.items()
-            for case, side, number in pair.next_slots(max(1, share))
-        }
+        wanted = {slot for pair in pairs for slot in pair.next_slots(max(1, share))}
         arms, cases = self._plan.arms, {case.name: place for place, case in enumerate(self._plan.cases)}
         return sorted(wanted, key=lambda slot: (slot[2], cases[slot[0]], (arms.index(slot[1]) - slot[2]) % len(arms)))
 
     def add(self, trial: Trial) -> None:
-        slot = (trial.case, trial.arm, trial.trial)
-        if slot not in self.latest or self.latest[slot].score is None:
-            self.latest[slot] = trial
-        for arm, pair in self._pairs.items():
-            if trial.arm in (arm, self._control):
-                pair.add(replace(trial, arm=WITH if trial.arm == arm else WITHOUT))
+        if trial.slot not in self.latest or self.latest[trial.slot].score is None:
+            self.latest[trial.slot] = trial
+        for pair in self._pairs:
+            if trial.arm in pair.plan.arms:
+                pair.add(trial)
 
     def close(self, slot: Slot) -> None:
         """Only a score fills a slot here."""
 
     def counted(self) -> list[Trial]:
-        behind = {trial.run_id for pair in self._pairs.values() for trial in pair.counted()}
+        behind = {trial.run_id for pair in self._pairs for trial in pair.counted()}
         return [trial for trial in self.latest.values() if trial.run_id in behind]
 
 

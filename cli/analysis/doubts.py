@@ -45,7 +45,7 @@ class Standing(NamedTuple):
 
     def would_overturn(self, trial: Trial) -> bool:
         """Whether a better score for this trial speaks against the conclusion."""
-        helps_the_tested = trial.arm in (self.plan.tested, BASE_WITHOUT)
+        helps_the_tested = trial.arm == self.plan.tested or (self.plan.is_of_a_change and trial.arm == BASE_WITHOUT)
         return helps_the_tested != self.passes
 
     def by_arm(self, arms: Iterable[str]) -> str:

@@ -32,6 +32,10 @@ class Measured:
     meant_to_load: Sequence[Trial]  # Of the with-arm, those in which the skill should have been loaded.
 
     @property
+    def tested(self) -> str:
+        return self.plan.tested
+
+    @property
     def control(self) -> str:
         return self.plan.control
 
@@ -54,7 +58,8 @@ class Measured:
                 grades = [(t.arm, t.graders[number]) for t in graded if len(t.graders) == len(case.checks)]
                 seen = Counter(arm for arm, grade in grades if grade.passed is not None)
                 passed = Counter(arm for arm, grade in grades if grade.passed)
-                arms = {arm: CheckCount(passed=passed[arm], trials=seen[arm]) for arm in seen}
+                roles = self.plan.roles.items()
+                arms = {key: CheckCount(passed=passed[arm], trials=seen[arm]) for key, arm in roles if arm in seen}
                 tallies.append(
                     CheckTally(
                         case=case.name,
@@ -71,11 +76,16 @@ class Measured:
         """The with-arm's mean minus the control's, each case counting equally."""
         strata = []
         for case in self.by_case if cases is None else cases:
-            values = ([value(trial) for trial in self.by_case[case][arm]] for arm in (WITH, self.control))
+            values = ([value(trial) for trial in self.by_case[case][arm]] for arm in (self.tested, self.control))
             tested, control = (moments(v for v in arm if v is not None) for arm in values)
             if tested.n and control.n:
                 strata.append((tested, control))
         return difference(strata) if strata else None
+
+    def in_arm(self, arm: str) -> str:
+        if self.plan.contenders:
+            return f"with {arm}"
+        return "with it" if arm == self.tested else "without it" if arm == WITHOUT else "at the base"
 
     def went_unread(self, case: str) -> bool:
         """The skill was loaded in none of the case's trials, so its failures say nothing of the text or the checks."""
@@ -156,7 +166,8 @@ def _rarely_loaded(measured: Measured) -> Finding | None:
     gains = [
         (trial.score or 0) - fmean(other.score or 0 for other in control)
         for trial in loaded
-        if trial.case in measured.by_case and (control := measured.by_case[trial.case][WITHOUT])
+        if trial.case in measured.by_case
+        and (control := measured.by_case[trial.case][measured.plan.roles.get(WITHOUT, WITHOUT)])
     ]
     lift = f" Those trials scored {fmean(gains):+.2f} over the control, which need not be its doing." if gains else ""
     message = (
@@ -170,7 +181,7 @@ def _case_worse(measured: Measured) -> Finding | None:
     if not (cases := _moved_outright(measured, -1)):
         return None
     more = f" The same goes for {_listed(cases[1:])}." if cases[1:] else ""
-    failed = next(trial for trial in measured.by_case[cases[0]][WITH] if (trial.score or 0) < 1)
+    failed = next(trial for trial in measured.by_case[cases[0]][measured.tested] if (trial.score or 0) < 1)
     message = f"{cases[0]} got worse: {_scores(measured, cases[0])}.{more} See why: harness runs {failed.run_id[:8]}"
     return Finding(kind="case_worse", message=message, case=cases[0])
 
@@ -178,7 +189,9 @@ def _case_worse(measured: Measured) -> Finding | None:
 def _case_fixed(measured: Measured) -> Finding | None:
     def is_fixed(case: str) -> bool:
         arms = measured.by_case[case]
-        return all(trial.passed for trial in arms[WITH]) and not any(trial.passed for trial in arms[measured.control])
+        return all(trial.passed for trial in arms[measured.tested]) and not any(
+            trial.passed for trial in arms[measured.control]
+        )
 
     if not (cases := list(filter(is_fixed, _moved_outright(measured, +1)))):
         return None
@@ -189,13 +202,13 @@ def _case_fixed(measured: Measured) -> Finding | None:
 
 def _errors_differ(measured: Measured) -> Finding | None:
     runs = [trial for trial in (*measured.counted, *measured.errors) if trial.case in measured.by_case]
-    arms = {arm: [trial for trial in runs if trial.arm == arm] for arm in (WITH, measured.control)}
+    arms = {arm: [trial for trial in runs if trial.arm == arm] for arm in (measured.tested, measured.control)}
     tested, control = (moments(trial.outcome != "completed" for trial in trials) for trials in arms.values())
     if not (tested.n and control.n) or abs(difference([(tested, control)]).z) < _z_for(2):
         return None
     ended = {arm: [trial for trial in trials if trial.outcome != "completed"] for arm, trials in arms.items()}
-    counts = " and ".join(f"{len(ended[arm])} of {len(arms[arm])} {_in(arm)}" for arm in arms)
-    example = ended[WITH if tested.mean > control.mean else measured.control][0]
+    counts = " and ".join(f"{len(ended[arm])} of {len(arms[arm])} {measured.in_arm(arm)}" for arm in arms)
+    example = ended[measured.tested if tested.mean > control.mean else measured.control][0]
     message = (
         f"Runs that did not finish: {counts}. One says: {one_line(example.reason or example.outcome, 200)}. "
         f"That gap may be all that the verdict measures. See: harness runs {example.run_id[:8]}"
@@ -209,8 +222,8 @@ def _asked_question(measured: Measured) -> Finding | None:
             asked = [trial for trial in trials if trial.asked and not trial.passed]
             if len(asked) > 1 and len(asked) >= len(trials) / 2:
                 message = (
-                    f"In {len(asked)} of {plural(len(trials), 'trial')} of {case} {_in(arm)}, the agent stopped to "
-                    "ask a question. Answer it in the prompt, or in the case's `replies`. "
+                    f"In {len(asked)} of {plural(len(trials), 'trial')} of {case} {measured.in_arm(arm)}, the agent "
+                    "stopped to ask a question. Answer it in the prompt, or in the case's `replies`. "
                     f"See it: harness runs {asked[0].run_id[:8]}"
                 )
                 return Finding(kind="asked_question", message=message, case=case)
@@ -240,7 +253,7 @@ def _check_never_passes(measured: Measured) -> Finding | None:
         f"{plural(sum(count.trials for count in first.arms().values()), 'trial')} of both arms.{more} "
         "Either the skill is wrong or silent about it, or the check cannot pass."
     )
-    if read := [trial for trial in measured.by_case[first.case][WITH] if trial.graders]:
+    if read := [trial for trial in measured.by_case[first.case][measured.tested] if trial.graders]:
         message += f" See which: harness runs {max(read, key=lambda trial: bool(trial.skill_loaded)).run_id[:8]}"
     return Finding(kind="check_never_passes", message=message, case=first.case)
 
@@ -298,11 +311,7 @@ def _scores(measured: Measured, case: str) -> str:
         return f"a mean score of {fmean(trial.score or 0 for trial in trials):.2f}"
 
     arms = measured.by_case[case]
-    return f"{score(arms[WITH])} {_in(WITH)}, and {score(arms[measured.control])} {_in(measured.control)}"
-
-
-def _in(arm: str) -> str:
-    return {WITH: "with it", WITHOUT: "without it"}.get(arm, "at the base")
+    return ", and ".join(f"{score(arms[arm])} {measured.in_arm(arm)}" for arm in (measured.tested, measured.control))
 
 
 def _listed(names: Sequence[str]) -> str:

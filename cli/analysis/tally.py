@@ -4,6 +4,7 @@ import functools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -21,14 +22,32 @@ _ONLY_TRIGGERS = Conclusion("undecided", "its cases only test when it is loaded;
 _ALL_BROKEN = Decision("partial", "every case is broken: its own solution fails its checks here")
 
 
+class Tally(Protocol):
+    """What the engine needs of one."""
+
+    latest: dict[Slot, Trial]  # Each slot's scored trial, or else its last attempt.
+
+    @property
+    def rounds(self) -> int: ...
+
+    @property
+    def is_finished(self) -> bool: ...
+
+    def next_slots(self, workers: int) -> list[Slot]: ...
+
+    def add(self, trial: Trial) -> None: ...
+
+    def close(self, slot: Slot) -> None:
+        """No further attempt will be made at it."""
+
+
 class FixedTally:
     """Wants each of its slots filled once, whatever comes of it."""
 
     rounds = 0
-    needs_own_trials = False
 
     def __init__(self, slots: Iterable[Slot], trials: Iterable[Trial]) -> None:
-        self.latest = {(trial.case, trial.arm, trial.trial): trial for trial in trials}
+        self.latest = {trial.slot: trial for trial in trials}
         self._open = dict.fromkeys(slot for slot in slots if slot not in self.latest or self.latest[slot].score is None)
 
     @property
@@ -39,7 +58,7 @@ class FixedTally:
         return list(self._open)
 
     def add(self, trial: Trial) -> None:
-        self.latest[trial.case, trial.arm, trial.trial] = trial
+        self.latest[trial.slot] = trial
 
     def close(self, slot: Slot) -> None:
         del self._open[slot]
@@ -53,8 +72,7 @@ class GateTally:
         self.plan = plan
         self.rounds = 0  # Complete, and seen by the gate.
         self.decision: Decision | None = None
-        self.needs_own_trials = False  # It would be decided, but for resting on borrowed trials.
-        self.latest: dict[Slot, Trial] = {}  # Each slot's scored trial, or else its last attempt.
+        self.latest: dict[Slot, Trial] = {}
         self.unpriced = False
         # Looking before all of these are in could stop at a lucky part of the day's trials.
         self._pooled = Counter(case for case, _ in {(trial.case, trial.trial) for trial in trials if trial.pooled})
@@ -89,7 +107,7 @@ class GateTally:
 
     def next_slots(self, workers: int) -> list[Slot]:
         """The coming round, and later trials that are sure to be needed. With spare workers, the likely ones too."""
-        if not self._is_open():
+        if self.decision:
             return []
         until = [max(self.plan.least_rounds, self._pooled[name]) for name in self._names]
         if workers > 1 and not self.rule.fixed and self.rounds >= max(1, self.pooled_rounds):
@@ -119,10 +137,9 @@ class GateTally:
         return slot in self.latest and self.latest[slot].score is not None
 
     def add(self, trial: Trial) -> None:
-        slot = (trial.case, trial.arm, trial.trial)
-        if not self.is_scored(slot):
-            self.latest[slot] = trial
-        while self._is_open() and all(map(self.is_scored, reversed(self._round))):
+        if not self.is_scored(trial.slot):
+            self.latest[trial.slot] = trial
+        while not self.decision and all(map(self.is_scored, reversed(self._round))):
             self._fold([self.latest[slot] for slot in self._round])
 
     def counted(self) -> list[Trial]:
@@ -144,9 +161,6 @@ class GateTally:
     def _rounds_run(self) -> int:
         return self.rounds - self.pooled_rounds + self._pooled_by_all
 
-    def _is_open(self) -> bool:
-        return self.decision is None and not self.needs_own_trials
-
     def _fold(self, trials: list[Trial]) -> None:
         self.rounds += 1
         self._folded += trials
@@ -165,14 +179,8 @@ class GateTally:
         if not isinstance(step, Decision):
             self._coming = step
             self._round = [slot for case in step for slot in self._pair(case, self._counts[case] + 1)]
-        elif self._might_pass_on_borrowed_trials(step):
-            self.needs_own_trials = True
         else:
             self.decision = step
-
-    def _might_pass_on_borrowed_trials(self, decision: Decision) -> bool:
-        has_hope = decision.doubt or (self._conclusion and self._conclusion.effect == "better")
-        return bool(has_hope) and decision.doubt != "not_shown" and any(trial.borrowed for trial in self._folded)
 
     def _step(self) -> Decision | Round:
         is_early = 0 <= self.rounds - max(1, self.pooled_rounds) < TRIALS_TO_EXPECT_AN_ANSWER

@@ -8,11 +8,11 @@ from itertools import groupby
 import trio
 from msgspec.structs import replace
 
-from cli.analysis.contest import ContestTally, tally_for
-from cli.analysis.tally import FixedTally, GateTally
+from cli.analysis.contest import tally_for
+from cli.analysis.tally import FixedTally, GateTally, Tally
 from cli.budget import Account
 from cli.engine import spending
-from cli.engine.events import Note
+from cli.engine.events import Note, Scored
 from cli.engine.rerun_tally import RerunTally
 from cli.engine.reuse import TrialCache, cache_for
 from cli.engine.runner import TrialRunner
@@ -33,7 +33,7 @@ class ComparisonRun:
     ) -> None:
         self.comparison = comparison
         self.plan = comparison.plan  # With what has been found out about its cases and its judge.
-        self.target = next(iter(comparison.tasks.values())).template.target
+        self.target = " and ".join(dict.fromkeys(task.template.target for task in comparison.tasks.values()))
         self.trials = {trial.run_id: trial for trial in earlier}  # Every attempt.
         self.cut_short: str | None = None  # Why it has no verdict.
         self.lacks_money = False
@@ -51,7 +51,7 @@ class ComparisonRun:
         self._slow_cases: set[str] = set()  # They time out on a quiet machine too.
         self._model_has_changed = False
         self._reached_the_cap = False  # Before its verdict. One that came sooner stands, whoever spends the rest.
-        self._first_models = {t.served_model for t in earlier if t.score is not None and t.served_model}
+        self._first_models = {(t.target, t.served_model) for t in earlier if t.score is not None and t.served_model}
         plan = comparison.plan if self.is_gated else None
         self._least_runs, self._most_runs = (
             map(plan.runs_until, plan.round_range(comparison.cost_known)) if plan else (0, 0)
@@ -101,7 +101,7 @@ class ComparisonRun:
             self.cut_short, self.lacks_money = runner.stopped, runner.is_capped
 
     async def needed_pair(self) -> Pair | None:
-        if self._model_has_changed or self._tally.needs_own_trials or not self._needed:
+        if self._model_has_changed or not self._needed:
             self._needed = await self._unstarted(1)
         return self._needed[0] if self._needed and self.is_open else None
 
@@ -138,7 +138,7 @@ class ComparisonRun:
 
     async def _unstarted(self, workers: int) -> deque[Pair]:
         while True:
-            if self._model_has_changed or self._tally.needs_own_trials:
+            if self._model_has_changed:
                 await self._forget_reused()
             slots = [slot for slot in self._tally.next_slots(workers) if slot not in self._started]
             stored = [trial for slot in slots if slot not in self._tally.latest and (trial := self._cache.take(*slot))]
@@ -196,7 +196,7 @@ class ComparisonRun:
             self.cut_short = f"trial {number} of {case} ({arm}) got no score{tries}: {cause}"
 
     def _timed_out_under_load(self, trials: Sequence[Trial], began: float) -> bool:
-        """Company alone is no excuse, or a skill that makes the agent hang would get a second chance."""
+        """Other trials must also have strained the machine, or a skill that hangs the agent would get a second try."""
         late = next((trial for trial in trials if trial.outcome == "timeout"), None)
         if late is None or not late.adapter or self.is_decided or late.case in self._slow_cases:
             return False
@@ -242,33 +242,30 @@ class ComparisonRun:
 
     def _other_model(self, trial: Trial) -> str | None:
         """Why a resumed run cannot count this trial. Only an answer shows that the model behind a name has changed."""
-        if len(self._first_models) != 1 or trial.served_model in (None, *self._first_models) or trial.reused_from:
+        first = {model for target, model in self._first_models if target == trial.target}
+        if len(first) != 1 or trial.served_model in (None, *first) or trial.reused_from:
             return None
-        return f"the served model has changed from {min(self._first_models)} to {trial.served_model}"
+        return f"the served model has changed from {min(first)} to {trial.served_model}"
 
     async def _reuse(self, trials: list[Trial]) -> None:
         await self._runner.client.ask(SaveTrials(tuple(trials)))
         for trial in trials:
             self._tally.add(self._record(trial))
+            if trial.score is not None:
+                self._runner.on_event(Scored(trial))
 
     async def _forget_reused(self) -> None:
-        only_borrowed, self._model_has_changed = not self._model_has_changed, False
-        if only_borrowed:
-            self._say("stored trials point to a pass, which only new ones can confirm")
-            self._cache.stop_lending()
-        else:
-            self._say("the served model has changed, so no stored trial is reused")
-            self._cache = TrialCache(self.comparison)
-        for trial in list(self.trials.values()):
-            if trial.borrowed if only_borrowed else trial.reused_from:
-                del self.trials[trial.run_id]
-                self._started.discard((trial.case, trial.arm, trial.trial))
+        self._say("the served model has changed, so no stored trial is reused")
+        self._cache, self._model_has_changed = TrialCache(self.comparison), False
+        for trial in [trial for trial in self.trials.values() if trial.reused_from]:
+            del self.trials[trial.run_id]
+            self._started.discard(trial.slot)
         self._tally = self._recount()
         self._needed.clear()
         suite_run_id = self._experiment.suite_run.suite_run_id
-        await self._runner.client.ask(ForgetReused(suite_run_id, self.comparison.index, only_borrowed))
+        await self._runner.client.ask(ForgetReused(suite_run_id, self.comparison.index))
 
-    def _recount(self) -> GateTally | ContestTally | FixedTally:
+    def _recount(self) -> Tally:
         plan, slots, outline = self.plan, self.comparison.slots, self._experiment.outline
         trials = [trial for trial in self.trials.values() if trial.run_id not in self._held]
         if outline and outline.baseline and not outline.regraded_from:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import trio
 from msgspec.structs import replace
 
+from cli.budget import Budget
 from cli.client import Client, DaemonGone
 from cli.engine.comparison_run import ComparisonRun
 from cli.engine.dispatch import PairScheduler
@@ -28,13 +29,16 @@ from protocol.reports.skills import SkillReport
 
 
 async def evaluate(
-    experiment: Experiment, client: Client, on_event: OnEvent, interrupt: trio.Event | None = None
+    experiment: Experiment, client: Client, budget: Budget, on_event: OnEvent, interrupt: trio.Event | None = None
 ) -> Report:
-    """Setting `interrupt` ends the trials under way, keeps the finished ones, and gives a partial report."""
+    """One budget can serve several experiments in turn.
+
+    Setting `interrupt` ends the trials under way, keeps the finished ones, and gives a partial report.
+    """
     for text in experiment.notes:
         on_event(Note(text))
     await _begin(experiment, client)
-    runner, earlier = TrialRunner(experiment, client, on_event), defaultdict(list)
+    runner, earlier = TrialRunner(experiment, client, budget, on_event), defaultdict(list)
     for trial in experiment.earlier:
         earlier[trial.measurement].append(trial)
     runs = [ComparisonRun(each, earlier[each.index], experiment, runner) for each in experiment.comparisons]

@@ -16,7 +16,7 @@ from protocol.reports import Verdict
 from protocol.reports.skills import Unmeasured
 
 
-class Prospect(Record, frozen=True, kw_only=True):
+class ComparisonForecast(Record, frozen=True, kw_only=True):
     repo: str
     skill: str
     skill_version: str
@@ -49,7 +49,7 @@ class Dollars(Record, frozen=True, kw_only=True):
 class Forecast(Record, frozen=True, kw_only=True):
     schema: int = 1
     dry_run: bool = True
-    results: list[Prospect]
+    results: list[ComparisonForecast]
     not_measured: tuple[Unmeasured, ...]
     runs: Runs
     cost_usd: Dollars
@@ -67,7 +67,7 @@ async def forecast(experiment: Experiment, client: Client) -> Forecast:
     for comparison, planned, typical_cost in zip(experiment.comparisons, plan.measurements, costs, strict=True):
         own = [trial for trial in experiment.earlier if trial.measurement == comparison.index]
         cache = await cache_for(client, comparison, own) if experiment.reuses else TrialCache(comparison)
-        results.append(_prospect(planned, comparison.cost_known, cache, own, typical_cost))
+        results.append(_forecast_of(planned, comparison.cost_known, cache, own, typical_cost))
     known = all(result.cost_per_run_usd is not None or not result.max_runs for result in results)
     pairs = list(zip(results, experiment.comparisons, strict=True))
     priced = [(each, cost) for each, comparison in pairs if (cost := _run_cost(each, comparison))]
@@ -94,46 +94,45 @@ async def forecast(experiment: Experiment, client: Client) -> Forecast:
     )
 
 
-def _run_cost(prospect: Prospect, comparison: Comparison) -> RunCost | None:
-    usd = prospect.cost_per_run_usd if prospect.max_runs else 0.0
+def _run_cost(expected: ComparisonForecast, comparison: Comparison) -> RunCost | None:
+    usd = expected.cost_per_run_usd if expected.max_runs else 0.0
     return spending.assumed_cost(comparison) if usd is None else RunCost(usd, usd, usd)
 
 
-def _assumption(prospect: Prospect, comparison: Comparison) -> str:
-    if (cost := _run_cost(prospect, comparison)) is None:
-        return f"the model of {prospect.target} has no price (set [budget.prices])"
-    if cost.least == cost.most and (prospect.cost_per_run_usd is not None or not prospect.max_runs):
+def _assumption(expected: ComparisonForecast, comparison: Comparison) -> str:
+    if (cost := _run_cost(expected, comparison)) is None:
+        return f"the model of {expected.target} has no price (set [budget.prices])"
+    if cost.least == cost.most and (expected.cost_per_run_usd is not None or not expected.max_runs):
         return "a run costs what the target's recent ones did"
     price = "" if comparison.usual_cost_usd is None else " at its model's price"
     return (
-        f"a run on {prospect.target} costs {money(cost.least)} to {money(cost.most)}, and usually {money(cost.usual)}, "
+        f"a run on {expected.target} costs {money(cost.least)} to {money(cost.most)}, and usually {money(cost.usual)}, "
         f"as on public coding tasks{price} (no priced trial is stored yet)"
     )
 
 
-def _prospect(
+def _forecast_of(
     planned: ComparisonPlan,
     cost_known: bool | None,
     cache: TrialCache,
     own: Sequence[Trial],
     typical_cost: float | None,
-) -> Prospect:
+) -> ComparisonForecast:
     tally, (least, most) = tally_for(planned, own or cache.take_pooled()), planned.round_range(cost_known)
     while stored := [t for slot in tally.next_slots(1) if slot not in tally.latest and (t := cache.take(*slot))]:
         for trial in stored:
             tally.add(trial)
 
-    def runs_until(last: int, *, to_pass: bool) -> int:
-        """A pass needs trials of its own in place of the borrowed ones."""
-        have = {slot for slot, trial in tally.latest.items() if not (trial.ungraded or (to_pass and trial.borrowed))}
+    def runs_until(last: int) -> int:
+        have = {slot for slot, trial in tally.latest.items() if not trial.ungraded}
         return 0 if tally.decision else sum(slot not in have for slot in planned.slots_until(last))
 
     costs = moments(trial.cost_usd for trial in tally.counted() if trial.cost_usd is not None)
-    min_runs = runs_until(max(least, tally.rounds + 1), to_pass=tally.needs_own_trials)
-    max_runs = runs_until(max(most, tally.rounds + 1), to_pass=True) + (0 if tally.decision else planned.further_runs)
-    done = sum(not trial.borrowed for trial in tally.latest.values())
+    min_runs = runs_until(max(least, tally.rounds + 1))
+    max_runs = runs_until(max(most, tally.rounds + 1)) + (0 if tally.decision else planned.further_runs)
+    done = len(tally.latest)
     likely_runs = spending.runs_left(done, spending.usual_runs(planned, cost_known), done + max_runs)
-    return Prospect(
+    return ComparisonForecast(
         repo=planned.repo,
         skill=planned.skill,
         skill_version=planned.skill_version,

@@ -1,19 +1,17 @@
 """Earlier trials that a measurement can count instead of paying for them again.
 
-No key can hold a whole machine, so only trials that ran side by side can make a pass. Any other is borrowed, and can
-only end a hopeless test early.
+No key can hold a whole machine, so only whole pairs, which ran side by side, are counted again.
 """
 
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from itertools import groupby
 
 from msgspec.structs import replace
 
 from cli.client import Client
 from cli.experiment.model import Comparison
-from cli.experiment.plan import WITH
 from cli.experiment.rule import HIGHEST_Z
 from cli.statistics import TOLERANCE, difference, moments
 from protocol.messages.history import FindTrials
@@ -31,24 +29,25 @@ class TrialCache:
     def __init__(self, comparison: Comparison, stored: Iterable[Trial] = (), counted: Collection[Trial] = ()) -> None:
         self._tasks, plan = comparison.tasks, comparison.plan
         self._arms, self._can_pool = plan.arms if plan else (), not (plan and plan.contenders)
+        self._tested = plan.tested if plan else ""
         self._scored_cases = [case.name for case in plan.cases if case.scored] if plan else []
-        usable = _since_the_last_change(_of_one_model(self._matching(stored), counted))
+        matching, usable = self._matching(stored), list[Trial]()
+        for target in dict.fromkeys(trial.target for trial in matching):
+            on_it = ([trial for trial in trials if trial.target == target] for trials in (matching, counted))
+            usable += _since_the_last_change(_of_one_model(*on_it))
         counts = Counter((_origin(trial), trial.case, trial.arm) for trial in usable)
-        arms = defaultdict[str, Sequence[str]](lambda: (WITH,), dict.fromkeys(self._scored_cases, self._arms))
+        arms = dict.fromkeys(self._scored_cases, self._arms)
         self._queues: defaultdict[tuple[str, str], deque[Trial]] = defaultdict(deque)
-        borrowed, taken = [], Counter[tuple[str, str, str]]()
+        taken = Counter[tuple[str, str, str]]()
         for trial in usable:
             origin = _origin(trial)
             taken[origin, trial.case, trial.arm] += 1
-            partners = min(counts[origin, trial.case, arm] for arm in arms[trial.case])
+            partners = min(counts[origin, trial.case, arm] for arm in arms.get(trial.case, (trial.arm,)))
             # The candidates of `eval compare` stop at different times, and only the same comparison has their key.
             if taken[origin, trial.case, trial.arm] <= partners or (plan and plan.contenders):
                 self._queues[trial.case, trial.arm].append(replace(trial, borrowed=False))
-            elif plan and plan.gate == "promotion":  # A regression is a harm, and must not rest on them either.
-                borrowed.append(replace(trial, borrowed=True))
-        for trial in borrowed:
-            self._queues[trial.case, trial.arm].append(trial)
-        self._known_models = {trial.served_model for trial in usable} - {None}
+        queued = (trial for queue in self._queues.values() for trial in queue)
+        self._known_models = {(trial.target, trial.served_model) for trial in queued if trial.served_model}
 
     def take(self, case: str, arm: str, number: int) -> Trial | None:
         if not self._queues[case, arm]:
@@ -69,29 +68,26 @@ class TrialCache:
     def take_pooled(self) -> list[Trial]:
         """All the trials of a version that several suite runs have drawn. Of one run's, the gate retraces the steps."""
         cases = self._scored_cases if self._can_pool else []
-        if len({_origin(trial) for case in cases for trial in self._queues[case, WITH]}) < 2:
+        if len({_origin(trial) for case in cases for trial in self._queues[case, self._tested]}) < 2:
             return []
-        pairs = sorted((number, case) for case in cases for number in range(len(self._queues[case, WITH])))
+        pairs = sorted((number, case) for case in cases for number in range(len(self._queues[case, self._tested])))
         taken = (self.take(case, arm, number + 1) for number, case in pairs for arm in self._arms)
         return [replace(trial, pooled=True) for trial in taken if trial]
 
-    def stop_lending(self) -> None:
-        for key, queue in self._queues.items():
-            self._queues[key] = deque(trial for trial in queue if not trial.borrowed)
-
     def is_outdated_by(self, fresh: Trial) -> bool:
         """Whether a new run was served by another model than the stored ones."""
-        return bool(fresh.served_model and self._known_models and fresh.served_model not in self._known_models)
+        known = {model for target, model in self._known_models if target == fresh.target}
+        return bool(fresh.served_model and known and fresh.served_model not in known)
 
     def _matching(self, stored: Iterable[Trial]) -> list[Trial]:
         """Each run once, in the order of its suite run, under the name that its arm has now."""
         templates = (task.template for task in self._tasks.values() if task.template.conditions)
-        arms = {(t.conditions, t.grading, t.case_version): t.arm for t in templates}
+        arms = {(t.conditions, t.grading, t.case_version): t for t in templates}
         found: dict[str, Trial] = {}
         for trial in stored:
-            arm = arms.get((trial.conditions, trial.grading, trial.case_version))
-            if arm and (trial.run_id not in found or found[trial.run_id].ungraded):
-                found[trial.run_id] = replace(trial, arm=arm)
+            now = arms.get((trial.conditions, trial.grading, trial.case_version))
+            if now and (trial.run_id not in found or found[trial.run_id].ungraded):
+                found[trial.run_id] = replace(trial, arm=now.arm, target=now.target)
         began = {_origin(trial): trial.started_at for trial in sorted(found.values(), key=lambda t: -t.started_at)}
         return sorted(found.values(), key=lambda trial: began[_origin(trial)])
 

@@ -25,7 +25,7 @@ from protocol.messages.control import Upload
 from protocol.messages.history import GetChanges, GetRun, SaveTrials
 from protocol.messages.runs import CommandResult, Inspect, Probes, RunTrial, TrialResult, WorkspaceSpec
 from protocol.proxies import index_secrets, network_settings
-from protocol.records import MAX_KEPT_TEXT_BYTES, MAX_SUMMARY_BYTES, Detail, Run, Trial, known_spend, new_id, with_run
+from protocol.records import MAX_KEPT_TEXT_BYTES, MAX_SUMMARY_BYTES, Detail, Run, Trial, new_id, with_run
 from protocol.redaction import Redactor, head_and_tail
 from protocol.reports.suites import MAX_KEPT_BYTES
 from protocol.trees import File, digest
@@ -37,10 +37,10 @@ MESSAGE_FILE = ".final-message"
 
 
 class TrialRunner:
-    def __init__(self, experiment: Experiment, client: Client, on_event: OnEvent) -> None:
+    def __init__(self, experiment: Experiment, client: Client, budget: Budget, on_event: OnEvent) -> None:
         self.client = client
         self.on_event = on_event
-        self.budget = Budget(experiment.max_cost_usd, known_spend(experiment.earlier))
+        self.budget = budget
         self.budget.on_charge = self._on_charge
         self.pace = Pace(experiment.concurrency, is_served_locally=experiment.is_served_locally)
         self.stopped: str | None = None  # Why no further trial starts.

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from cli.budget import Budget
 from cli.experiment.direct_targets import DirectTarget
 from cli.experiment.plan import ComparisonPlan, SkillPlan, Slot, SuitePlan
 from cli.formats.case import Case
@@ -10,7 +11,7 @@ from cli.grading.grade import GraderSet
 from cli.grading.graders.base import Shell
 from cli.grading.judge import Judge
 from protocol.messages.runs import RunTrial, WorkspaceSpec
-from protocol.records import SuiteRun, Trial
+from protocol.records import SuiteRun, Trial, known_spend
 from protocol.reports.suites import CaseResult, SuiteReport
 from protocol.treatments import Treatment
 
@@ -67,6 +68,10 @@ class Experiment:
     is_watched: bool = False  # A person is at the terminal, so a usage limit is waited out.
     outline: SuiteReport | None = None  # A plain suite's report, with every case and no answer.
     unfinished: str | None = None  # Why the trials that it grades again may not decide it.
+
+    def own_budget(self) -> Budget:
+        """For when it has its cap to itself."""
+        return Budget(self.max_cost_usd, known_spend(self.earlier))
 
     @property
     def is_served_locally(self) -> bool:

@@ -74,12 +74,13 @@ class Contender(Record, frozen=True, kw_only=True):
     repo: str
     skill: str
     version: str | None  # None for `none`.
+    target: str | None = None  # Where it runs, if not on its comparison's target.
     section: str | None = None  # The one that it is without.
     section_tokens: int | None = None
 
 
 class ComparisonPlan(Record, frozen=True, kw_only=True):
-    """One skill on one target."""
+    """A tested arm against its control, on some cases and under one gate. Several may share a control: see `pairs`."""
 
     gate: GateName = "promotion"
     repo: str
@@ -92,6 +93,8 @@ class ComparisonPlan(Record, frozen=True, kw_only=True):
     model: str | None
     expose: tuple[str, ...] = ()  # What its commands may read, for grading again with no target at hand.
     arms: tuple[str, ...] = (WITH, WITHOUT)
+    tested: str = WITH
+    control: str = ""
     rivals: tuple[str, ...] = ()  # For a collision: the ids of the changed skills that could take its prompts.
     contenders: tuple[Contender, ...] = ()  # Only under the comparison gate. The control is first.
     cases: tuple[PlannedCase, ...]
@@ -112,17 +115,46 @@ class ComparisonPlan(Record, frozen=True, kw_only=True):
     def title(self) -> str:
         return f"{self.skill} on {self.target}"
 
-    @property
-    def tested(self) -> str:
-        return WITH
+    def __post_init__(self) -> None:
+        if not self.control:  # Releases up to 0.2.0 did not store it.
+            control = self.arms[0] if self.contenders else BASE if self.is_of_a_change else WITHOUT
+            msgspec.structs.force_setattr(self, "control", control)
 
     @property
-    def control(self) -> str:
-        return BASE if self.gate == "regression" else WITHOUT
+    def is_of_a_change(self) -> bool:
+        """Its control is the version before a change, and the question is whether that change did harm."""
+        return self.gate == "regression"
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """Which arm a report gives under each of its keys."""
+        if not self.is_of_a_change:
+            return {WITH: self.tested, WITHOUT: self.control}
+        return {WITH: self.tested, BASE: self.control} | ({WITHOUT: WITHOUT} if WITHOUT in self.arms else {})
+
+    def pairs(self) -> list["ComparisonPlan"]:
+        """One for each arm that is tested against the control."""
+        if not self.contenders:
+            return [self]
+        control, *others = self.contenders
+        return [
+            replace(
+                self,
+                repo=each.repo,
+                skill=each.skill,
+                skill_version=each.version or "",
+                base_version=control.version,
+                arms=(each.arm, control.arm),
+                tested=each.arm,
+                contenders=(control, each),
+            )
+            for each in others
+            if each.arm == each.label
+        ]
 
     @property
     def least_rounds(self) -> int:
-        return max(self.rule.first_look, self.rule.trials if self.gate == "regression" else 0)
+        return max(self.rule.first_look, self.rule.trials if self.is_of_a_change else 0)
 
     @property
     def tests_absence(self) -> bool:
@@ -132,7 +164,7 @@ class ComparisonPlan(Record, frozen=True, kw_only=True):
     @property
     def further_runs(self) -> int:
         """Beyond the last round, to confirm that a case is broken."""
-        beyond = self.rule.confirming_trials - self.rule.max_trials if self.gate == "regression" else 0
+        beyond = self.rule.confirming_trials - self.rule.max_trials if self.is_of_a_change else 0
         return max(0, beyond) * len(self.arms)
 
     def round_range(self, cost_known: bool | None) -> tuple[int, int]:
@@ -142,7 +174,7 @@ class ComparisonPlan(Record, frozen=True, kw_only=True):
     def pair(self, place: int, number: int) -> list[Slot]:
         """A case's trial in each arm. The arms take turns to go first, so that neither always meets a warmer cache."""
         case, arms = self.cases[place], self.arms if (place + number) % 2 else self.arms[::-1]
-        return [(case.name, arm, number) for arm in (arms if case.scored else (WITH,))]
+        return [(case.name, arm, number) for arm in (arms if case.scored else (self.tested,))]
 
     def slots(self, number: int) -> list[Slot]:
         """A round of every case. The first holds all the trials of those that only test triggering."""

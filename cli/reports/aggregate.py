@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from cli.analysis.collision import collision_reason
-from cli.analysis.contest import as_pairs
+from cli.analysis.contest import pairs_with_trials
 from cli.analysis.exposure import never_shown, record_notes
 from cli.analysis.findings import Measured, findings_of, has_cause
 from cli.analysis.tally import GateTally
@@ -30,23 +30,15 @@ def build_report(
     unfinished: str | None = None,
 ) -> SkillReport:
     """`cut_short` gives the cause for each comparison that is partial, and `unfinished` one for any undecided."""
-    if plan.options.labels:  # A candidate that is decided keeps its verdict, whatever cut the others short.
-        cause = next(iter(cut_short.values()), unfinished)
-        return with_comparisons(_report(suite_run, *as_pairs(plan, trials), {}, cause), plan)
-    return _report(suite_run, plan, trials, cut_short, unfinished)
-
-
-def _report(
-    suite_run: SuiteRun, plan: SkillPlan, trials: Sequence[Trial], cut_short: Mapping[int, str], unfinished: str | None
-) -> SkillReport:
-    by_comparison = defaultdict(list)
-    for trial in trials:
-        by_comparison[trial.measurement].append(trial)
-    results = [_result(p, by_comparison[n], cut_short.get(n), unfinished) for n, p in enumerate(plan.measurements)]
+    pairs, results = list(pairs_with_trials(plan, trials)), []
     namesakes = Counter((planned.skill, planned.target) for planned in plan.measurements)
-    for result, planned in zip(results, plan.measurements, strict=True):
-        if namesakes[planned.skill, planned.target] > 1 and not planned.contenders:
-            result.notes.insert(0, f"Several skills have this name. This is the one in {planned.folder}.")
+    for index, planned, own in pairs:
+        if planned.contenders:  # A candidate that is decided keeps its verdict, whatever cut the others short.
+            results.append(_result(planned, own, None, next(iter(cut_short.values()), unfinished)))
+            continue
+        results.append(_result(planned, own, cut_short.get(index), unfinished))
+        if namesakes[planned.skill, planned.target] > 1:
+            results[-1].notes.insert(0, f"Several skills have this name. This is the one in {planned.folder}.")
     worst = min(results, key=lambda result: WORST_FIRST.index(result.verdict), default=None)
     if worst is None:
         reason = "no skill needed measuring"
@@ -56,8 +48,8 @@ def _report(
         counts = Counter(result.verdict for result in results)
         reason = ", ".join(f"{counts[verdict]} {verdict}" for verdict in WORST_FIRST if counts[verdict])
         # No changed skill's own result would explain this failure.
-        pairs = zip(results, plan.measurements, strict=True)
-        reason += next((f". {r.reason}" for r, planned in pairs if planned.rivals and r.verdict == "fail"), "")
+        collisions = (result for result, (_, planned, _) in zip(results, pairs, strict=True) if planned.rivals)
+        reason += next((f". {result.reason}" for result in collisions if result.verdict == "fail"), "")
     verdict = worst.verdict if worst else "pass"
     if verdict == "pass" and (broken := [each.skill for each in plan.unmeasured if each.is_broken]):
         verdict, reason = "inconclusive", f"{', '.join(broken)} could not be loaded, and was not measured; {reason}"
@@ -69,7 +61,7 @@ def _report(
         and (trial.outcome != "error" or trial.ungraded or trial.turns or trial.tool_calls is None)
     ]
     unknown = any(trial.cost_usd is None for trial in paid) or any(trial.judge_cost_usd is None for trial in trials)
-    return SkillReport(
+    report = SkillReport(
         suite_run_id=suite_run.suite_run_id,
         started_at=suite_run.started_at,
         verdict=verdict,
@@ -82,6 +74,7 @@ def _report(
         results=results,
         not_measured=plan.unmeasured,
     )
+    return with_comparisons(report, plan) if plan.options.labels else report
 
 
 def _result(planned: ComparisonPlan, trials: Sequence[Trial], cut_short: str | None, unfinished: str | None) -> Result:
@@ -96,9 +89,9 @@ def _result(planned: ComparisonPlan, trials: Sequence[Trial], cut_short: str | N
         groups[trial.case, trial.arm].append(trial)
     cases = [_case(case, planned, groups) for case in planned.cases]
     names = [case.name for case in planned.cases if case.counts]
-    lift, change = _difference(names, groups, WITHOUT), _difference(names, groups, BASE)
+    lift, change = (_difference(planned, names, groups, key) for key in (WITHOUT, BASE))
     unwanted = {case.name for case in planned.cases if case.should_trigger is False}
-    with_arm = [t for t in counted if t.arm == WITH and t.case not in unwanted and not planned.tests_absence]
+    with_arm = [t for t in counted if t.arm == planned.tested and t.case not in unwanted and not planned.tests_absence]
     loads = sum(bool(trial.skill_loaded) for trial in with_arm)
 
     undecided = Decision(
@@ -110,8 +103,6 @@ def _result(planned: ComparisonPlan, trials: Sequence[Trial], cut_short: str | N
     findings = findings_of(measured, decision.doubt)
     reason += f"; {advice}" if advice and not has_cause(findings) else ""
     notes = [*planned.notes, *decision.notes, *_notes(cases, measured), *record_notes([*counted, *errors])]
-    if any(trial.borrowed for trial in counted):
-        notes.append("Some stored trials ran at another time than their partners. --fresh runs both arms side by side.")
     loaded = Counter(name for trial in counted if trial.arm == WITHOUT for name in trial.skills_loaded)
     if loaded and not planned.contenders and verdict in ("fail", "inconclusive"):
         siblings = ", ".join(f"{name} ({plural(count, 'trial')})" for name, count in loaded.most_common(3))
@@ -142,6 +133,8 @@ def _result(planned: ComparisonPlan, trials: Sequence[Trial], cut_short: str | N
         adapter=planned.adapter,
         model=planned.model,
         gate=planned.gate,
+        tested=planned.tested,
+        control=planned.control,
         verdict=verdict,
         effect=decision.effect,
         doubt=decision.doubt,
@@ -169,17 +162,19 @@ def _result(planned: ComparisonPlan, trials: Sequence[Trial], cut_short: str | N
     )
 
 
-def _difference(cases: Sequence[str], groups: _Groups, other: str) -> Difference | None:
+def _difference(planned: ComparisonPlan, cases: Sequence[str], groups: _Groups, key: str) -> Difference | None:
     def scores(case: str, arm: str) -> list[float]:
         return [trial.score for trial in groups.get((case, arm), ()) if trial.score is not None]
 
-    strata = [(moments(scores(case, WITH)), moments(scores(case, other))) for case in cases]
+    other = planned.roles.get(key)
+    strata = [(moments(scores(case, planned.tested)), moments(scores(case, other))) for case in cases] if other else []
     return difference(strata) if strata and all(first.n and second.n for first, second in strata) else None
 
 
 def _case(case: PlannedCase, planned: ComparisonPlan, groups: _Groups) -> CaseReport:
-    arms = {arm: _arm(groups.get((case.name, arm), ())) for arm in (planned.arms if case.scored else (WITH,))}
-    lift = None if case.broken else _difference([case.name], groups, WITHOUT)
+    roles = planned.roles if case.scored else {WITH: planned.tested}
+    arms = {key: _arm(groups.get((case.name, arm), ())) for key, arm in roles.items()}
+    lift = None if case.broken else _difference(planned, [case.name], groups, WITHOUT)
     rates = {arm.pass_rate if arm.trials > 1 and case.scored else None for arm in arms.values()}
     alike = len({arm.score_mean for arm in arms.values()}) == 1
     flag = "always passes" if rates == {1.0} else "always fails" if rates == {0.0} else None
@@ -224,7 +219,7 @@ def _notes(cases: Sequence[CaseReport], measured: Measured) -> list[str]:
             f"{counts[arm]} {arm}" for arm in dict.fromkeys(sorted(trial.arm for trial in (*counted, *errors)))
         )
 
-    if measured.plan.gate != "regression":
+    if not measured.plan.is_of_a_change:
         easy = (case.case for case in cases if case.flag == "always passes")
         hard = (case.case for case in cases if case.flag == "always fails" and not measured.went_unread(case.case))
         notes = [f"{case} always passes in both arms, so it cannot show a lift." for case in easy]
@@ -255,13 +250,14 @@ def _notes(cases: Sequence[CaseReport], measured: Measured) -> list[str]:
         notes.append(f"Trials whose input to the judge was cut: {by_arm(cut)}.")
     if malformed := Counter(t.arm for t in counted for grade in t.graders for _ in range(grade.malformed_votes)):
         notes.append(f"Malformed judge votes, counted as FAIL: {by_arm(malformed)}.")
-    with_skill = (grade for trial in counted if trial.arm == WITH for grade in trial.graders)
+    with_skill = (grade for trial in counted if trial.arm == measured.tested for grade in trial.graders)
     if uncounted := [grade for grade in with_skill if not grade.counted and grade.type != "skill_loaded"]:
         passed = sum(bool(grade.passed) for grade in uncounted)
         notes.append(f"Checks of loading alone are not scored: {passed} of {len(uncounted)} passed with the skill.")
-    if len(models := {trial.served_model for trial in counted if trial.served_model}) > 1:
+    targets = len({trial.target for trial in counted})
+    if len(models := {trial.served_model for trial in counted if trial.served_model}) > targets:
         notes.append(f"More than one model served these trials: {', '.join(sorted(models))}.")
-    if len(versions := {trial.agent_version for trial in counted if trial.agent_version}) > 1:
+    if len(versions := {trial.agent_version for trial in counted if trial.agent_version}) > targets:
         notes.append(f"More than one version of the agent ran these trials: {', '.join(sorted(versions))}.")
     if any(trial.sandbox == "none" for trial in counted):
         notes.append("These trials had no sandbox, so the agent could have read the cases or the skill.")

@@ -15,7 +15,7 @@ MOST_IN_FULL = 3  # Of more results, the terminal shows a row each.
 
 
 def subject(result: Result) -> str:
-    name = f"{result.compared.tested} against {result.compared.control}" if result.compared else result.skill
+    name = f"{result.tested} against {result.control}" if result.compared else result.skill
     return f"{name} on {result.target}"
 
 
@@ -23,13 +23,24 @@ def title(result: Result) -> str:
     return subject(result) + (f" ({result.model})" if result.model else "")
 
 
+def in_arm(result: Result, key: str) -> str:
+    """As in "the score with the skill"."""
+    if result.compared:
+        name = result.arm_name(key)
+        return name if result.compared.section and key == "with" else f"with {name}"
+    if result.control_key == "base":
+        return "with this version" if key == "with" else "at the base"
+    return "with the skill" if key == "with" else "without it"
+
+
 def case_rows(result: Result) -> list[list[str]]:
     rows = []
     for case in result.cases:
         for name, arm in case.arms().items():
             first = name == "with"
-            label = (result.compared.tested if first else result.compared.control) if result.compared else name
-            rows.append([case.case if first else "", label, *_arm_cells(arm, _gain(case) if first else "")])
+            rows.append(
+                [case.case if first else "", result.arm_name(name), *_arm_cells(arm, _gain(case) if first else "")]
+            )
     return rows
 
 
@@ -51,11 +62,11 @@ def check_rows(result: Result) -> list[list[str]]:
 
 
 def check_columns(result: Result) -> tuple[str, ...]:
-    return "case", "check", "with", "base" if result.gate == "regression" else "without"
+    return "case", "check", result.tested, result.control
 
 
 def _check_arms(result: Result, check: CheckTally) -> tuple[CheckCount | None, ...]:
-    return check.with_skill, check.base if result.gate == "regression" else check.without
+    return check.with_skill, check.arms().get(result.control_key)
 
 
 def worst_first(results: Sequence[Result]) -> list[Result]:
@@ -98,7 +109,7 @@ def target_grid(report: SkillReport) -> tuple[list[str], list[list[str]]]:
 
 
 def _name(result: Result) -> str:
-    return result.compared.tested if result.compared else result.skill
+    return result.tested if result.compared else result.skill
 
 
 def _gated(result: Result) -> float | None:

@@ -110,7 +110,7 @@ async def _run(state: Path, planning: Planning) -> Report:
             )
         nursery.start_soon(view.run)
         await nursery.start(_handle_signals, interrupt, view)
-        report = await evaluate(experiment, client, view.on_event, interrupt)
+        report = await evaluate(experiment, client, experiment.own_budget(), view.on_event, interrupt)
         nursery.cancel_scope.cancel()
     return report
 

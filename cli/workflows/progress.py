@@ -10,7 +10,7 @@ import trio
 
 from cli.engine.events import EngineEvent, Note, Progress, Running, Scored, Waiting
 from cli.experiment.model import Experiment
-from cli.experiment.plan import BASE, WITH, WITHOUT
+from cli.experiment.plan import ComparisonPlan
 from cli.terminal import note, window_table
 from cli.text import duration, money, printable
 from protocol.records import Trial
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 LOG_EVERY_SECONDS = 10
 MOST_ROWS = 10
-COLUMNS = ("measuring", "with", "control", "delta so far", "running")
+COLUMNS = ("measuring", "tested", "control", "delta so far", "running")
 
 
 class ProgressView:
@@ -86,11 +86,10 @@ class ProgressView:
     def _rows(self) -> list[list[str]]:
         """Those under way, and as many of the latest others as fit."""
         begun = sorted(self._plans.keys() & {*self._running, *self._scored}, key=lambda n: (self._running[n] > 0, n))
-        return [self._row(index) for index in sorted(begun[-MOST_ROWS:])]
+        return [self._row(index, pair) for index in sorted(begun[-MOST_ROWS:]) for pair in self._plans[index].pairs()]
 
-    def _row(self, index: int) -> list[str]:
-        plan = self._plans[index]
-        control, cases = BASE if BASE in plan.arms else WITHOUT, [case.name for case in plan.cases if case.scored]
+    def _row(self, index: int, plan: ComparisonPlan) -> list[str]:
+        cases = [case.name for case in plan.cases if case.scored]
         scores = defaultdict(list)
         for trial in self._scored[index].values():
             scores[trial.case, trial.arm].append(trial.score or 0.0)
@@ -99,10 +98,11 @@ class ProgressView:
             each = [scores[case, name] for case in cases if scores[case, name]]
             return f"{fmean(map(fmean, each)):.2f} in {sum(map(len, each))}" if each else "-"
 
-        pairs = ((scores[case, WITH], scores[case, control]) for case in cases)
+        pairs = ((scores[case, plan.tested], scores[case, plan.control]) for case in cases)
         gaps = [fmean(tested) - fmean(other) for tested, other in pairs if tested and other]
         delta = f"{fmean(gaps):+.2f}" if gaps else "-"
-        return [plan.title, arm(WITH), arm(control), delta, str(self._running[index] or "-")]
+        title = f"{plan.tested} against {plan.control} on {plan.target}" if plan.contenders else plan.title
+        return [title, arm(plan.tested), arm(plan.control), delta, str(self._running[index] or "-")]
 
     def _line(self) -> str:
         elapsed, (done, expected, errors, spent_usd, cap_usd) = time.monotonic() - self._started, self._now

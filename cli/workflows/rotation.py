@@ -13,9 +13,9 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
+from cli.budget import Budget
 from cli.client.connection import open_client
 from cli.engine.evaluate import evaluate
-from cli.engine.events import EngineEvent, Progress
 from cli.experiment.discovery import SkillFolder, find_skill_folders
 from cli.experiment.plan import Options
 from cli.experiment.preflight import Preflight
@@ -34,17 +34,16 @@ async def take_turns(state: Path, config: Config, options: Options) -> None:
     async with open_client(state) as client:
         last = {turn.folder: turn for turn in await client.ask(GetLastTurns())}
     places = {folder: place for place, folder in enumerate(last)}
-    left, costs = options.max_cost_usd or config.eval.max_cost_usd, list[float]()
+    budget, costs = Budget(options.max_cost_usd or config.eval.max_cost_usd), list[float]()
     async with trio.open_nursery() as nursery:
         await nursery.start(_set_on_signal, interrupt)
         for folder in sorted(ready, key=lambda folder: places.get(str(folder), -1)):
             turn = ScheduledSkill(skill=folder.name, folder=str(folder), verdict="waiting")
             # Money is not put into a skill that it is unlikely to decide.
             likely = last[turn.folder].cost_usd if turn.folder in last else fmean(costs or [0])
-            if not interrupt.is_set() and left > TOLERANCE and (not costs or likely <= left + TOLERANCE):
-                chosen = replace(options, paths=(turn.folder,), max_cost_usd=left)
-                turn = await _take(turn, ready[folder], state, config, chosen, interrupt, is_first=not costs)
-                left -= turn.cost_usd
+            if not (interrupt.is_set() or budget.exhausted) and (not costs or likely <= budget.left_usd + TOLERANCE):
+                chosen = replace(options, paths=(turn.folder,), max_cost_usd=budget.left_usd)
+                turn = await _take(turn, ready[folder], state, config, chosen, budget, interrupt, is_first=not costs)
                 costs += [turn.cost_usd] * bool(turn.suite_run_id)
             _tell(turn)
         nursery.cancel_scope.cancel()
@@ -82,24 +81,20 @@ async def _take(
     state: Path,
     config: Config,
     options: Options,
+    budget: Budget,
     interrupt: trio.Event,
     *,
     is_first: bool,
 ) -> ScheduledSkill:
-    spent = [0.0]
-
-    def note_spending(event: EngineEvent) -> None:
-        if isinstance(event, Progress):
-            spent[0] = event.spent_usd
-
+    before = budget.spent_usd
     try:
         async with open_client(state) as client:
             experiment = await plan_skill_eval(client, config, options, found, await claim(client, new_id()))
             turn = replace(turn, suite_run_id=experiment.suite_run.suite_run_id, is_used_up=is_first)
             _tell(replace(turn, verdict="partial", reason="it was ended"))  # Stands if nothing more is heard of it.
-            report = await evaluate(experiment, client, note_spending, interrupt)
+            report = await evaluate(experiment, client, budget, lambda event: None, interrupt)
     except* HarnessError as errors:
-        turn = replace(turn, verdict="error", reason=describe(errors), cost_usd=spent[0])
+        turn = replace(turn, verdict="error", reason=describe(errors), cost_usd=budget.spent_usd - before)
     else:
         is_decided = report.verdict != "partial"
         turn = replace(

@@ -68,7 +68,6 @@ class ForgetReused(StoreRequest[None], frozen=True):
 
     suite_run_id: str
     measurement: int
-    only_borrowed: bool = False
 
 
 class JudgeCheck(Record, frozen=True, kw_only=True):

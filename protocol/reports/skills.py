@@ -138,8 +138,10 @@ class CheckTally(Record, frozen=True, kw_only=True):
 
 
 class Result(ResultSummary, frozen=True, kw_only=True):
-    """One skill on one target."""
+    """A tested arm against its control. Whatever their names, the cases give them as `with` and `without` or `base`."""
 
+    tested: str = "with"
+    control: str = ""
     skill_version: str
     gate: str
     effect: Effect | None = None  # What the gate found, unless a doubt overturned that.
@@ -163,6 +165,19 @@ class Result(ResultSummary, frozen=True, kw_only=True):
     checks: tuple[CheckTally, ...] = ()
     notes: list[str]
     cases: list[CaseReport]
+
+    def __post_init__(self) -> None:
+        if not self.control:  # Releases up to 0.2.0 did not store the names.
+            names = (self.compared.tested, self.compared.control) if self.compared else ("with", self.control_key)
+            for field, name in zip(("tested", "control"), names, strict=True):
+                msgspec.structs.force_setattr(self, field, name)
+
+    @property
+    def control_key(self) -> str:
+        return "base" if self.gate == "regression" else "without"
+
+    def arm_name(self, key: str) -> str:
+        return {"with": self.tested, self.control_key: self.control}.get(key, key)
 
 
 class Unmeasured(Record, frozen=True, kw_only=True):

@@ -5,6 +5,7 @@ import time
 import trio
 from msgspec.structs import replace
 
+from cli.engine.evaluate import evaluate
 from protocol.messages import history, reports, runs, skills
 from protocol.records import Detail, Run, with_run
 
@@ -57,9 +58,7 @@ class FakeClient:
                 return [t for t in usable if t.conditions in request.conditions and t.started_at > request.since]
             case history.ForgetReused():
                 for key, trial in list(self.trials.items()):
-                    if key[0] == request.suite_run_id and (
-                        trial.borrowed if request.only_borrowed else trial.reused_from
-                    ):
+                    if (key[0], trial.measurement) == (request.suite_run_id, request.measurement) and trial.reused_from:
                         del self.trials[key]
             case history.GetJudgeCheck():
                 return self._judge_checks.get(request.judge)
@@ -93,3 +92,8 @@ class FakeClient:
         self.trials[trial.suite_run_id, run.run_id] = trial
         self._runs[run.run_id] = history.StoredRun(run=run, detail=detail)
         return runs.TrialResult(run=run, trial=trial, detail=detail, findings=runs.Findings())
+
+
+async def evaluated(planning, client, on_event=lambda event: None, interrupt=None):
+    experiment = await planning(client)
+    return await evaluate(experiment, client, experiment.own_budget(), on_event, interrupt)

@@ -43,7 +43,7 @@ def panel_of(result: Result, max_regression: float | None, history: Sequence[Dat
     if result.base_version:
         facts.append(f"base {result.base_version[:8]}")
     forests = []
-    if _other(result) == BASE:
+    if result.control_key == BASE:
         forests = [_by_case(result, BASE, _bar(result, max_regression), measure) for measure in _measures(result)]
     if result.delta is not None or not forests:
         forests.append(_by_case(result, WITHOUT, result.min_delta, SCORE))
@@ -64,7 +64,7 @@ def overview(results: Sequence[Result], max_regressions: Sequence[float | None])
     places = {id(result): number for number, result in enumerate(results)}
     rows = []
     for result in text.worst_first(results):
-        value, interval = _effect(result, _other(result), _measures(result)[0])
+        value, interval = _effect(result, result.control_key, _measures(result)[0])
         rows.append(
             Figure(
                 text.title(result),
@@ -76,7 +76,7 @@ def overview(results: Sequence[Result], max_regressions: Sequence[float | None])
                     text.figure(result.token_change, "+.0%"),
                 ],
                 note=" ".join(
-                    filter(None, ["Against its base." * (_other(result) == BASE), text.leading_cause(result)])
+                    filter(None, ["Against its base." * (result.control_key == BASE), text.leading_cause(result)])
                 ),
                 pooled=True,
                 verdict=text.verdict_of(result),
@@ -90,17 +90,12 @@ def overview(results: Sequence[Result], max_regressions: Sequence[float | None])
     return Forest("All results", caption, columns, rows)
 
 
-def _other(result: Result) -> str:
-    """The arm that the gate compares with."""
-    return BASE if result.gate == "regression" else WITHOUT
-
-
 def _others(results: Sequence[Result]) -> str:
-    return " or ".join(sorted(set(map(_other, results)), reverse=True))
+    return " or ".join(sorted({result.control_key for result in results}, reverse=True))
 
 
 def _bar(result: Result, max_regression: float | None) -> float | None:
-    if _other(result) == WITHOUT:
+    if result.control_key == WITHOUT:
         return result.min_delta
     return None if max_regression is None else -max_regression
 
@@ -136,12 +131,12 @@ def _cell(result: Result, arms: Sequence[ArmReport], measure: str = SCORE) -> st
 
 
 def _arm_cells(result: Result) -> list[str]:
-    return [_cell(result, _arms(result, name), _measures(result)[0]) for name in (WITH, _other(result))]
+    return [_cell(result, _arms(result, name), _measures(result)[0]) for name in (WITH, result.control_key)]
 
 
 def _measures(result: Result) -> list[str]:
     """What the gate watches, with the one that fell further first. Without part marks they are the same."""
-    if _other(result) != BASE or not _has_part_marks(result):
+    if result.control_key != BASE or not _has_part_marks(result):
         return [SCORE]
     return sorted((SCORE, PASS_RATE), key=lambda measure: _effect(result, BASE, measure)[0] or 0)
 
@@ -184,10 +179,10 @@ def _by_case(result: Result, other: str, bar: float | None, measure: str) -> For
     if other == BASE:
         title, caption = f"Change in {measure} by case", f"The {measure} of this version minus that of its base"
     elif result.compared:
-        title, caption = "Delta by case", f"The mean score of {result.compared.tested} minus that of the control"
+        title, caption = "Delta by case", f"The mean score of {result.tested} minus that of the control"
     else:
         title, caption = "Delta by case", "The mean score with the skill minus that without it"
-    columns = ("case", WITH, "control" if result.compared else other, "change" if other == BASE else "delta")
+    columns = ("case", result.tested, result.arm_name(other), "change" if other == BASE else "delta")
     return Forest(title, f"{caption}, with its 95% interval.", columns, rows, bar_name=_BAR_NAMES[other])
 
 
@@ -208,7 +203,7 @@ def _triggering(result: Result) -> Forest | None:
 
 
 def _tiles(result: Result) -> list[Tile]:
-    other, measure = _other(result), _measures(result)[0]
+    other, measure = result.control_key, _measures(result)[0]
     value, interval = _effect(result, other, measure)
     tiles = [
         Tile(
@@ -217,11 +212,8 @@ def _tiles(result: Result) -> list[Tile]:
             f"95% interval {interval[0]:+z.2f} to {interval[1]:+z.2f}" if interval else "no trials to compare",
         )
     ]
-    labels = {WITH: "with this version", BASE: "at the base"} if other == BASE else {WITH: "with the skill"}
-    if result.compared:
-        labels = {WITH: f"with {result.compared.tested}", WITHOUT: f"with {result.compared.control}"}
     for name in (WITH, other):
-        (passed, trials), label = _passes(_arms(result, name)), labels.get(name, "without it")
+        (passed, trials), label = _passes(_arms(result, name)), text.in_arm(result, name)
         if trials and measure == SCORE and _has_part_marks(result):
             tiles.append(
                 Tile(f"Mean score {label}", _cell(result, _arms(result, name)), f"{passed} of {trials} passed")
@@ -247,22 +239,24 @@ def _comparison(result: Result, label: str) -> ChartRow | None:
     if not known:
         return None
     means = {name: fmean(figures[name] or 0.0 for figures in known) for name in known[0]}
-    longest, against = max(means.values()), means[_other(result)]
+    longest, against = max(means.values()), means[result.control_key]
     change = f"{means[WITH] / against - 1:+z.0%}" if against else ""
-    bars = [ChartBar(name, mean / longest if longest else 0.0, write(mean)) for name, mean in means.items()]
+    bars = [
+        ChartBar(result.arm_name(name), mean / longest if longest else 0.0, write(mean)) for name, mean in means.items()
+    ]
     return ChartRow(label, "same" if change == "+0%" else change, bars)
 
 
 def _history(history: Sequence[Dated]) -> Forest:
     rows = []
     for age, (suite_run_id, started_at, result) in enumerate(history):
-        base = f"against its base {(result.base_version or '')[:8]}" if _other(result) == BASE else ""
+        base = f"against its base {(result.base_version or '')[:8]}" if result.control_key == BASE else ""
         run = f"run {suite_run_id[:8]}" if age else "this run"
         model = result.model if result.model != history[0].result.model else ""
         rows.append(
             Figure(
                 f"version {result.skill_version[:8]}",
-                *_effect(result, _other(result), _measures(result)[0]),
+                *_effect(result, result.control_key, _measures(result)[0]),
                 cells=_arm_cells(result),
                 note=", ".join(filter(None, (utc(started_at), run, model, base))),
                 pooled=not age,

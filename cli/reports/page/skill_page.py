@@ -7,10 +7,10 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from cli.analysis.contest import as_pairs
+from cli.analysis.contest import pairs_with_trials
 from cli.analysis.tally import GateTally
 from cli.client import daemon
-from cli.experiment.plan import BASE, WITH, WITHOUT, ComparisonPlan, SkillPlan
+from cli.experiment.plan import ComparisonPlan, SkillPlan
 from cli.reports.page.model import Page, Passage, Row, Side, row_id
 from cli.reports.page.skill_charts import Dated, case_scope, overview, panel_of
 from cli.reports.page.trials import cut, details_of, room_for, side_of
@@ -30,18 +30,15 @@ FAILURES, DIFFER, ERRORS = FILTERS = ("Failures", "Arms differ", "Errors")
 
 def skill_page(state: Path, report: SkillReport) -> Page:
     stored = daemon.ask(GetSuiteRun(report.suite_run_id), state)
-    plan, trials = as_pairs(msgspec.json.decode(stored.plan, type=SkillPlan), stored.trials)
+    pairs = list(pairs_with_trials(msgspec.json.decode(stored.plan, type=SkillPlan), stored.trials))
     past = [
         Dated(found.suite_run_id, found.started_at, found.result)
         for found in daemon.ask(GetPastResults(report.suite_run_id, HISTORY_LENGTH), state)
     ]
-    by_measurement = defaultdict(list)
-    for trial in trials:
-        by_measurement[trial.measurement].append(trial)
-    rows, room = [], room_for(len(trials))
-    for number, (result, planned) in enumerate(zip(report.results, plan.measurements, strict=True)):
-        rows += _rows(state, result, planned, by_measurement[number], room, alone=len(report.results) == 1)
-    limits = [planned.rule.max_regression for planned in plan.measurements]
+    rows, room = [], room_for(sum(len(trials) for _, _, trials in pairs))
+    for result, (_, planned, trials) in zip(report.results, pairs, strict=True):
+        rows += _rows(state, result, planned, trials, room, alone=len(report.results) == 1)
+    limits = [planned.rule.max_regression for _, planned, _ in pairs]
     return bare_skill_page(report, limits, past)._replace(rows=rows)
 
 
@@ -85,9 +82,10 @@ def _rows(
         if trial.score is not None and trial.trial > counted.get(trial.case, trial.trial):
             notes.append("Not counted: the verdict was reached before this round.")
         sides[trial.case, trial.trial][trial.arm] = side_of(trial, detail, room, notes, cases[trial.case].checks)
-    in_order = sorted(planned.arms, key=lambda arm: (arm != WITH, arm != BASE))  # The gate's two, side by side.
-    arms = {case.name: in_order if case.scored else [WITH] for case in planned.cases}
-    names = {WITH: result.compared.tested, WITHOUT: result.compared.control} if result.compared else {}
+    in_order = sorted(
+        planned.arms, key=lambda arm: (arm != planned.tested, arm != planned.control)
+    )  # The gate's two, side by side.
+    arms = {case.name: in_order if case.scored else [planned.tested] for case in planned.cases}
     prompts = {case.name: case.prompt for case in planned.cases}
     group = [] if alone else [one_line(subject(result), 500)]
     return [
@@ -96,19 +94,19 @@ def _rows(
             case=one_line(case, 500),
             note=", ".join([f"round {number}", *group]),
             scopes=[*group, case_scope(result, case)],
-            filters=_filters(by_arm, retried=(case, number) in retried),
+            filters=_filters(by_arm, planned.tested, retried=(case, number) in retried),
             given=[Passage(heading="Prompt", text=cut(prompts[case], room))] if prompts[case] else (),
-            sides=[replace(by_arm.get(arm, _NOT_RUN), arm=printable(names.get(arm, arm))) for arm in arms[case]],
+            sides=[replace(by_arm.get(arm, _NOT_RUN), arm=printable(arm)) for arm in arms[case]],
         )
         for (case, number), by_arm in sorted(sides.items())
     ]
 
 
-def _filters(by_arm: dict[str, Side], *, retried: bool) -> list[str]:
+def _filters(by_arm: dict[str, Side], tested: str, *, retried: bool) -> list[str]:
     statuses = {side.status for side in by_arm.values()}
     keeps = {
         # A control that fails is what a good skill looks like.
-        FAILURES: "error" in statuses or (WITH in by_arm and by_arm[WITH].status == "fail"),
+        FAILURES: "error" in statuses or (tested in by_arm and by_arm[tested].status == "fail"),
         DIFFER: statuses >= {"pass", "fail"},
         ERRORS: retried or "error" in statuses,
     }

@@ -1,10 +1,10 @@
 import pytest
 
 from cli.engine import machine_load
-from cli.engine.evaluate import evaluate
 from cli.experiment.plan import Options
 from cli.workflows.evaluation import skill_eval
 from protocol.config import load_config
+from tests.support.fake_client import evaluated
 
 
 @pytest.fixture(autouse=True)
@@ -24,6 +24,6 @@ def measure(world, monkeypatch):
 
     async def run(client, *, resume=None, on_event=lambda event: None, interrupt=None, **options):
         planning = skill_eval(load_config(world.config_file), Options(paths=(str(world.repo),), **options), resume)
-        return await evaluate(await planning(client), client, on_event, interrupt)
+        return await evaluated(planning, client, on_event, interrupt)
 
     return run

@@ -2,12 +2,11 @@
 
 import pytest
 
-from cli.engine.evaluate import evaluate
 from cli.experiment.plan import Options
 from cli.experiment.preflight import preflight
 from cli.workflows.evaluation import skill_eval
 from protocol.config import load_config
-from tests.support.fake_client import FakeClient
+from tests.support.fake_client import FakeClient, evaluated
 
 TOPICS = {"audit": "Audit the access logs", "ledger": "Balance the ledger", "garden": "Water the tomatoes"}
 
@@ -59,7 +58,7 @@ async def test_a_neighbour_that_keeps_its_prompts_is_cleared_in_few_runs(world, 
     world.skill("books", "Balance the books")
     options = Options(paths=(str(world.repo),), changed_since="main", concurrency=1)
     client = FakeClient(lambda request: "right" if request.trial.trial % 2 else "wrong")
-    report = await evaluate(await skill_eval(load_config(world.config_file), options)(client), client, lambda _: None)
+    report = await evaluated(skill_eval(load_config(world.config_file), options), client)
     assert (report.verdict, len(client.started)) == ("pass", 16)
     assert report.reason.startswith("ledger was tried because books could take its prompts")
 
@@ -69,7 +68,7 @@ async def test_one_whose_trials_load_the_rival_is_not_cleared_so_soon(world, tri
     options = Options(paths=(str(world.repo),), changed_since="main", concurrency=1)
     lost = {"outcome": "turn_cap", "skills_loaded": ("repo/books",)}
     client = FakeClient(lambda request: "right" if request.trial.trial % 2 else lost)
-    await evaluate(await skill_eval(load_config(world.config_file), options)(client), client, lambda _: None)
+    await evaluated(skill_eval(load_config(world.config_file), options), client)
     assert len(client.started) > 16
 
 
@@ -78,5 +77,5 @@ async def test_a_neighbours_own_faults_do_not_hold_up_the_change(world, tried, a
     options = Options(paths=(str(world.repo),), changed_since="main", min_recall=0.9)
     hidden = {"outcome": "turn_cap", "skill_listed": False, "why_unlisted": "it has `disable-model-invocation`"}
     client = FakeClient(lambda request: hidden)
-    report = await evaluate(await skill_eval(load_config(world.config_file), options)(client), client, lambda _: None)
+    report = await evaluated(skill_eval(load_config(world.config_file), options), client)
     assert report.verdict == "pass"

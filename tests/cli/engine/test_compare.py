@@ -7,7 +7,6 @@ import pytest
 import trio
 
 from actors.relay.exposure import exposure_for
-from cli.engine.evaluate import evaluate
 from cli.engine.events import Progress
 from cli.experiment.plan import Options
 from cli.experiment.sections import parts_of
@@ -15,7 +14,7 @@ from cli.workflows.evaluation import skill_eval
 from protocol.config import load_config
 from protocol.errors import InputError
 from tests.support.contests import play
-from tests.support.fake_client import FakeClient
+from tests.support.fake_client import FakeClient, evaluated
 from tests.support.world import write_files
 
 
@@ -49,7 +48,7 @@ def run(world, monkeypatch):
         paths = tuple(word if word == "none" else str(world.repo / word) for word in words)
         options = Options(paths=paths, labels=words if compare else (), **options)
         planning = skill_eval(load_config(world.config_file), options, resume)
-        return await evaluate(await planning(client), client, on_event, interrupt)
+        return await evaluated(planning, client, on_event, interrupt)
 
     return run
 

@@ -95,7 +95,7 @@ async def test_a_plain_suite_does_not_fail_for_its_own_load(world, measure, auto
     client, config = Watched(lambda _, at_once: TIMEOUT if at_once > 2 else "right"), load_config(world.config_file)
     with HostProcesses() as host:
         experiment = await plan_suite(client, config, read_suite(config, file, SuiteOptions(), host), "id")
-        assert (await evaluate(experiment, client, lambda event: None)).verdict == verdict
+        assert (await evaluate(experiment, client, experiment.own_budget(), lambda event: None)).verdict == verdict
 
 
 async def test_an_agent_that_hangs_gets_no_second_chance_on_a_quiet_machine(measure, autojump_clock):
