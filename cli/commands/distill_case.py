@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from cli.experiment import targets
-from cli.experiment.discovery import find_skill_folders
+from cli.experiment.skill_folder import find_skill_folders
 from cli.formats.case_toml import CASE_FILE, load_case
 from cli.formats.scope import Scope
 from cli.terminal import note, show, show_json, show_verdict

@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 import trio
 
-from cli.experiment.preflight import no_cases
+from cli.experiment.finder import no_cases_for
 from cli.reports.text import show_report
 from cli.terminal import note, show, show_json
 from cli.text import plural
@@ -131,7 +131,7 @@ def _lint(candidate: Candidate) -> None:
     if errors := [problem for problem in problems if problem.level == "error"]:
         raise Held("lint", f"lint found {plural(len(errors), 'error')}, the first at {errors[0]}")
     if not candidate.subject.cases:
-        raise InputError(no_cases(candidate.subject))
+        raise InputError(no_cases_for(candidate.subject.candidate(alone=True)))
     if not any(case.is_scored for case in candidate.subject.cases):
         raise InputError(
             f"{candidate.subject.folder}: its cases only test when it is loaded; add one that checks the work"
@@ -139,7 +139,11 @@ def _lint(candidate: Candidate) -> None:
 
 
 def _prove_cases(config: Config, candidate: Candidate, *, no_sandbox: bool) -> None:
-    checked = trio.run(partial(check_cases, locations.state_dir(), config, [candidate.subject], no_sandbox=no_sandbox))
+    checked = trio.run(
+        partial(
+            check_cases, locations.state_dir(), config, [candidate.subject.candidate(alone=True)], no_sandbox=no_sandbox
+        )
+    )
     if problems := [f"{case.case}: {problem}" for case in checked for problem in case.problems]:
         raise Held("case", "; ".join(problems))
 

@@ -4,8 +4,7 @@ from functools import partial
 
 import trio
 
-from cli.experiment.candidates import find_measured
-from cli.experiment.preflight import Preflight
+from cli.experiment.finding import Found
 from cli.experiment.suite_notes import stray_suites, suite_notes
 from cli.terminal import show, show_json, show_verdict
 from cli.text import plural
@@ -31,8 +30,8 @@ exit codes: 0 no case is flagged; 1 a case is flagged; 2 a case does not load"""
 
 
 def run(arguments: argparse.Namespace) -> int:
-    config, found = load_config(locations.config_file()), Preflight()
-    found.add_skills(find_measured(arguments.paths or ["."], None, arguments.cases))
+    config, found = load_config(locations.config_file()), Found()
+    found.add_paths(arguments.paths or ["."], None, arguments.cases, alone=True)
     found.refuse_if_unready()
     subjects = [subject.head for subject in found.subjects]
     checked = trio.run(partial(check_cases, locations.state_dir(), config, subjects, no_sandbox=arguments.no_sandbox))
@@ -40,9 +39,9 @@ def run(arguments: argparse.Namespace) -> int:
     code = 2 if any(each.is_broken for each in found.unmeasured) else int(bool(flagged))
     strays = stray_suites(subjects)
     if arguments.json:
-        unread = [str(path) for path in (*(path for subject in subjects for path in subject.unread), *strays)]
+        unread = [str(path) for path in (*(path for subject in subjects for path in subject.suite.unread), *strays)]
         left = ((each, *pair) for each in subjects for pair in each.cases[0].not_run_beside)
-        not_run = [{"skill": each.skill.slug, "case": name, "reason": why} for each, name, why in left]
+        not_run = [{"skill": each.name, "case": name, "reason": why} for each, name, why in left]
         show_json(
             {
                 "schema": 1,
@@ -61,8 +60,8 @@ def run(arguments: argparse.Namespace) -> int:
             show_verdict("ok", f"  {case.skill}/{case.case}" + " (and its solution passes)" * case.has_solution)
     for subject in subjects:
         cases = [case.as_run(config, no_sandbox=arguments.no_sandbox) for case in subject.cases]
-        for note in (*suite_notes(subject, cases), *(why for skill in subject.skills for why in why_hidden(skill))):
-            show(f"{subject.skill.slug}: {note}")
+        for note in (*suite_notes(subject.suite, cases), *(why for skill in subject.skills for why in why_hidden(skill))):
+            show(f"{subject.name}: {note}")
     for path in strays:
         show(f"Not checked: {os.path.relpath(path)} (it names no skill here; give it as --cases)")
     for item in found.unmeasured:

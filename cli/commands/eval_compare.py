@@ -3,7 +3,7 @@ import argparse
 from msgspec.structs import replace
 
 from cli.commands.eval_run import add_running, run_options
-from cli.experiment.candidates import NONE
+from cli.experiment.finder import NONE
 from cli.workflows.measuring_options import chosen_options
 from protocol.errors import InputError
 

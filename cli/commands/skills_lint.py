@@ -2,7 +2,8 @@ import argparse
 import os
 from pathlib import Path
 
-from cli.experiment.discovery import SkillFolder, SkillRepository, repository_of
+from cli.experiment.repository import SkillRepository, repository_of
+from cli.experiment.skill_folder import SkillFolder
 from cli.terminal import show, show_json
 from cli.text import plural
 from cli.workflows import options

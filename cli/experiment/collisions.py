@@ -5,14 +5,14 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from cli.experiment.discovery import SkillFolder
+from cli.experiment.candidate import Candidate
 from cli.experiment.plan import BASE, WITH
-from cli.experiment.subject import Subject
-from cli.formats.case import Case
+from cli.experiment.skill_folder import SkillFolder
+from cli.experiment.subject import Arm, Subject, against_base
 from protocol.errors import InputError
 from protocol.skills import Skill
 
@@ -30,17 +30,9 @@ _COMMON = frozenset(
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class Collision(Subject):
+def collision(now: Candidate, before: Candidate, rival: str) -> Subject:
     """A skill that is as it was, beside the others as they are now and as they were."""
-
-    @property
-    def all_cases(self) -> list[Case]:
-        return [case for case in super().all_cases if case.is_scored]
-
-    def versions(self) -> dict[str, SkillFolder]:
-        assert self.base
-        return {WITH: self.head, BASE: self.base}
+    return replace(against_base(now, before), arms=(Arm(WITH, now), Arm(BASE, before)), rivals=(rival,))
 
 
 def advertised(skill: Skill) -> str:

@@ -1,102 +1,78 @@
 """The subject of `eval compare`: several candidates on the same cases, against one control."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
-from cli.experiment.candidates import NONE, Finder, loaded, split_revision
-from cli.experiment.discovery import SkillFolder
-from cli.experiment.plan import Contender, GateName, Options
-from cli.experiment.sections import Trimmed, trimmed_versions
-from cli.experiment.subject import Subject
-from cli.formats.case import Case
+from cli.experiment.candidate import Candidate
+from cli.experiment.finder import NONE, Finder, split_revision
+from cli.experiment.plan import Contender, Options
+from cli.experiment.repository import Served
+from cli.experiment.sections import Part, trimmed_versions
+from cli.experiment.subject import Arm, Subject
 from cli.text import plural
 from protocol.config import Config
 from protocol.errors import InputError
 
 
-class Entrant(NamedTuple):
-    label: str
-    version: SkillFolder | None  # None for `none`.
-
-
-@dataclass(frozen=True, kw_only=True)
-class Contest(Subject):
-    """`head` gives the cases, and is what `none` lacks."""
-
-    entries: tuple[Entrant, ...]  # The control is first.
-
-    @property
-    def gate(self) -> GateName:
-        return "comparison"
-
-    @property
-    def all_cases(self) -> list[Case]:
-        return [case for case in super().all_cases if case.is_scored]
-
-    @property
-    def folders(self) -> list[SkillFolder]:
-        return [entry.version for entry in self.entries if entry.version]
-
-    def versions(self) -> dict[str, SkillFolder]:
-        return {entry.label: entry.version or self.head for entry in self.entries if self._arm(entry) == entry.label}
-
-    def has(self, arm: str) -> bool:
-        return any(entry.version for entry in self.entries if entry.label == arm)
-
-    def contenders(self) -> tuple[Contender, ...]:
-        return tuple(
-            Contender(
-                label=entry.label,
-                arm=self._arm(entry),
-                repo=(entry.version or self.head).skill.repo,
-                skill=(entry.version or self.head).skill.slug,
-                version=entry.version.version if entry.version else None,
-                section=entry.version.part.title if isinstance(entry.version, Trimmed) else None,
-                section_tokens=entry.version.part.tokens if isinstance(entry.version, Trimmed) else None,
-            )
-            for entry in self.entries
-        )
-
-    def notes(self) -> list[str]:
-        notes = [*self.head.notes()]
-        if not self.head.suite and len({version.folder for version in self.folders}) > 1:
-            notes.append(f"The cases are those of {next(e.label for e in self.entries if e.version is self.head)}.")
-        if left_out := len(self.head.cases) - len(self.all_cases):
-            notes.append(f"Left out, since loading is not scored: {plural(left_out, 'trigger case')}.")
-        return notes
-
-    def _arm(self, entry: Entrant) -> str:
-        """Candidates that give the agent the same share an arm, and its cost."""
-        given = entry.version and entry.version.digest
-        return next(each.label for each in self.entries if (each.version and each.version.digest) == given)
-
-
-def find_contest(config: Config, options: Options) -> Contest:
-    if len(set(options.paths)) < len(options.paths):
+def find_contest(config: Config, options: Options) -> Subject:
+    if len(set(options.paths)) < len(options.paths) and not (options.control_agent and len(options.paths) == 2):
         raise InputError("a candidate is named twice")
-    with Finder(config, options.cases) as finder:
+    with Finder(config, options.cases, alone=options.alone) as finder:
         found = [None if word == NONE else finder.candidate(word) for word in options.paths]
-        pairs = zip(options.paths, found, strict=True)
-        working = [version for word, version in pairs if version and split_revision(word)[1] is None]
-        versions = [version for version in found if version]
-        siblings = () if options.alone else _common_siblings(working or versions[:1], versions)
-        entries = [
-            Entrant(label, version and loaded(replace(version, siblings=siblings)))
-            for label, version in zip(options.labels, found, strict=True)
-        ]
-        head = next((e.version for e in entries if e.version and any(c.is_scored for c in e.version.cases)), None)
+        pairs, present = zip(options.paths, found, strict=True), [each for each in found if each]
+        working = [each for word, each in pairs if each and split_revision(word)[1] is None]
+        others = _common_others(working or present[:1], present)
+        found = [each and replace(each, others=others) for each in found]
+        head = next((each for each in found if each and any(case.is_scored for case in each.cases)), None)
         if head is None:
             raise InputError("no candidate has a case that checks the work. Name a suite with --cases PATH")
-        if options.sections:
-            entries += [Entrant(f"without {each.part.title}", loaded(each)) for each in trimmed_versions(head)]
-    return Contest(head, entries=tuple(entries))
+        arms = [Arm(label, each or head, bool(each)) for label, each in zip(options.labels, found, strict=True)]
+        trimmed = trimmed_versions(head) if options.sections else {}
+    if options.control_agent:
+        arms[0] = arms[0]._replace(name=f"{arms[0].name} on {options.control_agent}", target=options.control_agent)
+    parts = {f"without {part.title}": part for part in trimmed}
+    return contest_of(head, [*arms, *(Arm(label, trimmed[part]) for label, part in parts.items())], parts)
 
 
-def _common_siblings(sources: Sequence[SkillFolder], candidates: Sequence[SkillFolder]) -> tuple[SkillFolder, ...]:
+def contest_of(head: Candidate, arms: Sequence[Arm], sections: Mapping[str, Part] | None = None) -> Subject:
+    """The control is first. `head` gives the cases. Those that give the agent the same share an arm, and its cost."""
+    distinct, contenders = dict[object, Arm](), []
+    for arm in arms:
+        shared = distinct.setdefault((arm.has_it and arm.candidate.digest, arm.target), arm)
+        part = (sections or {}).get(arm.name)
+        contenders.append(
+            Contender(
+                label=arm.name,
+                arm=shared.name,
+                repo=arm.candidate.repository.name,
+                skill=arm.candidate.name,
+                version=arm.candidate.version if arm.has_it else None,
+                target=arm.target,
+                section=part.title if part else None,
+                section_tokens=part.tokens if part else None,
+            )
+        )
+    cases, notes = [case for case in head.cases if case.is_scored], []
+    if not head.suite.is_given and len({arm.candidate.folder for arm in arms}) > 1:
+        notes.append(f"The cases are those of {next(a.name for a in arms if a.candidate is head and a.has_it)}.")
+    if left_out := len(head.cases) - len(cases):
+        notes.append(f"Left out, since loading is not scored: {plural(left_out, 'trigger case')}.")
+    return Subject(
+        head=head,
+        gate="comparison",
+        arms=list(distinct.values()),
+        tested=arms[-1].name,
+        control=arms[0].name,
+        cases=cases,
+        contenders=tuple(contenders),
+        notes=notes,
+    )
+
+
+def _common_others(sources: Sequence[Candidate], candidates: Sequence[Candidate]) -> tuple[Served, ...]:
     """One set for every arm, with no candidate in it under any name."""
-    siblings: dict[str, SkillFolder] = {}
+    others: dict[str, Served] = {}
     for other in (other for source in sources for other in source.others):
         if all(candidate.admits(other.skill) for candidate in candidates):
-            siblings.setdefault(other.skill.slug, other)
-    return tuple(siblings.values())
+            others.setdefault(other.skill.slug, other)
+    return tuple(others.values())

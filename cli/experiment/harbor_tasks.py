@@ -1,62 +1,43 @@
 """A Harbor task as something to measure: all of its skills together, against none, on the task itself."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
 from pathlib import Path
 
-from cli.experiment.discovery import SkillFolder, SkillRepository
-from cli.formats.case import Case
-from cli.formats.harbor import TASK_FILE, is_task, load_task, skills_folder
-from protocol.skills import Skill, find_skills, skill_file
+from cli.experiment.candidate import Candidate
+from cli.experiment.repository import SkillRepository
+from cli.experiment.skill_folder import SkillFolder, find_skill_folders
+from cli.experiment.suite import Suite
+from cli.formats.harbor import TASK_FILE, is_task, skills_folder
+from cli.formats.scope import Scope
+from protocol.config import Config
+from protocol.skills import find_skills, skill_file
 from protocol.trees import digest, tree_sha, under
 
 
-@dataclass(frozen=True)
-class TaskFolder(SkillFolder):
-    @cached_property
-    def skills(self) -> tuple[Skill, ...]:
-        return tuple(self.repository.skill(path) for path in self._entries if skill_file(path))
-
-    @property
-    def companions(self) -> list[str]:
-        return [path.name for path in self._entries]
-
-    @cached_property
-    def _entries(self) -> list[Path]:
-        folder = skills_folder(self.folder)
-        return sorted(folder.iterdir()) if folder and folder.is_dir() else []
-
-    @cached_property
-    def skill(self) -> Skill:
-        """The task's name with all its skills' files, for reports. It is in no catalog."""
-        files = {name: file for skill in self.skills for name, file in under(skill.slug, skill.files).items()}
-        name = self.folder.name
-        return Skill(repo=self.repository.name, slug=name, name=name, description="", text="", body="", files=files)
-
-    @cached_property
-    def version(self) -> str:
-        return tree_sha(self.skill.files)
-
-    @cached_property
-    def digest(self) -> str:
-        return digest(self.skill.files)
-
-    @cached_property
-    def suites(self) -> list[Path]:
-        return [self.folder]
-
-    @cached_property
-    def cases(self) -> list[Case]:
-        return [load_task(self.folder)]
-
-    def notes(self) -> Iterator[str]:
-        if len(self.skills) > 1:
-            yield f"Its skills are measured together: {', '.join(skill.slug for skill in self.skills)}."
+def task_candidate(folder: Path) -> Candidate:
+    repository, shelf = SkillRepository(folder), skills_folder(folder)
+    entries = sorted(shelf.iterdir()) if shelf and shelf.is_dir() else []
+    skills = tuple(repository.skill(path) for path in entries if skill_file(path))
+    files = {name: file for skill in skills for name, file in under(skill.slug, skill.files).items()}
+    together = f"Its skills are measured together: {', '.join(skill.slug for skill in skills)}."
+    return Candidate(
+        kind="a Harbor task",
+        repository=repository,
+        path=folder,
+        folder=folder,
+        files=files,
+        version=tree_sha(files),
+        digest=digest(files),
+        suite=Suite(Scope(folder), repository, [folder]),
+        own_paths=[folder],
+        skills=skills,
+        hidden_in_image=[path.name for path in entries],
+        notes=[together] if len(skills) > 1 else [],
+    )
 
 
-def with_tasks(paths: Sequence[Path], find: Callable[[list[Path]], list[SkillFolder]]) -> list[SkillFolder]:
-    """The Harbor tasks in these paths, and the skills that `find` gives for the rest."""
+def skills_and_tasks(paths: Sequence[Path], config: Config | None) -> tuple[list[SkillFolder], list[Path]]:
+    """In these paths. A task's own skills are measured with it."""
     tasks, rest = list[Path](), list[Path]()
     for given in paths:
         path = (given.parent if given.name.lower() == TASK_FILE and given.is_file() else given).resolve()
@@ -65,10 +46,10 @@ def with_tasks(paths: Sequence[Path], find: Callable[[list[Path]], list[SkillFol
         if not near or (near != [path] and any(find_skills(path))):
             rest.append(given)
     others, tops = [], {path.resolve() for path in rest}
-    for found in find(rest) if rest else ():
+    for found in find_skill_folders(rest, config) if rest else ():
         task = found.folder.parent.parent.parent
         if is_task(task) and found.folder.parent == skills_folder(task) and not tops.isdisjoint(task.parents):
             tasks.append(task)
         else:
             others.append(found)
-    return [*others, *(TaskFolder(SkillRepository(task), task, siblings=()) for task in dict.fromkeys(tasks))]
+    return others, list(dict.fromkeys(tasks))

@@ -13,17 +13,9 @@ from cli.grading.judge import Judge
 from protocol.messages.runs import RunTrial, WorkspaceSpec
 from protocol.records import SuiteRun, Trial, known_spend
 from protocol.reports.suites import CaseResult, SuiteReport
-from protocol.treatments import Treatment
 
 ATTEMPTS = 3
 MOST_AT_ONCE = 32  # Where concurrency adapts.
-
-
-@dataclass(frozen=True)
-class Arm:
-    name: str
-    treatment: Treatment
-    version: object  # Equal for two arms that give an agent the same.
 
 
 @dataclass(frozen=True)

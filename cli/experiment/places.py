@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from cli.experiment.containers.images import Furnished, Images
-from cli.experiment.harbor_tasks import TaskFolder
 from cli.experiment.planner import Planner
 from cli.experiment.programs import tools_version
 from cli.experiment.subject import Subject
@@ -41,8 +40,8 @@ class Places:
 
     async def of(self, subject: Subject, agent: ChosenAgent | None, isolation: Isolation) -> dict[str, Place]:
         """By case."""
-        skills = [skill for folder in subject.folders for skill in folder.skills]
-        beside = subject.head.companions if isinstance(subject.head, TaskFolder) else ()
+        skills = [skill for folder in subject.candidates for skill in folder.skills]
+        beside = subject.head.hidden_in_image
         return {case.name: await self.of_case(case, agent, isolation, skills, beside) for case in subject.cases}
 
     async def of_case(

@@ -42,6 +42,7 @@ class Options(Record, frozen=True, kw_only=True):
     alone: bool = False
     labels: tuple[str, ...] = ()  # Only for `eval compare`: each of `paths` as it was typed. The control is first.
     sections: bool = False
+    control_agent: str | None = None  # The target of the control, if it has its own.
 
     @property
     def agents(self) -> tuple[str, ...]:

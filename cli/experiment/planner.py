@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from msgspec.structs import asdict, replace
@@ -34,6 +34,7 @@ class Planner:
     judge: Judge | None = None
     no_sandbox: bool = False
     _without_own_loopback: set[str] = field(default_factory=set, init=False)  # Of the back ends that were tried.
+    _digests: dict[int, tuple[object, str]] = field(default_factory=dict, init=False)
 
     async def prepare(self, isolation: Isolation, agent: ChosenAgent | None) -> Readiness:
         backend = "none" if self.no_sandbox else self.config.eval.sandbox
@@ -43,13 +44,13 @@ class Planner:
         return ready
 
     def isolation(self, subject: Subject, agent: ChosenAgent | None) -> Isolation:
-        versions = subject.folders
+        versions = subject.candidates
         roots = [version.repository.root for version in versions]
         own = [path for version in versions for path in version.own_paths]
         programs = [argv[0] for case in subject.cases for argv in case.commands if os.path.isabs(argv[0])]
-        programs += [program for addon in subject.addons for program in addon.programs]
+        programs += [program for version in versions if version.addon for program in version.addon.programs]
         hidden = [*roots, *(version.folder for version in versions)]
-        sealed = [*own, *(root / ".git" for root in roots), *(path for v in versions for path in v.suite_paths)]
+        sealed = [*own, *(root / ".git" for root in roots), *(path for v in versions for path in v.suite.files)]
         return targets.isolation(self.config, agent, programs=dict.fromkeys(programs), hidden=hidden, sealed=sealed)
 
     def workspace(
@@ -112,7 +113,7 @@ class Planner:
         )
 
     def offer(self, tree: Tree) -> str:
-        return self.client.offer(Upload(digest(tree), tree))
+        return self.client.offer(Upload(self._once(tree, lambda: digest(tree)), tree))
 
     def graders(self, case: Case) -> GraderSet:
         named = [word for argv in case.commands for word in argv if os.path.isabs(word) and os.path.isfile(word)]
@@ -132,6 +133,15 @@ class Planner:
 
     def inputs(self, case: Case) -> str:
         """A digest of all that the case gives the agent."""
+        return self._once(case, lambda: self._inputs(case))
+
+    def _once(self, of: object, work_out: Callable[[], str]) -> str:
+        """A case's files can be large, and every arm asks for their digest. Holding `of` keeps its id unique."""
+        if id(of) not in self._digests:
+            self._digests[id(of)] = of, work_out()
+        return self._digests[id(of)][1]
+
+    def _inputs(self, case: Case) -> str:
         caps = asdict(self.caps(case)) | {"suite_usd": None}  # As in the digests of released stores.
         given = digest((case.prompt, case.scaffold, case.fixtures, case.setup, caps, *case.replies))
         if any(more := (case.env, case.setup_once, case.stand_ins, case.names_the_skill)):

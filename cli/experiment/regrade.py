@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from cli.client import Client
+from cli.experiment.finding import find_subjects
 from cli.experiment.model import Comparison, Experiment, Task
 from cli.experiment.places import Places
 from cli.experiment.plain_suite import TARGET, ReadySuite, plan_suite
@@ -26,7 +27,7 @@ log = logging.getLogger(__name__)
 async def regrade_skill_eval(
     client: Client, config: Config, stored: StoredSuiteRun, before: SkillPlan, options: Options, suite_run_id: str
 ) -> Experiment:
-    found = preflight(config, options, with_agents=False)
+    found = preflight(config, options, find_subjects(config, options), with_agents=False)
     planner = Planner(client, config, found.judge, options.no_sandbox)
     comparisons = [
         await _comparison(planner, index, _subject(found, plan), plan) for index, plan in enumerate(before.measurements)
@@ -79,7 +80,7 @@ def _with_trials(experiment: Experiment, stored: StoredSuiteRun) -> Experiment:
 
 
 def _subject(found: Preflight, plan: ComparisonPlan) -> Subject:
-    same = [subject for subject in found.subjects if subject.head.skill.slug == plan.skill]
+    same = [subject for subject in found.subjects if subject.head.name == plan.skill]
     if not same:
         raise InputError(f"{plan.folder}: the skill or its cases are no longer there")
     return next((subject for subject in same if str(subject.head.folder) == plan.folder), same[0])

@@ -1,18 +1,15 @@
 """A skill, or an instruction file, with one of its sections left out."""
 
 from collections import Counter
-from dataclasses import dataclass, fields
-from functools import cached_property
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from cli.experiment.addons import Addon, Instructions
-from cli.experiment.discovery import SkillFolder
+from cli.experiment.addons import addon_candidate
+from cli.experiment.candidate import Candidate
 from protocol.errors import InputError
-from protocol.skills import SKILL_FILE, Skill, headings, parse_skill, split_front_matter
-from protocol.trees import File, digest, tree_sha
+from protocol.skills import SKILL_FILE, headings, split_front_matter
+from protocol.trees import File
 
 OPENING = "(opening)"
 CHARS_A_TOKEN = 4
@@ -28,35 +25,6 @@ class Part(NamedTuple):
         _, body = split_front_matter(text)
         lines = body.split("\n")
         return text.removesuffix(body) + "\n".join(lines[: self.start] + lines[self.end :])
-
-
-@dataclass(frozen=True, kw_only=True)
-class Trimmed(SkillFolder):
-    part: Part
-
-
-@dataclass(frozen=True, kw_only=True)
-class TrimmedInstructions(Trimmed, Instructions):
-    @cached_property
-    def text(self) -> str:
-        return self.part.cut_from(super().text)
-
-
-class TrimmedSkill(Trimmed):
-    @cached_property
-    def skill(self) -> Skill:
-        whole = SkillFolder(self.repository, self.folder, suite=self.suite).skill
-        text = self.part.cut_from(whole.text)
-        files = whole.files | {SKILL_FILE: File(text.encode())}
-        return replace(parse_skill(text, whole.repo, whole.slug), files=files, linked=whole.linked)
-
-    @cached_property
-    def version(self) -> str:
-        return tree_sha(self.skill.files)
-
-    @cached_property
-    def digest(self) -> str:
-        return digest((self.skill.slug, self.skill.files, self.skill.linked))
 
 
 def parts_of(body: str) -> list[Part]:
@@ -75,12 +43,17 @@ def parts_of(body: str) -> list[Part]:
     return []
 
 
-def trimmed_versions(whole: SkillFolder) -> list[Trimmed]:
-    if isinstance(whole, Addon) and not isinstance(whole, Instructions):
-        raise InputError(f"--sections takes a skill or an instruction file, and {whole.path.name} is {whole.kind}")
-    parts = parts_of(split_front_matter(whole.text if isinstance(whole, Instructions) else whole.skill.text)[1])
-    if not parts:
-        raise InputError(f"--sections: {whole.skill.slug} has fewer than two sections. Divide it with `## Headings`")
-    same = {field.name: getattr(whole, field.name) for field in fields(whole)}
-    kind = TrimmedInstructions if isinstance(whole, Instructions) else TrimmedSkill
-    return [kind(**same, part=part) for part in parts]
+def trimmed_versions(whole: Candidate) -> dict[Part, Candidate]:
+    if whole.kind not in ("a skill", "an instruction file"):
+        raise InputError(f"--sections takes a skill or an instruction file, and {whole.name} is {whole.kind}")
+    text = whole.skills[0].text if whole.skills else whole.files[whole.name].data.decode()
+    if not (parts := parts_of(split_front_matter(text)[1])):
+        raise InputError(f"--sections: {whole.name} has fewer than two sections. Divide it with `## Headings`")
+    return {part: _with_text(whole, part.cut_from(text)) for part in parts}
+
+
+def _with_text(whole: Candidate, text: str) -> Candidate:
+    if whole.skills:
+        return whole.edited(whole.files | {SKILL_FILE: File(text.encode())})
+    cut = addon_candidate("an instruction file", whole.repository, whole.path, None, alone=True, text=text)
+    return replace(cut, suite=whole.suite, others=whole.others)

@@ -1,33 +1,38 @@
 """The experiment of `eval run`: a comparison for each skill on each target."""
 
-import dataclasses
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from cli.client import Client
-from cli.experiment.discovery import SkillFolder
-from cli.experiment.harbor_tasks import TaskFolder
-from cli.experiment.model import MOST_AT_ONCE, Arm, Comparison, Experiment, Task
+from cli.experiment.model import MOST_AT_ONCE, Comparison, Experiment, Task
 from cli.experiment.places import Place, Places
 from cli.experiment.plan import ComparisonPlan, Options, PlannedCase, SkillPlan
 from cli.experiment.planner import Planner, trial_template
 from cli.experiment.preflight import Preflight
 from cli.experiment.rule import USUAL_TRIALS, Rule, rule_for
-from cli.experiment.subject import Subject
+from cli.experiment.subject import Arm, Subject
 from cli.experiment.suite_notes import notes_before_spending, suite_notes
 from cli.experiment.targets import ChosenAgent
 from cli.formats.case import Case
 from cli.text import plural
 from protocol.config import Config
-from protocol.records import SuiteRun
+from protocol.records import SuiteRun, Trial
 from protocol.redaction import Redactor
-from protocol.treatments import Delivery, Treatment
+from protocol.treatments import Delivery
 from protocol.trees import digest
 
 MAX_SHOWN_PROMPT_BYTES = 4000
 TRIGGER_TRIALS = 3
+
+
+class _Seat(NamedTuple):
+    """Where an arm runs."""
+
+    agent: ChosenAgent
+    places: Mapping[str, Place]  # By case.
 
 
 async def plan_skill_eval(
@@ -42,11 +47,13 @@ async def plan_skill_eval(
     notes += [found.judge.note] if found.judge and found.judge.note else []
     for subject in found.subjects:
         for agent in agents:
-            where = await places.of(subject, agent, planner.isolation(subject, agent))
-            notes += (note for place in where.values() for note in agent.notes(judge, place.ready, most_at_once))
-            comparisons.append(
-                _comparison(planner, options, suite_run_id, len(comparisons), subject, agent, where, len(agents))
-            )
+            seats = dict[str | None, _Seat]()
+            for name in dict.fromkeys((None, *(arm.target for arm in subject.arms))):
+                own = found.own_agents[name] if name else agent
+                seats[name] = _Seat(own, where := await places.of(subject, own, planner.isolation(subject, own)))
+                notes += (note for place in where.values() for note in own.notes(judge, place.ready, most_at_once))
+            blank = Trial(suite_run_id=suite_run_id, case="", measurement=len(comparisons))
+            comparisons.append(_comparison(planner, options, blank, subject, seats, len(agents)))
     plan = SkillPlan(
         options=options,
         measurements=tuple(comparison.plan for comparison in comparisons if comparison.plan),
@@ -61,7 +68,11 @@ async def plan_skill_eval(
         concurrency=concurrency,
         max_cost_usd=plan.max_cost_usd,
         judge=found.judge,
-        secrets={f"{agent.name}_{name}": value for agent in agents for name, value in agent.agent.secrets.items()},
+        secrets={
+            f"{agent.name}_{name}": value
+            for agent in (*agents, *found.own_agents.values())
+            for name, value in agent.secrets.items()
+        },
         reuses=not options.fresh,
         notes=[
             *dict.fromkeys(notes),
@@ -83,86 +94,28 @@ def grading_identity(planner: Planner, cases: Sequence[Case]) -> dict[str, str]:
 
 
 def _comparison(
-    planner: Planner,
-    options: Options,
-    suite_run_id: str,
-    index: int,
-    subject: Subject,
-    agent: ChosenAgent,
-    places: Mapping[str, Place],
-    targets: int,
+    planner: Planner, options: Options, blank: Trial, subject: Subject, seats: Mapping[str | None, _Seat], targets: int
 ) -> Comparison:
-    head, target, versions = subject.head, agent.agent.target, subject.versions()
-    arms = [_arm(planner, name, version, subject.has(name)) for name, version in versions.items()]
-    first = next(iter(places.values())).ready
-    rule = _rule(planner.config, options, subject.cases)
-    if contenders := subject.contenders():
-        rule = replace(rule, comparisons=max(1, len(arms) - 1) * targets)
-        # The winner is the one that was luckiest, so its trials may stand for no other question.
-        arms = [Arm(arm.name, arm.treatment, (arm.version, [each.version for each in arms])) for arm in arms]
-    identity = {
-        "the skill": digest([version.digest for version in versions.values()]),
-        "the set of other skills": digest([version.others_digest for version in versions.values()]),
-        "the model": target.model or "",
-        "the target's config": agent.config_hash,
-        "the agent's own files": agent.own_version or "",  # A released agent may update itself at any time.
-        "the sandbox": first.sandbox,
-        "the set of cases": digest([case.name for case in subject.cases]),
-        "the number of trials or a gate's limit": digest(rule),
-        **grading_identity(planner, subject.cases),
-    }
-    tasks, cases, redactor = {}, [], Redactor(agent.agent.secrets)
+    head, (agent, places), config = subject.head, seats[None], planner.config
+    target, first, rule = agent.agent.target, next(iter(places.values())).ready, _rule(config, options, subject.cases)
+    if subject.contenders:
+        rule = replace(rule, comparisons=max(1, len(subject.arms) - 1) * targets)
+    tasks, identity = dict[tuple[str, str], Task](), _identity(planner, subject, seats, rule)
     for case in subject.cases:
-        inputs, graders = planner.inputs(case), planner.graders(case)
         delivery = options.delivery or case.delivery or head.repository.delivery
-        served = _serving(planner.config, delivery)
-        place = places[case.name]
-        ready, is_task = place.ready, isinstance(head, TaskFolder)
-        machine = (agent.config_hash, ready.agent_version or agent.own_version, ready.sandbox, place.tools)
-        identity |= {f"the image of {case.name}": digest(place.tools)} if place.isolation.container else {}
-        shared = planner.workspace(case, place.isolation, ready.sandbox, target.env, target.adapter, target)
-        for arm in arms:
-            skill = versions[arm.name].skill
-            as_built = is_task and subject.has(arm.name) and delivery == "project"
-            spec = replace(shared, isolation=place.with_own_skills()) if as_built else shared
-            template = replace(
-                trial_template(suite_run_id, case, agent, ready),
-                measurement=index,
-                repo=skill.repo,
-                skill=skill.slug,
-                skill_version=versions[arm.name].version,
-                members=tuple(member.id for member in head.skills) if is_task else (),
-                arm=arm.name,
-                delivery=delivery,
-                conditions=digest((case.name, inputs, arm.version, served, machine)),
-                grading=graders.digest,
-            )
-            name, treatment = f"eval/{skill.id}/{case.name}/{arm.name}", replace(arm.treatment, delivery=delivery)
-            request = planner.request(name, template, case, place.agent or agent, spec, treatment)
-            tasks[case.name, arm.name] = Task(case, graders, template, request, spec)
-        trials = _trials(planner.config, options, case)
-        rounds = (trials or USUAL_TRIALS) if options.fixed else None
-        cases.append(
-            PlannedCase(
-                name=case.name,
-                version=case.version,
-                prompt=redactor.text(case.prompt, MAX_SHOWN_PROMPT_BYTES),
-                inputs=inputs,
-                rounds=rounds if rounds or case.is_scored else min(TRIGGER_TRIALS, trials or rule.max_trials),
-                scored=case.is_scored,
-                should_trigger=case.should_trigger,
-                left_out=case.left_out,
-                checks=tuple(redactor.text(grader.asks(), MAX_SHOWN_PROMPT_BYTES) for grader in case.graders),
-            )
-        )
-        identity |= {f"the case {case.name}": inputs, f"the delivery of {case.name}": served}
-    as_run = [case.as_run(planner.config, no_sandbox=planner.no_sandbox) for case in subject.cases]
+        identity[f"the delivery of {case.name}"] = _serving(config, delivery)
+        for arm in subject.arms:
+            tasks[case.name, arm.name] = _task(planner, blank, subject, case, arm, seats[arm.target], delivery)
+    as_run, redactor = [c.as_run(config, no_sandbox=planner.no_sandbox) for c in subject.cases], Redactor(agent.secrets)
     plan = ComparisonPlan(
         gate=subject.gate,
-        contenders=contenders,
+        arms=tuple(arm.name for arm in subject.arms),
+        tested=subject.tested,
+        control=subject.control,
+        contenders=subject.contenders,
         rivals=subject.rivals,
-        repo=head.skill.repo,
-        skill=head.skill.slug,
+        repo=head.repository.name,
+        skill=head.name,
         skill_version=head.version,
         base_version=subject.base.version if subject.base else None,
         folder=str(head.folder),
@@ -170,30 +123,88 @@ def _comparison(
         adapter=target.adapter,
         model=target.model,
         expose=agent.expose,
-        arms=tuple(versions),
-        cases=tuple(cases),
-        cases_left_out=len(dataclasses.replace(subject, chosen=frozenset()).cases) - len(cases),
+        cases=tuple(_planned_case(planner, options, rule, case, redactor) for case in subject.cases),
+        cases_left_out=subject.cases_left_out,
         rule=rule,
-        min_recall=options.min_recall or planner.config.eval.min_recall,
-        min_precision=options.min_precision or planner.config.eval.min_precision,
+        min_recall=options.min_recall or config.eval.min_recall,
+        min_precision=options.min_precision or config.eval.min_precision,
         calibration=subject.calibration,
         judge=planner.judge.model if planner.judge else None,
         has_own_endpoint=bool(target.base_url),
-        max_cost_usd=options.max_cost_usd or planner.config.eval.max_cost_usd,
+        max_cost_usd=options.max_cost_usd or config.eval.max_cost_usd,
         # A tripped regression gate tops up whatever the cost: stopping at `trials` would fail harmless edits.
         needs_cost=not (options.max_trials or options.fixed or subject.base),
-        notes=(*subject.notes(), *suite_notes(head, as_run)),
+        notes=(*head.notes, *subject.notes, *suite_notes(head.suite, as_run)),
         identity=identity,
     )
-    return Comparison(index, tasks, plan, cost_known=first.cost_known, usual_cost_usd=first.usual_cost_usd)
+    return Comparison(blank.measurement, tasks, plan, cost_known=first.cost_known, usual_cost_usd=first.usual_cost_usd)
 
 
-def _arm(planner: Planner, name: str, version: SkillFolder, has_it: bool) -> Arm:
-    treatment = Treatment(catalog=planner.client.offer(version.catalog))
-    if has_it:
-        return Arm(name, version.added_to(treatment, planner.offer), (version.others_digest, version.digest))
-    withheld = tuple(skill.id for skill in version.skills)
-    return Arm(name, replace(treatment, withheld=withheld, kept_from=version.texts), (version.others_digest, None))
+def _identity(planner: Planner, subject: Subject, seats: Mapping[str | None, _Seat], rule: Rule) -> dict[str, str]:
+    """What a resumed run must not have changed, by the words for it. A released agent may update itself at any time."""
+    agents, places = [seat.agent for seat in seats.values()], seats[None].places
+    return {
+        "the skill": digest([arm.candidate.digest for arm in subject.arms]),
+        "the set of other skills": digest([arm.candidate.others_digest for arm in subject.arms]),
+        "the model": " ".join(agent.agent.target.model or "" for agent in agents),
+        "the target's config": " ".join(agent.config_hash for agent in agents),
+        "the agent's own files": " ".join(agent.own_version or "" for agent in agents),
+        "the sandbox": next(iter(places.values())).ready.sandbox,
+        "the set of cases": digest([case.name for case in subject.cases]),
+        "the number of trials or a gate's limit": digest(rule),
+        **grading_identity(planner, subject.cases),
+        **{f"the image of {name}": digest(place.tools) for name, place in places.items() if place.isolation.container},
+        **{f"the case {case.name}": planner.inputs(case) for case in subject.cases},
+    }
+
+
+def _task(
+    planner: Planner, blank: Trial, subject: Subject, case: Case, arm: Arm, seat: _Seat, delivery: Delivery
+) -> Task:
+    candidate, agent, place, graders = arm.candidate, seat.agent, seat.places[case.name], planner.graders(case)
+    target, ready, is_task = agent.agent.target, place.ready, candidate.kind == "a Harbor task"
+    isolation = place.with_own_skills() if is_task and arm.has_it and delivery == "project" else place.isolation
+    spec = planner.workspace(case, isolation, ready.sandbox, target.env, target.adapter, target)
+    machine = (agent.config_hash, ready.agent_version or agent.own_version, ready.sandbox, place.tools)
+    # The winner of a contest is the one that was luckiest, so its trials may stand for no other question.
+    given = (_given_in(arm), list(map(_given_in, subject.arms))) if subject.contenders else _given_in(arm)
+    template = replace(
+        trial_template(blank.suite_run_id, case, agent, ready),
+        measurement=blank.measurement,
+        repo=candidate.repository.name,
+        skill=candidate.name,
+        skill_version=candidate.version,
+        members=tuple(member.id for member in candidate.skills) if is_task else (),
+        arm=arm.name,
+        delivery=delivery,
+        conditions=digest((case.name, planner.inputs(case), given, _serving(planner.config, delivery), machine)),
+        grading=graders.digest,
+    )
+    treatment = replace(candidate.treatment(planner.client.offer, has_it=arm.has_it), delivery=delivery)
+    name = f"eval/{template.repo}/{template.skill}/{case.name}/{arm.name}"
+    return Task(
+        case, graders, template, planner.request(name, template, case, place.agent or agent, spec, treatment), spec
+    )
+
+
+def _given_in(arm: Arm) -> tuple[str, str | None]:
+    return arm.candidate.others_digest, arm.candidate.digest if arm.has_it else None
+
+
+def _planned_case(planner: Planner, options: Options, rule: Rule, case: Case, redactor: Redactor) -> PlannedCase:
+    trials = _trials(planner.config, options, case)
+    rounds = (trials or USUAL_TRIALS) if options.fixed else None
+    return PlannedCase(
+        name=case.name,
+        version=case.version,
+        prompt=redactor.text(case.prompt, MAX_SHOWN_PROMPT_BYTES),
+        inputs=planner.inputs(case),
+        rounds=rounds if rounds or case.is_scored else min(TRIGGER_TRIALS, trials or rule.max_trials),
+        scored=case.is_scored,
+        should_trigger=case.should_trigger,
+        left_out=case.left_out,
+        checks=tuple(redactor.text(grader.asks(), MAX_SHOWN_PROMPT_BYTES) for grader in case.graders),
+    )
 
 
 def _serving(config: Config, delivery: Delivery) -> str:

@@ -108,6 +108,11 @@ def choose_targets(config: Config, names: Sequence[str], adapters: Sequence[str]
     return choices
 
 
+def named(config: Config, name: str) -> Choice:
+    """A configured target, or else ADAPTER[:MODEL]."""
+    return choose_targets(config, *(([name], []) if name in config.eval_target else ([], [name])), None)[0]
+
+
 def resolve_agent(choice: Choice, config: Config, *, in_images: bool = False) -> ChosenAgent:
     """Find the agent's program and read its secrets, or say what is missing. On a cluster, each worker does that."""
     adapter, folder = ADAPTERS[choice.target.adapter], locations.config_file().parent

@@ -5,28 +5,25 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import trio
-from msgspec.structs import replace
 
 from cli.client import DaemonGone
 from cli.client.connection import open_client
 from cli.engine.pace import LOW
-from cli.experiment.discovery import SkillFolder
+from cli.experiment.candidate import Candidate
 from cli.experiment.places import Places
 from cli.experiment.planner import Planner
 from cli.experiment.programs import missing_programs
-from cli.experiment.subject import Subject
+from cli.experiment.solutions import IDLE_RUN, brief, marks, solution_failures, tried_on_solution
+from cli.experiment.subject import against_absence
 from cli.formats.case import Case
-from cli.grading.graders.base import Evidence, Grader, Mark
+from cli.grading.graders.base import Evidence
 from cli.statistics import TOLERANCE
-from cli.text import one_line
 from protocol.config import Config
 from protocol.errors import DaemonError, Missing
-from protocol.messages.runs import Findings, Inspect, Probes, WorkspaceSpec
-from protocol.records import Detail, Record, Run, Usage
-from protocol.redaction import Redactor, head_and_tail
+from protocol.messages.runs import Inspect, WorkspaceSpec
+from protocol.records import Detail, Record
 
 MOST_REPEATS, REPEAT_SECONDS = 8, 3
-_IDLE_RUN = Run(run_id="", name="", started_at=0, turns=0, usage=Usage())
 
 
 class Checked(Record, frozen=True, kw_only=True):
@@ -39,9 +36,7 @@ class Checked(Record, frozen=True, kw_only=True):
     has_solution: bool  # And a file or command grader to try on it.
 
 
-async def check_cases(
-    state: Path, config: Config, subjects: Sequence[SkillFolder], *, no_sandbox: bool
-) -> list[Checked]:
+async def check_cases(state: Path, config: Config, subjects: Sequence[Candidate], *, no_sandbox: bool) -> list[Checked]:
     cases = [(subject, case) for subject in subjects for case in subject.cases]
     if not cases:
         return []
@@ -51,11 +46,11 @@ async def check_cases(
         planner = Planner(client, config, no_sandbox=no_sandbox)
         places = Places(planner)
         where = {
-            subject: await places.of(Subject(subject), None, planner.isolation(Subject(subject), None))
+            subject: await places.of(against_absence(subject), None, planner.isolation(against_absence(subject), None))
             for subject in subjects
         }
 
-        async def check(number: int, subject: SkillFolder, case: Case) -> None:
+        async def check(number: int, subject: Candidate, case: Case) -> None:
             async with workers:
                 place = where[subject][case.name]
                 isolation = place.with_own_skills() if case.task else place.isolation
@@ -64,13 +59,13 @@ async def check_cases(
                 async with loopback if spec.shares_loopback and not config.eval.concurrency else nullcontext():
                     problems = missing or await (_task_problems if case.task else _problems)(planner, case, spec)
             results[number] = Checked(
-                skill=subject.skill.slug,
+                skill=subject.name,
                 case=case.name,
                 file=str(case.source),
                 problems=problems,
                 not_applied=case.as_run(config, no_sandbox=no_sandbox).not_applied,
                 readings=case.readings,
-                has_solution=bool(_tried_on_solution(case)),
+                has_solution=bool(tried_on_solution(case)),
             )
 
         async with trio.open_nursery() as nursery:
@@ -80,50 +75,35 @@ async def check_cases(
 
 
 async def _problems(planner: Planner, case: Case, spec: WorkspaceSpec) -> list[str]:
-    probes = planner.graders(case).probes
-    counted = [grader for grader in case.graders if grader.counts()]
+    client, counted = planner.client, [grader for grader in case.graders if grader.counts()]
 
-    async def marks(
-        graders: Sequence[Grader], spec: WorkspaceSpec, overlay: str | None = None
-    ) -> list[tuple[Grader, Mark]]:
-        found: Findings | None = Findings()
-        if spec.setup or probes != Probes():
-            found = await planner.client.ask(Inspect(workspace=spec, probes=probes, overlay=overlay))
-        evidence = Evidence(case.prompt, _IDLE_RUN, Detail(), found)
-        return [(grader, await grader.grade(evidence)) for grader in graders]
-
-    async def is_steady(spec: WorkspaceSpec, overlay: str | None = None) -> bool:
+    async def is_steady(*, solved: bool) -> bool:
         """Whether its commands answer alike on the same files. Quick ones are tried more often."""
         commands = [grader for grader in counted if grader.probes().commands]
         answers, deadline = set[tuple[bool, ...]](), trio.current_time() + REPEAT_SECONDS
         for tries in range(MOST_REPEATS if commands else 0):
             if len(answers) > 1 or (tries > 1 and trio.current_time() > deadline):
                 break
-            answers.add(tuple(mark.passed for _, mark in await marks(commands, spec, overlay)))
+            answers.add(tuple(mark.passed for mark in await marks(client, case, commands, spec, solved=solved)))
         return len(answers) < 2
 
     problems = []
     try:
-        steady = await is_steady(spec)
-        idle = await marks([grader for grader in counted if not grader.needs_judge and not grader.needs_shell], spec)
+        steady = await is_steady(solved=False)
+        by_code = [grader for grader in counted if not grader.needs_judge and not grader.needs_shell]
+        idle = zip(by_code, await marks(client, case, by_code, spec, solved=False), strict=True)
         earned = sum(grader.weight for grader, mark in idle if mark.passed)
         if counted and earned >= case.threshold * sum(grader.weight for grader in counted) - TOLERANCE:
             problems.append("it passes on the untouched scaffold, so an agent that does nothing passes too")
-        if of_files := _tried_on_solution(case):
-            kept = {name: file for name, file in case.scaffold.items() if name not in case.deleted_by_solution}
-            solved = replace(spec, scaffold=planner.offer(kept))
-            steady = steady and await is_steady(solved, planner.offer(case.solution or {}))
-            problems += [
-                f"{grader.type} fails on solution/: {_brief(mark.evidence)}"
-                for grader, mark in await marks(of_files, solved, planner.offer(case.solution or {}))
-                if not mark.passed
-            ]
+        if tried_on_solution(case):
+            steady = steady and await is_steady(solved=True)
+            problems += await solution_failures(client, case, spec)
         if not steady:
             problems.append("a command grader answers differently on the same files, so its grades are partly chance")
     except DaemonGone:
         raise
     except (DaemonError, Missing) as error:
-        problems.append(_brief(str(error)))
+        problems.append(brief(str(error)))
     return problems
 
 
@@ -134,22 +114,14 @@ async def _task_problems(planner: Planner, case: Case, spec: WorkspaceSpec) -> l
     for name, overlay, expected in tries:
         try:
             found = await planner.client.ask(Inspect(workspace=spec, probes=reward.probes(), overlay=overlay))
-            mark = await reward.grade(Evidence(case.prompt, _IDLE_RUN, Detail(), found))
+            mark = await reward.grade(Evidence(case.prompt, IDLE_RUN, Detail(), found))
         except DaemonGone:
             raise
         except (DaemonError, Missing) as error:
-            problems.append(f"after {name}: {_brief(str(error))}")
+            problems.append(f"after {name}: {brief(str(error))}")
             continue
         if found and abs((mark.score or 0) - expected) > TOLERANCE:
             failed = next((each for each in found.commands if each.exit_code != 0), found.commands[-1])
-            said = f": {_brief(failed.output[-400:])}" if expected else ""
+            said = f": {brief(failed.output[-400:])}" if expected else ""
             problems.append(f"the reward for {name} is {mark.score:g}, and should be {expected}{said}")
     return problems
-
-
-def _tried_on_solution(case: Case) -> list[Grader]:
-    return [] if case.solution is None else [grader for grader in case.graders if grader.probes() != Probes()]
-
-
-def _brief(text: str) -> str:
-    return one_line(head_and_tail(Redactor().text(text), 400), 400)

@@ -11,7 +11,7 @@ from pathlib import Path
 import trio
 from msgspec.structs import replace
 
-from cli.experiment.candidates import find_measured
+from cli.experiment.skill_folder import find_skill_folders
 from cli.experiment.targets import Choice, resolve_agent
 from cli.formats.case import Case
 from cli.formats.case_toml import CASE_FILE
@@ -74,7 +74,7 @@ class DraftResult(Record, frozen=True, kw_only=True):
 
 def draft_cases(config: Config, choice: Choice, folder: Path, *, sandbox: bool) -> tuple[Run, list[DraftResult]]:
     """The author's run, and what became of each draft."""
-    (tested,) = find_measured([str(folder)], None, None)
+    tested = find_skill_folders([folder])[0]
     redactor = Redactor(resolve_agent(choice, config).agent.secrets)
     with tempfile.TemporaryDirectory(prefix="harness-author-", ignore_cleanup_errors=True) as temporary:
         work, vetting = Path(temporary, "work"), Path(temporary, "vetting")
@@ -106,11 +106,13 @@ def _split(written: Tree, redactor: Redactor) -> Iterator[tuple[str, Tree]]:
 
 def _vetted(config: Config, folder: Path, suite: Path, *, sandbox: bool) -> DraftResult:
     try:
-        (tested,) = find_measured([str(folder)], None, str(suite))
+        (tested,) = find_skill_folders([folder], None, str(suite))
         problems = [problem for case in tested.cases for problem in _faults(case, tested.skill)]
         if problems or suite.name == TRIGGERS:
             return DraftResult(name=suite.name, problems=list(dict.fromkeys(problems)))
-        (checked,) = trio.run(partial(check_cases, locations.state_dir(), config, [tested], no_sandbox=not sandbox))
+        (checked,) = trio.run(
+            partial(check_cases, locations.state_dir(), config, [tested.candidate(alone=True)], no_sandbox=not sandbox)
+        )
     except InputError as error:
         return DraftResult(name=suite.name, problems=[str(error).replace(f"{suite.parent}{os.sep}", "")])
     return DraftResult(name=suite.name, problems=checked.problems, has_solution=checked.has_solution)

@@ -14,6 +14,7 @@ from cli.client.connection import open_client
 from cli.engine.evaluate import evaluate
 from cli.engine.events import Note
 from cli.engine.forecast import Forecast, forecast
+from cli.experiment.finding import find_subjects
 from cli.experiment.host_process import HostProcesses
 from cli.experiment.model import Experiment
 from cli.experiment.plain_suite import plan_suite, read_suite
@@ -36,7 +37,9 @@ Planning = Callable[[Client], Awaitable[Experiment]]
 
 def skill_eval(config: Config, options: Options, resume_id: str | None = None) -> Planning:
     config = with_extra_usage(config, options)
-    found = None if resume_id else preflight(config, options)  # Bad input is refused before a daemon is started.
+    found = (
+        None if resume_id else preflight(config, options, find_subjects(config, options))
+    )  # Bad input is refused before a daemon is started.
 
     async def plan(client: Client) -> Experiment:
         if found:
@@ -46,7 +49,7 @@ def skill_eval(config: Config, options: Options, resume_id: str | None = None) -
             raise InputError(f"that is a run of a plain suite; use `harness suite run --resume {resume_id}`")
         again = merged(before.options, options)
         experiment = await plan_skill_eval(
-            client, config, again, preflight(config, again), stored.suite_run.suite_run_id
+            client, config, again, preflight(config, again, find_subjects(config, again)), stored.suite_run.suite_run_id
         )
         return resumed(experiment, stored, before)
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import msgspec
 import trio
 
-from cli.experiment.discovery import find_skill_folders
 from cli.experiment.plan import SkillPlan
+from cli.experiment.skill_folder import find_skill_folders
 from cli.formats.case import Case
 from cli.grading.graders.judge import ModelGrader
 from cli.grading.labels.file import Item, label_key, question_of

@@ -16,11 +16,12 @@ from msgspec.structs import replace
 from cli.budget import Budget
 from cli.client.connection import open_client
 from cli.engine.evaluate import evaluate
-from cli.experiment.discovery import SkillFolder, find_skill_folders
+from cli.experiment.finding import Found
 from cli.experiment.plan import Options
-from cli.experiment.preflight import Preflight
+from cli.experiment.preflight import Preflight, preflight
 from cli.experiment.resume import claim
 from cli.experiment.skill_eval import plan_skill_eval
+from cli.experiment.skill_folder import SkillFolder, find_skill_folders
 from cli.experiment.subject import Subject
 from cli.statistics import TOLERANCE
 from protocol.config import Config
@@ -58,10 +59,9 @@ def _measurable(config: Config, options: Options) -> Iterator[tuple[Path, Prefli
     for folder in folders:
         with _telling_of_errors(folder.folder):
             if folder.cases and not folder.skill.retired:
-                found = Preflight()
-                found.add_skills([folder])
-                found.find_agents_and_judge(config, options)
-                found.refuse_if_unready()
+                alone = Found()
+                alone.add_skills([folder])
+                found = preflight(config, options, alone)
                 if not any(other.is_repeated_by(found.subjects[0]) for other in taken):
                     taken += found.subjects
                     yield folder.folder, found

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from cli.experiment.addons import Plugin
+from cli.experiment.finding import find_subjects
 from cli.experiment.plan import Options
 from cli.experiment.preflight import preflight
 from protocol.config import load_config
 from protocol.errors import InputError
-from protocol.treatments import FILES_FOLDER, Treatment
+from protocol.treatments import FILES_FOLDER
 from tests.support.world import write_files
 
 CASE = {"evals/one/case.toml": 'prompt = "Go."\n[[grader]]\ntype = "final_regex"\npattern = "right"\n'}
@@ -27,14 +27,15 @@ def find(world, monkeypatch):
     def find(word, files=None, target="claude-code", **more):
         write_files(world.repo, files or {})
         options = Options(paths=(str(world.repo / word),), targets=(target,), **more)
-        return preflight(load_config(world.config_file), options).subjects
+        config = load_config(world.config_file)
+        return preflight(config, options, find_subjects(config, options)).subjects
 
     return find
 
 
 def given(subject):
     """The with-arm's treatment, with its files in place of their key."""
-    return subject.head.added_to(Treatment(catalog=""), lambda tree: tree)
+    return subject.head.treatment(lambda upload: upload.tree, has_it=True)
 
 
 def server(**entry):
@@ -112,8 +113,8 @@ def test_a_plugin_is_measured_whole_unless_its_skills_have_cases(world, find):
     assert set(given(whole).files) == {*MANIFEST, ".gitignore", "dist/a.js", "skills/guide/SKILL.md"}
     assert whole.head.others == ()
     world.case()
-    assert [subject.head.skill.slug for subject in find(".")] == ["guide"]
-    assert isinstance(find(".", cases=str(world.repo / "evals"))[0].head, Plugin)
+    assert [subject.head.name for subject in find(".")] == ["guide"]
+    assert find(".", cases=str(world.repo / "evals"))[0].head.kind == "a plugin"
 
 
 def test_the_merge_gate_holds_an_instruction_file_to_its_base_on_the_bases_cases(world, find):
@@ -125,7 +126,7 @@ def test_the_merge_gate_holds_an_instruction_file_to_its_base_on_the_bases_cases
     for more in ({}, {"cases": str(world.repo / "evals")}):
         (subject,) = find("CLAUDE.md", edit, changed_since="main", **more)
         assert (subject.gate, subject.cases[0].prompt) == ("regression", "Go.")
-        assert subject.base.added_to(Treatment(catalog=""), None).instructions == "Old"
+        assert subject.base.addon.instructions == "Old"
 
 
 def test_alone_takes_the_siblings_from_both_arms(world, find):

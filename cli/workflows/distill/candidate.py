@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cli.experiment.discovery import SkillFolder, find_skill_folders
+from cli.experiment.skill_folder import SkillFolder, find_skill_folders
 from cli.workflows.distill.evidence import MergedFix, read_evidence
 from protocol.errors import InputError
 from protocol.skills import Skill, folder_meant, read_fields, skill_file, split_front_matter

@@ -13,7 +13,8 @@ import re2
 import tomlkit
 import trio
 
-from cli.experiment.discovery import SkillFolder, SkillRepository
+from cli.experiment.repository import SkillRepository
+from cli.experiment.skill_folder import SkillFolder
 from cli.formats.case_toml import CASE_FILE
 from cli.grading.graders.patterns import match_pattern
 from cli.workflows.case_check import check_cases
@@ -116,7 +117,9 @@ def prove(config: Config, files: Tree, *, no_sandbox: bool) -> list[str]:
         root = Path(temporary).resolve()
         write_tree({SKILL_FILE: File(b"A candidate.\n"), **under(f"{EVALS}/case", files)}, root / "skill")
         subject = SkillFolder(SkillRepository(root), root / "skill")
-        (checked,) = trio.run(partial(check_cases, locations.state_dir(), config, [subject], no_sandbox=no_sandbox))
+        (checked,) = trio.run(
+            partial(check_cases, locations.state_dir(), config, [subject.candidate(alone=True)], no_sandbox=no_sandbox)
+        )
     return [_in_terms_of_the_fix(problem.replace(f"{checked.file}: ", "")) for problem in checked.problems]
 
 

@@ -11,7 +11,8 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from cli.experiment.discovery import SkillFolder, SkillRepository
+from cli.experiment.repository import SkillRepository
+from cli.experiment.skill_folder import SkillFolder
 from cli.formats.case import Case
 from cli.terminal import note
 from cli.text import plural

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from cli.experiment.discovery import SkillFolder
+from cli.experiment.skill_folder import SkillFolder
 from cli.workflows.skills.rules import Breach, Level, breaches, line_of
 from protocol.errors import InputError
 from protocol.skill_tree import cause_of

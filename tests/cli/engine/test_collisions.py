@@ -3,7 +3,7 @@
 import pytest
 
 from cli.experiment.plan import Options
-from cli.experiment.preflight import preflight
+from cli.experiment.finding import find_subjects
 from cli.workflows.evaluation import skill_eval
 from protocol.config import load_config
 from tests.support.fake_client import FakeClient, evaluated
@@ -23,8 +23,8 @@ def tried(world, monkeypatch):
 
     def tried(path=".", **more):
         options = Options(paths=(str(world.repo / path),), changed_since="main", **more)
-        subjects = preflight(load_config(world.config_file), options).subjects
-        return {each.head.skill.slug: [rival.partition("/")[2] for rival in each.rivals] for each in subjects}
+        subjects = find_subjects(load_config(world.config_file), options).subjects
+        return {each.head.name: [rival.partition("/")[2] for rival in each.rivals] for each in subjects}
 
     return tried
 

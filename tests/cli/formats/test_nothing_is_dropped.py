@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from cli.experiment.discovery import find_skill_folders
 from cli.experiment.plan import Options, SkillPlan
-from cli.experiment.preflight import Preflight
+from cli.experiment.finding import Found
+from cli.experiment.skill_folder import find_skill_folders
 from cli.experiment.suite_notes import notes_before_spending, suite_notes
 from cli.formats.harbor import load_task
 from cli.reports.aggregate import _report
@@ -28,7 +28,7 @@ def config(*tests, **more):
 
 def read(root, files, *others):
     found = skills(root, files, "oil", *others)["oil"]
-    return found.cases, " ".join([*suite_notes(found, found.cases), *notes_before_spending([found])])
+    return found.cases, " ".join([*suite_notes(found.suite, found.cases), *notes_before_spending([found.candidate()])])
 
 
 def test_a_case_may_have_any_keys_in_its_values(tmp_path):
@@ -78,7 +78,7 @@ def test_a_prompt_that_should_and_should_not_trigger_is_refused(tmp_path):
 @pytest.mark.parametrize("chosen", ["cancel-leak-timeout", "7"])
 def test_a_case_is_chosen_by_its_name_or_its_id(tmp_path, chosen):
     written = [CASE | {"id": 7, "name": "cancel-leak-timeout"}, CASE | {"id": 8}]
-    found = Preflight()
+    found = Found()
     found.add_skills(list(skills(tmp_path, {"oil/evals/evals.json": written}, "oil").values()))
     found.choose_cases([chosen])
     assert ([case.name for case in found.subjects[0].cases], found.problems) == (["cancel-leak-timeout"], [])
@@ -91,7 +91,7 @@ def test_a_broken_skill_stops_no_other_and_lets_no_run_pass_that_would_have_meas
     if fault != "file":
         (tmp_path / "wax/SKILL.md").unlink()
         (tmp_path / "wax/SKILL.md").symlink_to("gone.md")
-    found = Preflight()
+    found = Found()
     found.add_skills(find_skill_folders([tmp_path]))
     assert ([subject.head.folder.name for subject in found.subjects], found.problems) == (["oil"], [])
     plan = SkillPlan(options=Options(), measurements=(), unmeasured=tuple(found.unmeasured), max_cost_usd=1)
@@ -117,7 +117,7 @@ def test_a_suite_beside_the_skills_is_found_outside_git(tmp_path, suite):
 )
 def test_front_matter_that_hides_the_skill_is_warned_of(tmp_path, front, said):
     write_files(tmp_path, {"oil/SKILL.md": f"---\n{front}\n---\nOil."})
-    assert re.search(said, " ".join(notes_before_spending(find_skill_folders([tmp_path / "oil"]))))
+    assert re.search(said, " ".join(notes_before_spending([each.candidate() for each in find_skill_folders([tmp_path / "oil"])])))
 
 
 def test_a_note_among_a_plugins_graders_is_no_grader(tmp_path):

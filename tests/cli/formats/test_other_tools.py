@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cli.experiment.discovery import find_skill_folders
+from cli.experiment.skill_folder import find_skill_folders
 from cli.experiment.suite_notes import suite_notes
 from cli.formats.javascript import from_javascript
 from protocol.errors import InputError
@@ -68,7 +68,7 @@ def test_examples_inputs_and_results_are_not_suites(tmp_path):
     results = {"results": [{"query": "Oil it.", "should_trigger": True, "trigger_rate": 1}]}
     files = {"oil/assets/evals.json": [CASE], "oil/evals/files/evals.json": [CASE], "oil/evals/baseline.json": results}
     (found,) = skills(tmp_path, files, "oil").values()
-    assert (found.cases, found.unread, "assets/evals.json" in found.skill.files) == ([], [], True)
+    assert (found.cases, found.suite.unread, "assets/evals.json" in found.skill.files) == ([], [], True)
 
 
 @pytest.mark.parametrize(
@@ -81,13 +81,13 @@ def test_examples_inputs_and_results_are_not_suites(tmp_path):
     ],
 )
 def test_a_suite_that_does_not_run_is_named(tmp_path, name, text, said):
-    assert said in skills(tmp_path, {name: text}, "oil", "wax")["oil"].why_no_case()
+    assert said in skills(tmp_path, {name: text}, "oil", "wax")["oil"].suite.why_no_case()
 
 
 def test_cases_that_a_second_file_repeats_run_once_and_that_file_is_not_called_unread(tmp_path):
     files = {"oil/evals/evals.json": [CASE], "oil/evals/evals-full.json": [CASE]}
     (found,) = skills(tmp_path, files, "oil").values()
-    assert (len(found.cases), found.unread) == (1, [])
+    assert (len(found.cases), found.suite.unread) == (1, [])
 
 
 def test_a_broken_file_that_is_named_as_a_suite_is_refused(tmp_path):
@@ -155,7 +155,7 @@ def test_a_plugin_case_names_what_it_cannot_have_and_its_mocks_answer(tmp_path):
     (found,) = skills(tmp_path, in_folder("oil/evals", files), "oil").values()
     (case,) = found.cases
     assert (case.trials, case.env, case.should_trigger) == (2, {"EVAL_X": "y"}, True)
-    (note,) = suite_notes(found, found.cases)
+    (note,) = suite_notes(found.suite, found.cases)
     assert all(word in note for word in ("`model`", "ask.md"))
     shop = case.stand_ins["shop"]
     assert shop.call("buy", {"what": {"name": "Oil"}, "n": 2}) == ('{"name":"Oil"} two', False)
@@ -203,7 +203,7 @@ def test_any_table_is_read_or_refused_by_name(tmp_path_factory, keys, shape):
     ][shape]
     (found,) = skills(tmp_path_factory.mktemp("any"), {f"oil/evals/{name}": document}, "oil").values()
     try:
-        said = [str(case.source) for case in found.cases] or [str(path) for path in found.unread]
+        said = [str(case.source) for case in found.cases] or [str(path) for path in found.suite.unread]
     except InputError as error:
         said = [str(error)]
     assert all(name in text for text in said)
