@@ -16,9 +16,19 @@ from actors.runtime.mail import Envelope, as_reply
 from actors.runtime.supervisor import Ready
 from protocol import VERSION
 from protocol.errors import DaemonError
-from protocol.framing import MAX_FRAME_BYTES, MAX_HELLO_BYTES, RECEIVE_BYTES, Call, Hello, Reply, Unframer, frame, raw
 from protocol.messages import Request, public_requests
 from protocol.messages.control import Claim, Upload, UseConfig
+from protocol.messages.framing import (
+    MAX_FRAME_BYTES,
+    MAX_HELLO_BYTES,
+    RECEIVE_BYTES,
+    Call,
+    Hello,
+    Reply,
+    Unframer,
+    frame,
+    raw,
+)
 from protocol.messages.skills import HoldBridge
 from protocol.records import Run
 

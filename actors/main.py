@@ -14,8 +14,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from actors.runtime.limits import allow_many_files
-from protocol import VERSION, locations
+from protocol import VERSION
 from protocol.errors import HarnessError, describe, first_cause
+from protocol.system import locations
 
 
 def main() -> int:

@@ -24,11 +24,12 @@ from actors.runtime.mail import Envelope, Post
 from actors.runtime.supervisor import Child, Supervisor
 from actors.runtime.systemd import Systemd
 from actors.store.backlog import CountOutbox
-from protocol import VERSION, locations
+from protocol import VERSION
 from protocol.config import Config, load_config
-from protocol.decoding import suggest
 from protocol.errors import DaemonError, InputError
+from protocol.files.decoding import suggest
 from protocol.messages.control import DaemonStatus, RestartActor
+from protocol.system import locations
 
 
 async def serve(state: Path, linger: float | None) -> None:

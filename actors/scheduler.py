@@ -20,13 +20,13 @@ from trio.to_thread import run_sync
 from actors.runtime.context import Context
 from actors.runtime.supervisor import Ready
 from actors.store.schedule import AdoptSchedule, ClaimWindow, CloseOrphanWindows, CloseWindow
-from protocol import kept_sessions
+from protocol.agents import kept_sessions
 from protocol.config import Config, anchored
 from protocol.config.skill_repos import serving_clone, synced_commit
 from protocol.errors import HarnessError, InputError
 from protocol.messages.operations import ScheduledSkill, Window, WindowOutcome
-from protocol.process import Process, Tail
-from protocol.redaction import Redactor, head_and_tail
+from protocol.secrets.redaction import Redactor, head_and_tail
+from protocol.system.process import Process, Tail
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +87,7 @@ async def _decide(
     since = await context.post.ask(AdoptSchedule(config.eval.schedule or "", now))
     if not config.eval.schedule:
         return float("inf")
-    from protocol.schedule import Schedule
+    from protocol.config.schedule import Schedule
 
     schedule = Schedule(config.eval.schedule)
     due_at = schedule.latest(now)

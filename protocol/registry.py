@@ -17,7 +17,7 @@ class Registry(Mapping[str, T]):
 
     def __getitem__(self, name: str) -> T:
         if name not in self._entries:
-            from protocol.decoding import suggest
+            from protocol.files.decoding import suggest
 
             raise InputError(f"unknown {self._kind} `{name}`; {suggest(name, self._entries)}")
         module, _, attribute = self._entries[name].partition(":")

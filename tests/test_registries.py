@@ -3,8 +3,8 @@ import pytest
 from actors.sandbox import BACKENDS
 from cli.formats import FORMATS
 from protocol.adapters import ADAPTERS
-from protocol.dialects import DIALECTS
 from protocol.errors import InputError
+from protocol.models.dialects import DIALECTS
 
 
 @pytest.mark.parametrize("registry", [ADAPTERS, BACKENDS, DIALECTS, FORMATS])

@@ -16,7 +16,7 @@ from actors.execution.access import Access
 from actors.runtime.http import serve_http
 from protocol.adapters.base import Gateway
 from protocol.errors import HarnessError
-from protocol.redaction import Redactor
+from protocol.secrets.redaction import Redactor
 
 MAX_BODY_BYTES = 4 * 2**20
 

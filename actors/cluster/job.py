@@ -18,8 +18,8 @@ from actors.execution.inspect import inspect
 from actors.execution.prepare import prepare
 from actors.execution.trial import TrialRun
 from actors.execution.trial_folders import HostPaths
+from protocol.agents.machine import files_version
 from protocol.errors import DaemonError, InputError, describe, first_cause
-from protocol.machine import files_version
 from protocol.messages.control import Upload
 from protocol.messages.runs import (
     Agent,
@@ -33,7 +33,7 @@ from protocol.messages.runs import (
     WorkspaceSpec,
 )
 from protocol.records import Changes, Detail, Run
-from protocol.redaction import Redactor
+from protocol.secrets.redaction import Redactor
 
 
 class _Rehearsal:

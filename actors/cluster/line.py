@@ -12,8 +12,8 @@ import trio
 from actors.cluster.messages import Asked, JobAnswer
 from actors.runtime.mail import Envelope, as_reply
 from protocol.errors import DaemonError, InputError
-from protocol.framing import raw
 from protocol.messages import Request, reply_type
+from protocol.messages.framing import raw
 
 R = TypeVar("R")
 

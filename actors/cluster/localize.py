@@ -6,11 +6,12 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from protocol import locations, machine
+from protocol.agents import machine
 from protocol.config import Config, load_config
 from protocol.errors import InputError
 from protocol.messages.runs import Agent, Prepare
 from protocol.secrets import read_env_file
+from protocol.system import locations
 
 
 def localize(request: Prepare, commands: Iterable[Sequence[str]] = ()) -> Prepare:

@@ -17,11 +17,12 @@ from distributed.utils import get_ip
 from actors.cluster.register import register
 from actors.cluster.tls import security, why_not_connected
 from actors.runtime.limits import allow_many_files
-from protocol import VERSION, locations
-from protocol.cluster import cluster_of
+from protocol import VERSION
+from protocol.agents.cluster import cluster_of
 from protocol.config import load_config
 from protocol.config.cluster import DEFAULT_PORT, ClusterConfig, host_and_port, tls_address
 from protocol.errors import HarnessError
+from protocol.system import locations
 
 log = logging.getLogger("harness")
 

@@ -17,7 +17,7 @@ async def register(version: str, dask_worker: Any) -> tuple[str, list[str]]:
     if version != VERSION:
         return VERSION, []
     from actors.cluster.host import Host
-    from protocol.machine import private_files
+    from protocol.agents.machine import private_files
 
     private = private_files() | _keys(dask_worker, "worker")
     if RESOURCE not in dask_worker.plugins:
@@ -40,7 +40,7 @@ def scheduler_keys(dask_scheduler: Any) -> list[str]:
 
 
 def _keys(node: Any, role: str) -> set[str]:
-    from protocol.cluster import keys_beside
+    from protocol.agents.cluster import keys_beside
 
     tls = node.security.get_tls_config_for_role(role)
     # Dask also takes the contents in place of a path.

@@ -6,7 +6,7 @@ from typing import Any
 import distributed
 from distributed.comm import CommClosedError
 
-from protocol.cluster import check_tls_files
+from protocol.agents.cluster import check_tls_files
 from protocol.config.cluster import ClusterConfig
 
 

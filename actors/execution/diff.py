@@ -7,10 +7,10 @@ from os.path import commonprefix
 from typing import Literal
 
 from actors.execution.workspace import BULK, is_bulk
-from protocol.changed_files import crowding, shares, shortened
+from protocol.files.trees import File, Tree
 from protocol.records import MAX_KEPT_TEXT_BYTES, NOT_SHOWN, ChangedFile, Changes
-from protocol.redaction import Redactor
-from protocol.trees import File, Tree
+from protocol.records.changed_files import crowding, shares, shortened
+from protocol.secrets.redaction import Redactor
 
 # Matching takes a bit of memory for each pair of lines. Past this many, all that differs is shown as replaced.
 MAX_LINE_PAIRS = 2**30

@@ -12,9 +12,9 @@ from actors.runtime import folders
 from actors.sandbox import Sandbox
 from protocol.messages.control import Upload
 from protocol.messages.runs import Findings, Inspect, WorkspaceSpec
-from protocol.proxies import index_secrets
 from protocol.records import Changes
-from protocol.redaction import Redactor
+from protocol.secrets.redaction import Redactor
+from protocol.system.proxies import index_secrets
 
 
 async def inspect(request: Inspect, uploads: Mapping[str, Upload], changes: Changes, paths: HostPaths) -> Findings:

@@ -11,14 +11,14 @@ from actors.sandbox import Sandbox
 from actors.sandbox.reaped import Reaped
 from protocol.adapters import ADAPTERS
 from protocol.adapters.base import Gateway, LaunchContext
-from protocol.logins import GOOGLE_LOGIN, SECRET_FILES, files_of
-from protocol.mcp_servers import McpServer
+from protocol.adapters.mcp_servers import McpServer
+from protocol.files.trees import File
 from protocol.messages.runs import Agent
-from protocol.process import Process
-from protocol.proxies import sparing_loopback
-from protocol.stand_ins import HEADER
-from protocol.treatments import FILES_FOLDER, Treatment
-from protocol.trees import File
+from protocol.messages.stand_ins import HEADER
+from protocol.messages.treatments import FILES_FOLDER, Treatment
+from protocol.models.logins import GOOGLE_LOGIN, SECRET_FILES, files_of
+from protocol.system.process import Process
+from protocol.system.proxies import sparing_loopback
 
 
 async def launch(

@@ -21,12 +21,12 @@ from actors.runtime.lines import Lines
 from actors.sandbox import Sandbox
 from protocol.adapters import ADAPTERS
 from protocol.adapters.trace import Failure
+from protocol.agents.routes import route_of
 from protocol.errors import LASTING, ErrorClass
 from protocol.messages.runs import Agent, Caps
-from protocol.process import LaunchError, Process, Tail
 from protocol.records import MAX_EVENTS, RunOutcome
-from protocol.redaction import Redactor, secrets_shown_in
-from protocol.routes import route_of
+from protocol.secrets.redaction import Redactor, secrets_shown_in
+from protocol.system.process import LaunchError, Process, Tail
 
 if TYPE_CHECKING:
     from actors.relay.model_relay import ModelRelay

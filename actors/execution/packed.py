@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from protocol.redaction import Redactor
+from protocol.secrets.redaction import Redactor
 
 MAX_UNPACKED_BYTES = 128 * 2**20  # For all the files of a run.
 MAX_DEPTH = 4

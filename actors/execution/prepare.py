@@ -13,7 +13,7 @@ from actors.sandbox.network import Network
 from protocol.adapters import ADAPTERS
 from protocol.errors import InputError
 from protocol.messages.runs import Agent, Prepare, Readiness
-from protocol.prices import price
+from protocol.models.prices import price
 from protocol.records import Usage
 
 PROBE_SECONDS = 60

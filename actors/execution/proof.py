@@ -13,8 +13,8 @@ import trio
 from actors.execution.trial_folders import HostPaths, run_command
 from actors.proxy.streams import BROKEN, serve
 from actors.sandbox import Sandbox
-from protocol.process import LaunchError
-from protocol.trees import File
+from protocol.files.trees import File
+from protocol.system.process import LaunchError
 
 PROOF_SECONDS = 60
 ENDING_SECONDS = 10

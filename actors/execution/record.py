@@ -9,7 +9,7 @@ import msgspec
 from actors.execution.monitor import AgentMonitor, Ending
 from protocol.adapters.actions import is_about_skills, skill_folders
 from protocol.records import MAX_EVENTS, MAX_KEPT_TEXT_BYTES, MAX_PASSAGE_BYTES, MAX_SUMMARY_BYTES, Detail, Event, Run
-from protocol.redaction import Redactor, fair_share, head_and_tail
+from protocol.secrets.redaction import Redactor, fair_share, head_and_tail
 from protocol.skills import SKILL_FILE, Skill
 
 INSTALLED = "local"  # Stands as the repo of a skill in the agent's own skills folder.

@@ -15,7 +15,7 @@ import tomlkit
 
 from actors.execution import workspace
 from actors.runtime import folders
-from protocol.trees import File, Tree
+from protocol.files.trees import File, Tree
 
 Files = dict[str, File | None]  # By path. None stands for no file.
 

@@ -14,7 +14,7 @@ from actors.sandbox import Sandbox
 from actors.sandbox.usage import TICK_SECONDS
 from protocol.adapters.base import Gateway
 from protocol.records import Run
-from protocol.redaction import Redactor
+from protocol.secrets.redaction import Redactor
 
 
 @asynccontextmanager

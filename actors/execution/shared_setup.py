@@ -14,8 +14,8 @@ from trio.to_thread import run_sync
 
 from actors.runtime.folders import remove_tree
 from actors.sandbox.layout import Layout
+from protocol.files.trees import digest
 from protocol.messages.runs import WorkspaceSpec
-from protocol.trees import digest
 
 UNUSED_SECONDS = 3600  # After which a daemon that lives on removes a copy.
 

@@ -6,9 +6,10 @@ from dataclasses import replace
 import trio
 from trio.to_thread import run_sync
 
-from protocol.adapters.trace import Trace, Turn
+from protocol.adapters.trace import Trace
 from protocol.messages.runs import Agent
-from protocol.prices import Cost, price
+from protocol.models.prices import Cost, price
+from protocol.models.responses import Turn
 from protocol.records import CostSource
 
 _WEAKEST_FIRST: tuple[CostSource, ...] = ("table", "configured", "recorded")

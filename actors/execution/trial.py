@@ -32,14 +32,14 @@ from actors.sandbox import Sandbox
 from actors.sandbox.network import network_for
 from protocol.adapters.base import MCP_SERVER
 from protocol.errors import describe, first_cause
+from protocol.files.trees import write_tree
 from protocol.messages.control import Upload
 from protocol.messages.runs import Agent, Findings, Probes, RunTrial, TrialResult
-from protocol.process import LaunchError, Process
-from protocol.proxies import index_secrets
 from protocol.records import Changes, Detail, Run, with_run
-from protocol.redaction import Redactor
+from protocol.secrets.redaction import Redactor
 from protocol.skills import Skill
-from protocol.trees import write_tree
+from protocol.system.process import LaunchError, Process
+from protocol.system.proxies import index_secrets
 
 log = logging.getLogger(__name__)
 

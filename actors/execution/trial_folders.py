@@ -24,12 +24,12 @@ from actors.sandbox.layout import Layout
 from actors.sandbox.network import Network, network_for
 from actors.sandbox.policy import policy_for
 from protocol.adapters.base import Adapter
-from protocol.confinement import refusal_advice
 from protocol.errors import DaemonError
+from protocol.files.trees import File, Tree, write_tree
 from protocol.messages.runs import CommandResult, Findings, Isolation, Probes, WorkspaceSpec
-from protocol.process import LaunchError, Tail
-from protocol.redaction import Redactor
-from protocol.trees import File, Tree, write_tree
+from protocol.secrets.redaction import Redactor
+from protocol.system.confinement import refusal_advice
+from protocol.system.process import LaunchError, Tail
 
 # Agents read these from a workspace as config or as skills. They go for every adapter, so that all get the same files.
 PROJECT_CONFIG = (".claude", ".codex", ".agents/skills", ".mcp.json", ".crush", ".crush.json")

@@ -15,9 +15,9 @@ from actors.execution.packed import PackedFiles
 from actors.execution.scratch import UNGRADED
 from actors.runtime import folders
 from actors.runtime.folders import remove_tree
+from protocol.files.trees import MAX_TREE_BYTES, File, digest, write_file
 from protocol.messages.runs import Findings, Probes, WorkspaceSpec
-from protocol.redaction import Redactor
-from protocol.trees import MAX_TREE_BYTES, File, digest, write_file
+from protocol.secrets.redaction import Redactor
 
 
 def _folder(scratch: Path, run_id: str) -> Path:

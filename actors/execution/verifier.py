@@ -4,10 +4,10 @@ from actors.execution.sandbox_services import masked
 from actors.execution.trial_folders import run_command
 from actors.sandbox import Sandbox
 from actors.sandbox.container.sandbox import ContainerSandbox
+from protocol.files.trees import Tree
 from protocol.messages.containers import REWARD_FILES, REWARD_FOLDER, VERIFIER_SCRIPT, HarborTask
 from protocol.messages.runs import CommandResult, Findings, WorkspaceSpec
-from protocol.redaction import Redactor
-from protocol.trees import Tree
+from protocol.secrets.redaction import Redactor
 
 
 def _shell(script: str) -> list[str]:

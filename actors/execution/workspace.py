@@ -9,11 +9,11 @@ from pathlib import Path
 
 from actors.execution.packed import PackedFiles
 from actors.runtime.folders import read_as
-from protocol.globs import is_glob, matches_glob
+from protocol.files.globs import is_glob, matches_glob
+from protocol.files.trees import LITTER, File, Tree
 from protocol.messages.runs import Findings, Probes
 from protocol.records import Changes
-from protocol.redaction import Redactor
-from protocol.trees import LITTER, File, Tree
+from protocol.secrets.redaction import Redactor
 
 MAX_KEPT_FILE_BYTES = 8 * 2**20
 MAX_KEPT_BYTES = 16 * 2**20

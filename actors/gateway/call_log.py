@@ -17,7 +17,7 @@ from actors.store.calls import LogCall
 from protocol.errors import InputError
 from protocol.messages.skills import RECEIPT_PREFIX
 from protocol.records import new_id
-from protocol.redaction import Redactor
+from protocol.secrets.redaction import Redactor
 
 log = logging.getLogger(__name__)
 

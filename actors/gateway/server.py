@@ -15,7 +15,7 @@ from actors.runtime.context import Context
 from actors.runtime.http import serve_http
 from protocol import VERSION
 from protocol.errors import HarnessError, InputError
-from protocol.stand_ins import HEADER
+from protocol.messages.stand_ins import HEADER
 
 
 async def serve(context: Context, listener: socket.socket) -> None:

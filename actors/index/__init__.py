@@ -31,7 +31,7 @@ from protocol.messages.skills import (
     SearchSkills,
     SkillText,
 )
-from protocol.redaction import Redactor
+from protocol.secrets.redaction import Redactor
 
 log = logging.getLogger(__name__)
 

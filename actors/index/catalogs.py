@@ -19,7 +19,7 @@ from actors.store.vectors import DropOtherSizes
 from protocol.errors import HarnessError
 from protocol.messages import Request
 from protocol.messages.skills import Found
-from protocol.redaction import Redactor
+from protocol.secrets.redaction import Redactor
 from protocol.skills import Skill
 
 R = TypeVar("R")

@@ -5,8 +5,8 @@ import unicodedata
 
 from actors.store.skills import Document
 from protocol import VERSION
+from protocol.files.trees import digest
 from protocol.skills import Skill, section_text, sections
-from protocol.trees import digest
 
 MAX_QUERY_CHARS = 20_000
 MAX_QUERY_TERMS = 256

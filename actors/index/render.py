@@ -5,8 +5,8 @@ import re
 import shlex
 
 from protocol.errors import InputError
-from protocol.skill_summary import summary
 from protocol.skills import SKILL_FILE, Skill
+from protocol.skills.summary import summary
 
 MAX_FILE_BYTES = 2**20
 MAX_LISTED_FILES = 50

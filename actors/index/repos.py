@@ -34,11 +34,11 @@ from actors.store.vectors import DropOtherSizes
 from protocol import VERSION
 from protocol.config.skill_repos import serving_clone, synced_commit
 from protocol.errors import HarnessError, InputError
+from protocol.files.trees import digest
 from protocol.messages.skills import Found, IndexState, Reindexed
-from protocol.redaction import Redactor
-from protocol.skill_tree import Notice, served_skills
+from protocol.secrets.redaction import Redactor
 from protocol.skills import Skill, load_skill, parse_skill
-from protocol.trees import digest
+from protocol.skills.tree import Notice, served_skills
 
 log = logging.getLogger(__name__)
 

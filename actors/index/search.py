@@ -14,7 +14,7 @@ from actors.store.skills import GetRelated
 from actors.store.vectors import MatchVector
 from protocol.errors import HarnessError
 from protocol.messages.skills import DEFAULT_RESULTS, MAX_RESULTS, Degraded, Found, Hit
-from protocol.redaction import Redactor
+from protocol.secrets.redaction import Redactor
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import msgspec
 
 from protocol.messages import Request
 from protocol.messages.skills import Card, Found
-from protocol.redaction import Redactor
+from protocol.secrets.redaction import Redactor
 from protocol.skills import Skill
 
 

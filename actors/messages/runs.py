@@ -4,8 +4,8 @@ import msgspec
 
 from actors.messages.index import Served, View
 from protocol.messages import Request
+from protocol.messages.stand_ins import StandIn
 from protocol.skills import Skill
-from protocol.stand_ins import StandIn
 
 
 class RunLabels(msgspec.Struct, frozen=True, kw_only=True):

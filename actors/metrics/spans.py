@@ -18,7 +18,7 @@ from opentelemetry.trace import Link, NonRecordingSpan, SpanContext, StatusCode,
 from protocol import VERSION
 from protocol.messages.history import StoredRun, StoredSuiteRun
 from protocol.records import Trial
-from protocol.redaction import Redactor
+from protocol.secrets.redaction import Redactor
 
 # Fields are exported by name, so that one added to a record later does not leave the machine unasked.
 _TRIAL = (

@@ -17,10 +17,10 @@ from actors.runtime.context import Context
 from protocol.config import Config
 from protocol.errors import LASTING, OUTAGES, DaemonError, HarnessError, ModelApiError
 from protocol.records import Usage
-from protocol.redaction import Redactor
+from protocol.secrets.redaction import Redactor
 
 if TYPE_CHECKING:
-    from protocol.model_api import ModelApi
+    from protocol.models.api import ModelApi
 
 T = TypeVar("T")
 
@@ -169,7 +169,7 @@ class CircuitBreaker:
             raise DaemonError("there is no [model_api] in the config")
         base_url, key = config.model_api.base_url, config.model_api.read_key()
         if (base_url, key) not in self._clients:  # An older one may still have a call under way.
-            from protocol.model_api import ModelApi
+            from protocol.models.api import ModelApi
 
             self._clients[base_url, key] = ModelApi(base_url, key, timeout=float("inf"), retries=0)
         return self._clients[base_url, key], Redactor({"API_KEY": key or ""})

@@ -18,12 +18,12 @@ from actors.store.backlog import EndOutboxItem, NextOutboxItem, NoteAttempt, Que
 from actors.store.utility import AmendRun
 from protocol.errors import DaemonError, InputError, ModelApiError
 from protocol.messages.history import GetRun, StoredRun
+from protocol.models.replies import unwrapped
 from protocol.records import Detail, Run, Usage
-from protocol.redaction import Redactor, head_and_tail
-from protocol.replies import unwrapped
+from protocol.secrets.redaction import Redactor, head_and_tail
 
 if TYPE_CHECKING:
-    from protocol.model_api import ModelApi
+    from protocol.models.api import ModelApi
 
 ENDPOINT = "chat/completions"
 MAX_ATTEMPTS = 3  # For one run, so that a request that always fails cannot hold up the rest.

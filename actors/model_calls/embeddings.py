@@ -16,10 +16,10 @@ from actors.runtime.mail import Envelope
 from actors.runtime.supervisor import Ready
 from protocol.errors import DaemonError, HarnessError, ModelApiError
 from protocol.records import Usage
-from protocol.redaction import Redactor
+from protocol.secrets.redaction import Redactor
 
 if TYPE_CHECKING:
-    from protocol.model_api import ModelApi
+    from protocol.models.api import ModelApi
 
 ENDPOINT = "embeddings"
 MAX_TEXT_BYTES = 8000  # Under the 8,192 tokens that hosted models take, whatever the text.

@@ -10,7 +10,7 @@ import trio
 from actors.runtime.context import Context
 from actors.store.utility import AddSpend, GetSpend
 from protocol.errors import DaemonError
-from protocol.prices import price
+from protocol.models.prices import price
 from protocol.records import Usage
 
 log = logging.getLogger(__name__)

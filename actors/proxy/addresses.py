@@ -5,7 +5,7 @@ from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 from actors.sandbox.network import Network
-from protocol.confinement import HostRule, host_rule
+from protocol.system.confinement import HostRule, host_rule
 
 Address = IPv4Address | IPv6Address
 

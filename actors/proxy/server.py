@@ -19,7 +19,7 @@ from actors.proxy.streams import BROKEN, join, serve
 from actors.sandbox.network import Network
 from actors.sandbox.traffic import Traffic, note
 from protocol.errors import ErrorClass
-from protocol.proxies import proxy_for
+from protocol.system.proxies import proxy_for
 
 CONNECT_SECONDS = 30
 SECONDS_FOR_ONE_OF_MANY = 4  # An address of a family that has no route may never answer.

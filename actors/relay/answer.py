@@ -8,8 +8,8 @@ import httpx
 from msgspec.structs import replace
 
 from actors.runtime.lines import MAX_LINE_BYTES
-from protocol.adapters.trace import MISSHAPEN, Turn, dollars
-from protocol.dialects.base import Dialect, error_in
+from protocol.models.dialects.base import Dialect, error_in
+from protocol.models.responses import MISSHAPEN, Turn, dollars
 from protocol.records import Usage
 
 BYTES_A_TOKEN = 4

@@ -4,11 +4,11 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from protocol.files.trees import digest
 from protocol.messages.control import Upload
 from protocol.messages.runs import RunTrial
-from protocol.passages import Sought, Watched, passages
 from protocol.skills import Skill, read_fields, split_front_matter
-from protocol.trees import digest
+from protocol.skills.passages import Sought, Watched, passages
 
 LEAST_FOUND = 2  # One passage could be a line of a search's output, or a stock phrase.
 MAX_REMEMBERED = 256

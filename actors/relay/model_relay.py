@@ -26,13 +26,14 @@ from actors.relay.waiting import Outage, Patience, Waited, seconds_asked
 from actors.runtime.http import serve_http
 from actors.runtime.lines import MAX_LINE_BYTES
 from protocol.adapters import ADAPTERS
-from protocol.adapters.trace import MISSHAPEN, Failure, Trace, api_failure
-from protocol.dialects import DIALECTS
-from protocol.dialects.base import Dialect, error_in
+from protocol.adapters.trace import Failure, Trace, api_failure
+from protocol.agents.routes import Route, behind_relay
 from protocol.errors import OUTAGES, classify_failure
 from protocol.messages.runs import Agent
-from protocol.redaction import Redactor
-from protocol.routes import Route, behind_relay
+from protocol.models.dialects import DIALECTS
+from protocol.models.dialects.base import Dialect, error_in
+from protocol.models.responses import MISSHAPEN
+from protocol.secrets.redaction import Redactor
 
 MAX_BROKEN_ANSWERS = 4  # In a row. Each may be paid for, and OpenCode asks again without end.
 PRELUDE_SECONDS = 10  # How long the empty start of an answer is held, in case a rate limit follows it.

@@ -7,9 +7,9 @@ from trio.to_thread import run_sync
 
 from protocol.adapters.trace import Failure
 from protocol.errors import OUTAGES, classify_failure, first_cause
-from protocol.process import LaunchError
-from protocol.proxies import proxy_for
-from protocol.trust import NO_TRUST, trust_for
+from protocol.system.process import LaunchError
+from protocol.system.proxies import proxy_for
+from protocol.system.trust import NO_TRUST, trust_for
 
 
 async def transport_to(url: str, env: Mapping[str, str]) -> httpx.AsyncHTTPTransport:

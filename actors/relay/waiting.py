@@ -9,7 +9,7 @@ import httpx
 import trio
 
 from protocol.adapters.trace import Failure
-from protocol.model_api import retry_after
+from protocol.models.api import retry_after
 
 LONGEST_PAUSE_SECONDS = 15
 RATE_LIMIT_FACTOR = 2  # Limits are counted by the minute, and other trials compete for the next one.

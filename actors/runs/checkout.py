@@ -14,9 +14,9 @@ from typing import NamedTuple
 import msgspec
 import trio
 
-from protocol.process import LaunchError, Process
 from protocol.records import CommitTraits, Run, subject_digest
-from protocol.redaction import Redactor
+from protocol.secrets.redaction import Redactor
+from protocol.system.process import LaunchError, Process
 
 GIT_SECONDS = 10
 MAX_MOVES = 1000

@@ -7,7 +7,7 @@ from trio.to_thread import run_sync
 
 from actors.execution.trial_folders import HostPaths
 from actors.runtime.mail import Envelope
-from protocol.cluster import require_packages
+from protocol.agents.cluster import require_packages
 from protocol.config.cluster import ClusterConfig
 
 if TYPE_CHECKING:

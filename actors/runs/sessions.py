@@ -17,12 +17,12 @@ from actors.store.runs import SaveSession
 from protocol.adapters.sessions import SESSIONS, SessionTrace
 from protocol.config.targets import Target
 from protocol.errors import InputError
+from protocol.files.trees import digest
 from protocol.messages.everyday import RecordSession
 from protocol.messages.runs import Agent, Caps
 from protocol.messages.skills import RECEIPT, ClaimCalls
 from protocol.records import MAX_KEPT_TEXT_BYTES, Run
-from protocol.redaction import Redactor, secrets_shown_in
-from protocol.trees import digest
+from protocol.secrets.redaction import Redactor, secrets_shown_in
 
 MAX_TRANSCRIPT_BYTES = 2**30
 

@@ -30,9 +30,9 @@ from protocol.config.skill_repos import served_to
 from protocol.errors import ActorDied, DaemonError, InputError, describe, first_cause
 from protocol.messages.everyday import DailyLimits, News, StartRun, StopRun
 from protocol.messages.runs import Agent, Isolation
-from protocol.process import LaunchError, Process
 from protocol.records import MAX_KEPT_TEXT_BYTES
-from protocol.redaction import Redactor
+from protocol.secrets.redaction import Redactor
+from protocol.system.process import LaunchError, Process
 
 PROGRESS_SECONDS = 0.2
 FOLLOW_SECONDS = 0.05

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from protocol.trees import File, Tree, write_file
+from protocol.files.trees import File, Tree, write_file
 
 
 def lay_over(workspace: Path, files: Tree, deleted: Iterable[str] = ()) -> None:

@@ -22,8 +22,8 @@ from actors.sandbox.traffic import Traffic
 from actors.sandbox.usage import Meter
 from protocol.messages.containers import Container
 from protocol.messages.runs import WorkspaceSpec
-from protocol.process import Process
-from protocol.proxies import PROXY_NAMES, in_both_cases, sparing_loopback
+from protocol.system.process import Process
+from protocol.system.proxies import PROXY_NAMES, in_both_cases, sparing_loopback
 
 MAX_TEMP_PATH_BYTES = 56  # A socket's path may have 104, and Python's multiprocessing adds 32 or more.
 

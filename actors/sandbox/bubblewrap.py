@@ -19,7 +19,7 @@ from actors.sandbox.namespaces import Namespace
 from actors.sandbox.own_network import WithOwnNetwork, find_program
 from actors.sandbox.policy import Policy
 from actors.sandbox.toolchain_settings import PASSWD, for_pyenv, passwd_with_home
-from protocol.process import LaunchError, Process, Stdio, signal_group
+from protocol.system.process import LaunchError, Process, Stdio, signal_group
 
 INSIDE = Layout(Path("/trial"))
 

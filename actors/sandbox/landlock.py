@@ -11,7 +11,7 @@ from actors.sandbox.own_network import WithOwnNetwork
 from actors.sandbox.policy import Policy
 from actors.sandbox.reaped import Allowed, Reaped
 from actors.sandbox.toolchain_settings import for_pip_under_landlock
-from protocol.process import Process
+from protocol.system.process import Process
 
 _DEVICES = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx"]
 

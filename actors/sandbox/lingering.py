@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import trio
 
-from protocol.process import Process
+from protocol.system.process import Process
 
 _SHELL = """(exec "$@"); code=$?
 mark() {{ printf '\\036{mark}%03d' $code; }}

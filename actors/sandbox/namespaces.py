@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from protocol.process import LaunchError
+from protocol.system.process import LaunchError
 
 MAKER_SECONDS = 60
 

@@ -6,11 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from protocol.confinement import HostRule, NetworkMode, host_rule
+from protocol.agents.routes import route_of
 from protocol.messages.runs import Agent, Isolation, WorkspaceSpec
-from protocol.proxies import INDEX_NAMES, for_a_trial, in_both_cases, index_secrets, proxy_settings
-from protocol.routes import route_of
-from protocol.treatments import Treatment
+from protocol.messages.treatments import Treatment
+from protocol.system.confinement import HostRule, NetworkMode, host_rule
+from protocol.system.proxies import INDEX_NAMES, for_a_trial, in_both_cases, index_secrets, proxy_settings
 
 OWN_LOOPBACK = "localhost,127.0.0.1,::1,0.0.0.0"
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from actors.sandbox.toolchains import installations, search_path
 from protocol.errors import InputError
 from protocol.messages.runs import Isolation
-from protocol.proxies import CA_NAMES
+from protocol.system.proxies import CA_NAMES
 
 _SYSTEM = (
     "/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /nix/store /snap /run/current-system "

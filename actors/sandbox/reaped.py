@@ -15,7 +15,7 @@ import trio
 from trio.lowlevel import FdStream
 
 from actors.sandbox.namespaces import Namespace
-from protocol.process import Process, Stdio
+from protocol.system.process import Process, Stdio
 
 REAPER_SECONDS = 10
 MARK_VARIABLE = "HARNESS_PROCESS"

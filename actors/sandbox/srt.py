@@ -24,8 +24,8 @@ from actors.sandbox.backend import Backend, Plan
 from actors.sandbox.own_network import DNS_PORT, WithOwnNetwork, find_program
 from actors.sandbox.policy import Policy
 from actors.sandbox.reaped import MARK_VARIABLE, Reaped
-from protocol.confinement import host_rule
-from protocol.process import LaunchError, Process
+from protocol.system.confinement import host_rule
+from protocol.system.process import LaunchError, Process
 
 # It can only hide, so in these folders it hides each entry that the policy does not show.
 _SIFTED = (Path("/"), Path("/private"), Path("/private/var"))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from actors.sandbox.backend import Backend, Plan, Sandbox
 from actors.sandbox.reaped import Reaped
 from actors.sandbox.toolchain_settings import for_java
-from protocol.process import Process
+from protocol.system.process import Process
 
 
 class NoSandbox(Sandbox):

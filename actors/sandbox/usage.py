@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import trio
 
-from protocol.confinement import Limits
+from protocol.system.confinement import Limits
 
 MB = 2**20
 TICK_SECONDS = 0.5

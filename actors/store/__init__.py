@@ -16,10 +16,10 @@ from actors.store.database import handle, open_database
 from actors.store.disk_reserve import DiskReserve
 from actors.store.projections import follow
 from actors.store.runs import SaveRun
-from protocol import locations
 from protocol.config import Config
 from protocol.errors import DaemonError
 from protocol.messages import Request
+from protocol.system import locations
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from actors.store.database import handle
 from actors.store.rows import to_json
 from protocol.messages import StoreRequest
 from protocol.messages.skills import Card, RepoState
-from protocol.skill_tree import Notice
 from protocol.skills import Skill
+from protocol.skills.tree import Notice
 
 MAX_RELATED = 2
 MERGE_PAGES = 500

@@ -12,12 +12,12 @@ import msgspec
 import trio
 
 from cli.client import Client, ConnectionLost, DaemonGone, OnProgress, daemon
-from protocol import locations
 from protocol.errors import DaemonError
-from protocol.framing import RECEIVE_BYTES, Call, Reply, Unframer, frame
 from protocol.messages import Request, StoreRequest
 from protocol.messages.control import Claim, Upload, UseConfig
+from protocol.messages.framing import RECEIVE_BYTES, Call, Reply, Unframer, frame
 from protocol.records import Run
+from protocol.system import locations
 
 R = TypeVar("R")
 

@@ -14,10 +14,11 @@ from typing import TypeVar
 
 import msgspec
 
-from protocol import VERSION, locations
+from protocol import VERSION
 from protocol.errors import ActorDied, DaemonError, InputError
-from protocol.framing import RECEIVE_BYTES, Call, Hello, Reply, Unframer, frame, raw
 from protocol.messages import Request, reply_type
+from protocol.messages.framing import RECEIVE_BYTES, Call, Hello, Reply, Unframer, frame, raw
+from protocol.system import locations
 
 R = TypeVar("R")
 

@@ -1,8 +1,9 @@
 import argparse
 
+from cli.arguments import options
 from cli.commands.runs import show_ending
+from cli.runs import supervised_run
 from cli.terminal import note
-from cli.workflows import options, supervised_run
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -1,7 +1,7 @@
 import argparse
 from importlib.util import find_spec
 
-from cli.workflows import cluster_node
+from cli.runs import cluster_node
 from protocol.errors import InputError
 
 

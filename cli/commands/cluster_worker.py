@@ -1,6 +1,7 @@
 import argparse
 
-from cli.workflows import cluster_node, options
+from cli.arguments import options
+from cli.runs import cluster_node
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -1,11 +1,11 @@
 import argparse
 import sys
 
+from cli.arguments import options
 from cli.connect.agents import CHANGES
 from cli.terminal import note, show, show_json
-from cli.workflows import options
-from protocol import locations
 from protocol.config import load_config
+from protocol.system import locations
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -5,19 +5,19 @@ from pathlib import Path
 
 import msgspec
 
-from cli.experiment.plan import Options
+from cli.arguments import options
+from cli.measuring.evaluation import measure
+from cli.measuring.presenting import present
 from cli.terminal import note
-from cli.workflows import options
-from cli.workflows.evaluation import measure
-from cli.workflows.presenting import present
-from protocol import locations
+from cli.verdicts.plan import Options
 from protocol.config import Config, load_config
 from protocol.config.models import BudgetConfig
 from protocol.config.targets import Target
 from protocol.errors import InputError
-from protocol.prices import Price
+from protocol.models.prices import Price
+from protocol.system import locations
 
-SKILL = Path(__file__).parents[1] / "workflows" / "demo" / "ledger-runbook"
+SKILL = Path(__file__).parents[1] / "demo" / "ledger-runbook"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     try:
-        from cli.workflows.demo import model
+        from cli.demo import model
     except ImportError as error:
         raise InputError(
             f"the demo needs the `demo` extra ({error.name} is missing). "

@@ -5,21 +5,11 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
-from cli.experiment import targets
-from cli.experiment.skill_folder import find_skill_folders
-from cli.formats.case_toml import CASE_FILE, load_case
-from cli.formats.scope import Scope
-from cli.terminal import note, show, show_json, show_verdict
-from cli.text import one_line, plural
-from cli.vcs import git
-from cli.vcs.forge.client import ForgeClient
-from cli.vcs.forge.repository import Repository
-from cli.vcs.forge.servers import known_servers, parse_remote, require_server
-from cli.workflows import options
-from cli.workflows.distill import draft
-from cli.workflows.distill.candidate import skill_folder
-from cli.workflows.distill.case import as_argv, case_files, prove, write_case
-from cli.workflows.distill.evidence import (
+from cli.arguments import options
+from cli.distill import draft
+from cli.distill.candidate import skill_folder
+from cli.distill.case import as_argv, case_files, prove, write_case
+from cli.distill.evidence import (
     EVIDENCE_FILE,
     MergedFix,
     check_order,
@@ -27,19 +17,29 @@ from cli.workflows.distill.evidence import (
     linked_issue,
     merged_range,
 )
-from cli.workflows.distill.fix import Fix, split_change
-from cli.workflows.distill.literals import unstated_literals
-from cli.workflows.distill.settings import add_settings, chosen_settings
-from cli.workflows.distill.snapshot import snapshot
-from cli.workflows.skills.lint import lint_skill
-from protocol import locations
+from cli.distill.fix import Fix, split_change
+from cli.distill.literals import unstated_literals
+from cli.distill.settings import add_settings, chosen_settings
+from cli.distill.snapshot import snapshot
+from cli.formats.case_toml import CASE_FILE, load_case
+from cli.formats.scope import Scope
+from cli.planning import targets
+from cli.skills.lint import lint_skill
+from cli.subjects.skill_folder import find_skill_folders
+from cli.terminal import note, show, show_json, show_verdict
+from cli.text import one_line, plural
+from cli.vcs import git
+from cli.vcs.forge.client import ForgeClient
+from cli.vcs.forge.repository import Repository
+from cli.vcs.forge.servers import known_servers, parse_remote, require_server
 from protocol.adapters import ADAPTERS
 from protocol.config import Config, load_config
-from protocol.decoding import read_text
 from protocol.errors import HarnessError, InputError
+from protocol.files.decoding import read_text
+from protocol.files.trees import read_tree
 from protocol.records import Record
 from protocol.skills import EVALS, SKILL_FILE, find_skills, skill_file
-from protocol.trees import read_tree
+from protocol.system import locations
 
 EXAMPLES = """\
 examples:

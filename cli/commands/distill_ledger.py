@@ -4,19 +4,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
+from cli.arguments import options
 from cli.client import daemon
+from cli.distill.ledger import Ledger, Unlinked
+from cli.distill.settings import add_settings, chosen_settings
 from cli.terminal import note, show, show_json, show_table
 from cli.text import plural
 from cli.vcs.forge.client import ForgeClient, ForgeError, Server
 from cli.vcs.forge.repository import Repository
 from cli.vcs.forge.servers import Remote, known_servers, parse_remote, server_of
-from cli.workflows import options
-from cli.workflows.distill.ledger import Ledger, Unlinked
-from cli.workflows.distill.settings import add_settings, chosen_settings
-from protocol import locations
 from protocol.config import load_config
 from protocol.messages.ledger import CommittingRun, ListCommittingRuns, PullOutcome, SavePulls
 from protocol.records import Record
+from protocol.system import locations
 
 _WORDS = {True: "yes", False: "no", None: None}
 

@@ -8,32 +8,32 @@ from typing import Literal
 import msgspec
 import trio
 
-from cli.experiment.finder import no_cases_for
+from cli.arguments import options
+from cli.arguments.measuring import add_measuring, chosen_options
+from cli.cases.check import check_cases
+from cli.distill import vetting
+from cli.distill.candidate import Candidate, read_candidate
+from cli.distill.destination import find_destination
+from cli.distill.dossier import dossier
+from cli.distill.proposal import Proposal
+from cli.distill.settings import add_settings, chosen_settings
+from cli.distill.vetting import Held
+from cli.measuring.evaluation import measure
 from cli.reports.text import show_report
+from cli.skills.lint import lint_skill
+from cli.subjects.finder import no_cases_for
 from cli.terminal import note, show, show_json
 from cli.text import plural
 from cli.vcs.forge.client import ForgeClient
 from cli.vcs.forge.repository import Repository
 from cli.vcs.forge.servers import known_servers, require_server, token_variable
-from cli.workflows import options
-from cli.workflows.case_check import check_cases
-from cli.workflows.distill import vetting
-from cli.workflows.distill.candidate import Candidate, read_candidate
-from cli.workflows.distill.destination import find_destination
-from cli.workflows.distill.dossier import dossier
-from cli.workflows.distill.proposal import Proposal
-from cli.workflows.distill.settings import add_settings, chosen_settings
-from cli.workflows.distill.vetting import Held
-from cli.workflows.evaluation import measure
-from cli.workflows.measuring_options import add_measuring, chosen_options
-from cli.workflows.skills.lint import lint_skill
-from protocol import locations
 from protocol.config import Config, load_config
 from protocol.config.distill import DistillConfig
 from protocol.errors import HarnessError, InputError
 from protocol.records import Record
 from protocol.reports import EXIT_CODES
 from protocol.reports.skills import SkillReport
+from protocol.system import locations
 
 EXAMPLES = """\
 examples:

@@ -4,16 +4,17 @@ import pkgutil
 
 import trio
 
+from cli import doctor
+from cli.arguments import options
 from cli.client.connection import open_client
+from cli.doctor import Diagnosis
+from cli.doctor.connections import unrecorded_sessions
 from cli.terminal import show_json, show_verdict
 from cli.text import plural
-from cli.workflows import doctor, options
-from cli.workflows.doctor import Diagnosis
-from cli.workflows.doctor.connections import unrecorded_sessions
-from protocol import locations
 from protocol.config import Config, load_config
 from protocol.errors import HarnessError, InputError, describe
 from protocol.messages.control import GetStatus
+from protocol.system import locations
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -4,16 +4,16 @@ from functools import partial
 
 import trio
 
-from cli.experiment.finding import Found
-from cli.experiment.suite_notes import stray_suites, suite_notes
+from cli.arguments import options
+from cli.arguments.measuring import add_cases
+from cli.cases.check import check_cases
+from cli.subjects.finding import Found
+from cli.subjects.suite_notes import stray_suites, suite_notes
 from cli.terminal import show, show_json, show_verdict
 from cli.text import plural
-from cli.workflows import options
-from cli.workflows.case_check import check_cases
-from cli.workflows.measuring_options import add_cases
-from protocol import locations
 from protocol.config import load_config
 from protocol.skills import why_hidden
+from protocol.system import locations
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -60,7 +60,10 @@ def run(arguments: argparse.Namespace) -> int:
             show_verdict("ok", f"  {case.skill}/{case.case}" + " (and its solution passes)" * case.has_solution)
     for subject in subjects:
         cases = [case.as_run(config, no_sandbox=arguments.no_sandbox) for case in subject.cases]
-        for note in (*suite_notes(subject.suite, cases), *(why for skill in subject.skills for why in why_hidden(skill))):
+        for note in (
+            *suite_notes(subject.suite, cases),
+            *(why for skill in subject.skills for why in why_hidden(skill)),
+        ):
             show(f"{subject.name}: {note}")
     for path in strays:
         show(f"Not checked: {os.path.relpath(path)} (it names no skill here; give it as --cases)")

@@ -2,9 +2,9 @@ import argparse
 
 from msgspec.structs import replace
 
+from cli.arguments.measuring import chosen_options
 from cli.commands.eval_run import add_running, run_options
-from cli.experiment.finder import NONE
-from cli.workflows.measuring_options import chosen_options
+from cli.subjects.finder import NONE
 from protocol.errors import InputError
 
 EXAMPLES = """\

@@ -1,9 +1,9 @@
 import argparse
 
+from cli.arguments import options
 from cli.client import daemon
 from cli.terminal import show, show_json, show_table
 from cli.text import moment, money
-from cli.workflows import options
 from protocol.messages.history import ListSuiteRuns
 
 

@@ -1,15 +1,15 @@
 import argparse
 import re
 
-from cli.analysis.gates.simulation import coins, simulate
-from cli.experiment.rule import rule_for
+from cli.arguments import options
 from cli.statistics import TOLERANCE, wilson
 from cli.terminal import show, show_json
 from cli.text import plural
-from cli.workflows import options
-from protocol import locations
+from cli.verdicts.gates.simulation import coins, simulate
+from cli.verdicts.rule import rule_for
 from protocol.config import load_config
 from protocol.errors import InputError
+from protocol.system import locations
 
 MAX_SIMULATED_CHECKS = 200_000_000
 

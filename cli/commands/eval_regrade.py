@@ -1,14 +1,14 @@
 import argparse
 
-from cli.experiment.host_process import HostProcesses
+from cli.arguments import options
+from cli.measuring.evaluation import regrading, run_experiment
+from cli.measuring.presenting import present
+from cli.planning.host_process import HostProcesses
 from cli.reports import results
 from cli.reports.outputs import add_outputs, check_outputs
-from cli.workflows import options
-from cli.workflows.evaluation import regrading, run_experiment
-from cli.workflows.presenting import present
-from protocol import locations
 from protocol.config import load_config
 from protocol.reports.suites import SuiteReport
+from protocol.system import locations
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

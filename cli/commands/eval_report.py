@@ -1,11 +1,11 @@
 import argparse
 from pathlib import Path
 
+from cli.arguments import options
 from cli.client import daemon
 from cli.reports.outputs import add_outputs, check_outputs, chosen_outputs, write_outputs
-from cli.reports.stored import stored_report
 from cli.terminal import note, show, show_json
-from cli.workflows import options
+from cli.verdicts.stored import stored_report
 from protocol.messages.history import GetSuiteRun
 
 EXAMPLES = """\

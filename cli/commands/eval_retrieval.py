@@ -3,16 +3,16 @@ from pathlib import Path
 
 import trio
 
+from cli.arguments import options
 from cli.client.connection import open_client
+from cli.skills import retrieval
+from cli.skills.retrieval import QUERIES_FILE, QuerySet, Ranking, Recall
 from cli.terminal import note, show, show_json, show_table
 from cli.text import one_line, plural
-from cli.workflows import options
-from cli.workflows.skills import retrieval
-from cli.workflows.skills.retrieval import QUERIES_FILE, QuerySet, Ranking, Recall
-from protocol import locations
 from protocol.config import Config, load_config
 from protocol.config.skill_repos import serving_clone
 from protocol.errors import DaemonError, InputError, describe
+from protocol.system import locations
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

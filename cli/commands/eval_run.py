@@ -4,20 +4,20 @@ from pathlib import Path
 
 import trio
 
+from cli.arguments import options
+from cli.arguments.measuring import add_measuring, chosen_options
 from cli.client import daemon
 from cli.engine.forecast import Forecast
-from cli.experiment.plan import Options
+from cli.measuring.evaluation import dry_run, measure, skill_eval
+from cli.measuring.presenting import present
+from cli.measuring.rotation import take_turns
 from cli.reports.outputs import add_outputs, check_outputs
 from cli.terminal import show, show_json
 from cli.text import money, plural
-from cli.workflows import options
-from cli.workflows.evaluation import dry_run, measure, skill_eval
-from cli.workflows.measuring_options import add_measuring, chosen_options
-from cli.workflows.presenting import present
-from cli.workflows.rotation import take_turns
-from protocol import locations
+from cli.verdicts.plan import Options
 from protocol.config import load_config
 from protocol.reports import Verdict
+from protocol.system import locations
 
 EXAMPLES = """\
 examples:

@@ -2,12 +2,12 @@ import argparse
 
 import msgspec
 
+from cli.arguments import options
 from cli.client import daemon
-from cli.reports.stored import stored_report
 from cli.reports.suite_text import show_suite_report
 from cli.reports.text import show_report, show_trials
 from cli.terminal import show, show_json
-from cli.workflows import options
+from cli.verdicts.stored import stored_report
 from protocol.messages.history import GetSuiteRun
 from protocol.reports.suites import SuiteReport
 

@@ -8,9 +8,9 @@ from cli.formats.case_toml import CASE_FILE
 from cli.formats.scope import named
 from cli.terminal import show, show_verdict
 from cli.text import money
-from protocol import locations
 from protocol.errors import InputError
 from protocol.skills import EVALS, folder_meant, skill_file
+from protocol.system import locations
 
 STARTERS = Path(__file__).parents[1] / "starters"
 
@@ -56,8 +56,8 @@ def _one_skill(path: Path) -> Path:
 
 
 def _draft(arguments: argparse.Namespace) -> int:
-    from cli.experiment.targets import choose_targets
-    from cli.workflows.case_drafts import TRIGGERS, draft_cases
+    from cli.cases.drafts import TRIGGERS, draft_cases
+    from cli.planning.targets import choose_targets
     from protocol.config import load_config
 
     skill, config = _one_skill(arguments.skill or Path()), load_config(locations.config_file())

@@ -1,7 +1,7 @@
 import argparse
 import os
 
-from cli.workflows.skills.bridge import DaemonDoor, RunDoor, StdioBridge
+from cli.skills.bridge import DaemonDoor, RunDoor, StdioBridge
 from protocol.errors import InputError
 
 

@@ -5,19 +5,20 @@ from pathlib import Path
 
 import msgspec
 
+from cli.arguments import options
 from cli.client import daemon
 from cli.commands.runs import show_ending
-from cli.experiment.targets import Choice, choose_targets
+from cli.planning.targets import Choice, choose_targets
+from cli.runs import supervised_run
 from cli.terminal import note, show, show_json
-from cli.workflows import options, supervised_run
-from protocol import locations
 from protocol.config import Config, anchored, load_config
 from protocol.config.harnesses import Harness, seconds_of
-from protocol.decoding import read_text, suggest
 from protocol.errors import InputError
+from protocol.files.decoding import read_text, suggest
 from protocol.messages.everyday import DailyLimits
 from protocol.messages.history import GetRun
 from protocol.messages.runs import Caps
+from protocol.system import locations
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

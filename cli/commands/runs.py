@@ -4,11 +4,11 @@ from pathlib import Path
 
 import msgspec
 
+from cli.arguments import options
 from cli.client import daemon
+from cli.runs.files import write_files
 from cli.terminal import note, show, show_json, show_table
 from cli.text import duration, moment, money, one_line, plural, table
-from cli.workflows import options
-from cli.workflows.run_files import write_files
 from protocol.errors import InputError
 from protocol.messages.efficacy import MarkRun
 from protocol.messages.history import GetRun, ListRuns, StoredRun

@@ -4,7 +4,10 @@ from pathlib import Path
 
 import msgspec
 
-from cli.analysis.efficacy import (
+from cli.arguments import options
+from cli.client import daemon
+from cli.files import decode_json
+from cli.skills.efficacy import (
     MIN_EACH_SIDE,
     MIN_RUNS,
     OTHERS,
@@ -14,13 +17,10 @@ from cli.analysis.efficacy import (
     SkillEfficacy,
     efficacy,
 )
-from cli.client import daemon
-from cli.files import decode_json
 from cli.terminal import show, show_json, show_table
 from cli.text import plural, table
-from cli.workflows import options
-from protocol.decoding import read_text
 from protocol.errors import InputError
+from protocol.files.decoding import read_text
 from protocol.messages.efficacy import (
     EFFICACY_DAYS,
     OF_SUCCESSES,

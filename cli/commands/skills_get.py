@@ -1,9 +1,9 @@
 import argparse
 
+from cli.arguments import options
 from cli.client import daemon
+from cli.skills.reading import as_text, explain_nothing
 from cli.terminal import show, show_json
-from cli.workflows import options
-from cli.workflows.skills.reading import as_text, explain_nothing
 from protocol.errors import InputError
 from protocol.messages.skills import ReadSkill
 

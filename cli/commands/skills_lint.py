@@ -2,16 +2,16 @@ import argparse
 import os
 from pathlib import Path
 
-from cli.experiment.repository import SkillRepository, repository_of
-from cli.experiment.skill_folder import SkillFolder
+from cli.arguments import options
+from cli.skills.lint import Problem, lint, problem_at
+from cli.skills.rules import Breach
+from cli.subjects.repository import SkillRepository, repository_of
+from cli.subjects.skill_folder import SkillFolder
 from cli.terminal import show, show_json
 from cli.text import plural
-from cli.workflows import options
-from cli.workflows.skills.lint import Problem, lint, problem_at
-from cli.workflows.skills.rules import Breach
 from protocol.errors import InputError
-from protocol.skill_tree import skill_folders
 from protocol.skills import SKILL_FILE
+from protocol.skills.tree import skill_folders
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

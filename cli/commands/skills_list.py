@@ -1,10 +1,10 @@
 import argparse
 
+from cli.arguments import options
 from cli.client import daemon
+from cli.skills.reading import add_harness, explain_nothing
 from cli.terminal import show, show_json
 from cli.text import table
-from cli.workflows import options
-from cli.workflows.skills.reading import add_harness, explain_nothing
 from protocol.messages.skills import ListSkills
 
 

@@ -3,17 +3,17 @@ import os
 
 import msgspec
 
+from cli.arguments import options
 from cli.client import daemon
+from cli.skills.reading import no_repo
 from cli.terminal import note, show, show_json
 from cli.text import plural
 from cli.vcs import clones
-from cli.workflows import options
-from cli.workflows.skills.reading import no_repo
-from protocol import locations
 from protocol.config import load_config
-from protocol.decoding import suggest
 from protocol.errors import InputError
+from protocol.files.decoding import suggest
 from protocol.messages.skills import GetIndexState, Reindex, Reindexed, RepoState
+from protocol.system import locations
 
 MAX_HARMLESS_NOTICES = 10
 SLOW_TO_EMBED = 100

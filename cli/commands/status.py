@@ -1,10 +1,10 @@
 import argparse
 import time
 
+from cli.arguments import options
 from cli.client import daemon
 from cli.terminal import note, show, show_json, show_table
 from cli.text import duration
-from cli.workflows import options
 from protocol.errors import DaemonError
 from protocol.messages.control import DaemonStatus, GetStatus, RestartActor
 

@@ -2,9 +2,9 @@ import argparse
 
 import msgspec
 
+from cli.arguments import options
 from cli.client import daemon
 from cli.terminal import show, show_json
-from cli.workflows import options
 from protocol.messages.everyday import StopRun
 
 

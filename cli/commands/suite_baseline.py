@@ -2,13 +2,13 @@ import argparse
 import functools
 from pathlib import Path
 
+from cli.arguments import options
 from cli.client import daemon
-from cli.experiment.baseline import save_baseline
 from cli.formats.yaml_suite import suite_path
-from cli.reports.stored import latest_suite_report
 from cli.terminal import show, show_json
 from cli.text import moment, plural
-from cli.workflows import options
+from cli.verdicts.plain.baseline import save_baseline
+from cli.verdicts.stored import latest_suite_report
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

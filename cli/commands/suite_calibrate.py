@@ -7,10 +7,10 @@ from typing import NamedTuple
 import msgspec
 import trio
 
+from cli.arguments import options
 from cli.budget import Budget
+from cli.cases.label_sources import skill_cases
 from cli.client.connection import open_client
-from cli.experiment.judges import find_judge
-from cli.experiment.plain_suite import CONCURRENCY
 from cli.formats.yaml_suite import load_suite
 from cli.grading.graders.base import Grader
 from cli.grading.judge import Judge
@@ -18,16 +18,16 @@ from cli.grading.labels.calibration import save_calibration, wording
 from cli.grading.labels.file import Label, labels_file, question_of, read_labels, rubric_digest
 from cli.grading.labels.measure import measure
 from cli.grading.login_judge import LoginJudge
+from cli.planning.judges import find_judge
+from cli.planning.plain_suite import CONCURRENCY
 from cli.terminal import note, show, show_json, show_table
 from cli.text import one_line, plural
-from cli.workflows import options
-from cli.workflows.label_sources import skill_cases
-from protocol import locations
 from protocol.config import Config, load_config
 from protocol.errors import InputError
-from protocol.redaction import Redactor
 from protocol.reports.calibration import Calibration
+from protocol.secrets.redaction import Redactor
 from protocol.skills import folder_meant, skill_file
+from protocol.system import locations
 
 EXAMPLES = """\
 examples:

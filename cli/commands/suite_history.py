@@ -4,12 +4,12 @@ from pathlib import Path
 
 import msgspec
 
+from cli.arguments import options
 from cli.client import daemon
 from cli.formats.yaml_suite import suite_path
-from cli.reports.stored import suite_history
 from cli.reports.suite_text import HISTORY_COLUMNS, history_row
 from cli.terminal import show, show_json, show_table
-from cli.workflows import options
+from cli.verdicts.stored import suite_history
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

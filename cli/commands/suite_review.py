@@ -8,17 +8,18 @@ from pathlib import Path
 
 import msgspec
 
-from cli.analysis.suite_verdict import compute_verdict
+from cli.arguments import options
+from cli.cases import label_sources
 from cli.client import daemon
-from cli.experiment.plan import SuitePlan
 from cli.formats.yaml_suite import suite_path
 from cli.grading.labels.file import Item, Label, add_label, labels_file, read_labels
 from cli.reports import results
-from cli.reports.stored import Ask, latest_suite_report, saving, stored_report
 from cli.reports.suite_text import title
 from cli.terminal import note, show, show_json, show_verdict
 from cli.text import plural
-from cli.workflows import label_sources, options
+from cli.verdicts.plain.verdict import compute_verdict
+from cli.verdicts.plan import SuitePlan
+from cli.verdicts.stored import Ask, latest_suite_report, saving, stored_report
 from protocol.errors import InputError
 from protocol.messages.history import GetSuiteRun
 from protocol.reports.suites import SuiteReport

@@ -3,26 +3,26 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
+from cli.arguments import options
 from cli.client import Client, daemon
-from cli.experiment.baseline import save_baseline
-from cli.experiment.direct_targets import ModelTarget
-from cli.experiment.host_process import HostProcesses
-from cli.experiment.model import Experiment
-from cli.experiment.plain_suite import plan_suite, read_suite
-from cli.experiment.plan import SuiteOptions
-from cli.experiment.resume import claim
 from cli.formats.yaml_suite import check_percent
+from cli.measuring.evaluation import Planning, resumed_suite, run_experiment, with_extra_usage
+from cli.measuring.presenting import present
+from cli.planning.direct_targets import ModelTarget
+from cli.planning.experiment import Experiment
+from cli.planning.host_process import HostProcesses
+from cli.planning.plain_suite import plan_suite, read_suite
+from cli.planning.resume import claim
 from cli.reports import results
 from cli.reports.outputs import add_outputs, check_outputs
 from cli.terminal import note
-from cli.workflows import options
-from cli.workflows.evaluation import Planning, resumed_suite, run_experiment, with_extra_usage
-from cli.workflows.presenting import present
-from protocol import locations
+from cli.verdicts.plain.baseline import save_baseline
+from cli.verdicts.plan import SuiteOptions
 from protocol.config import load_config
 from protocol.errors import InputError
 from protocol.records import new_id
 from protocol.reports.suites import SuiteReport
+from protocol.system import locations
 
 EXAMPLES = """\
 examples:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from cli.connect.settings import Refused, Settings, SettingsEdit, at, change, put
-from protocol import locations
 from protocol.adapters import ADAPTERS, claude_code, codex
+from protocol.system import locations
 
 HOOK_MODULE = "cli.connect.hook"
 HOOK_SECONDS = 3

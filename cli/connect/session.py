@@ -12,13 +12,14 @@ from msgspec.structs import replace
 
 from cli.client import daemon
 from cli.files import write_json
-from protocol import kept_sessions, locations
 from protocol.adapters import ADAPTERS
 from protocol.adapters.sessions import SESSIONS
+from protocol.agents import kept_sessions
+from protocol.agents.kept_sessions import KeptSession, SecretSpan
 from protocol.errors import HarnessError
-from protocol.kept_sessions import KeptSession, SecretSpan
 from protocol.messages.everyday import RecordSession
 from protocol.secrets import parts_of, secrets_among
+from protocol.system import locations
 
 
 class _HookEvent(msgspec.Struct):

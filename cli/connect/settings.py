@@ -15,7 +15,7 @@ from typing import Any
 import tomlkit
 
 from protocol.errors import InputError
-from protocol.redaction import Redactor
+from protocol.secrets.redaction import Redactor
 
 Settings = MutableMapping[str, Any]
 Edit = Callable[[Settings], None]

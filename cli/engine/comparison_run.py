@@ -8,18 +8,18 @@ from itertools import groupby
 import trio
 from msgspec.structs import replace
 
-from cli.analysis.contest import tally_for
-from cli.analysis.tally import FixedTally, GateTally, Tally
 from cli.budget import Account
 from cli.engine import spending
 from cli.engine.events import Note, Scored
-from cli.engine.rerun_tally import RerunTally
 from cli.engine.reuse import TrialCache, cache_for
 from cli.engine.runner import TrialRunner
 from cli.engine.vetting import SolutionCheck
-from cli.experiment.model import Comparison, Experiment
-from cli.experiment.plan import ComparisonPlan, Slot
+from cli.planning.experiment import Comparison, Experiment
 from cli.text import money, one_line, plural
+from cli.verdicts.plain.rerun_tally import RerunTally
+from cli.verdicts.plan import ComparisonPlan, Slot
+from cli.verdicts.several_arms import tally_for
+from cli.verdicts.tally import FixedTally, GateTally, Tally
 from protocol.errors import DaemonError, Missing, ModelApiError
 from protocol.messages.history import ForgetReused, SaveTrials
 from protocol.records import Trial

@@ -14,12 +14,12 @@ from cli.engine.events import Note, OnEvent
 from cli.engine.reuse import name_earlier_verdicts
 from cli.engine.runner import TrialRunner
 from cli.engine.spending import Need
-from cli.experiment.model import Experiment
-from cli.experiment.plan import SkillPlan
-from cli.reports.aggregate import build_report
-from cli.reports.stored import UNFINISHED, saving
-from cli.reports.suite_aggregate import build_suite_report
+from cli.planning.experiment import Experiment
 from cli.text import money, plural
+from cli.verdicts.plain.report import build_suite_report
+from cli.verdicts.plan import SkillPlan
+from cli.verdicts.report import build_report
+from cli.verdicts.stored import UNFINISHED, saving
 from protocol.errors import DaemonError
 from protocol.messages.history import SaveTrials
 from protocol.messages.runs import RunTrial

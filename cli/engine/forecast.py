@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from cli.analysis.contest import tally_for
 from cli.client import Client
 from cli.engine import spending
 from cli.engine.reuse import TrialCache, cache_for
 from cli.engine.spending import Need, RunCost
-from cli.experiment.model import Comparison, Experiment
-from cli.experiment.plan import ComparisonPlan, SkillPlan
+from cli.planning.experiment import Comparison, Experiment
 from cli.statistics import moments
 from cli.text import money
+from cli.verdicts.plan import ComparisonPlan, SkillPlan
+from cli.verdicts.several_arms import tally_for
 from protocol.records import Record, Trial, known_spend
 from protocol.reports import Verdict
 from protocol.reports.skills import Unmeasured

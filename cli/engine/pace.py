@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import trio
 
 from cli.engine import machine_load
-from cli.experiment.model import MOST_AT_ONCE
+from cli.planning.experiment import MOST_AT_ONCE
 from protocol.records import Run, Trial
 
 LOW = 2  # The first trials start before their cost is known, and all are lost if they reach the cap together.

@@ -11,13 +11,13 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from cli.client import Client
-from cli.experiment.model import Comparison
-from cli.experiment.rule import HIGHEST_Z
+from cli.planning.experiment import Comparison
 from cli.statistics import TOLERANCE, difference, moments
+from cli.verdicts.rule import HIGHEST_Z
 from protocol.messages.history import FindTrials
 from protocol.messages.reports import GetPastResults
 from protocol.messages.runs import RunTrial
-from protocol.prices import Price, price
+from protocol.models.prices import Price, price
 from protocol.records import Trial
 from protocol.reports.skills import SkillReport
 

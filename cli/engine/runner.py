@@ -14,21 +14,21 @@ from cli.engine.events import Note, OnEvent, Progress, Running, Scored
 from cli.engine.pace import Pace
 from cli.engine.vetting import JudgeVetting
 from cli.engine.waiting import Waits
-from cli.experiment.direct_targets import DirectAnswer, DirectTarget
-from cli.experiment.model import Experiment, Task
 from cli.grading.grade import Grading
 from cli.grading.graders.base import Evidence
 from cli.grading.labels.file import label_key
+from cli.planning.direct_targets import DirectAnswer, DirectTarget
+from cli.planning.experiment import Experiment, Task
 from cli.text import ON_EXTRA_USAGE, money, one_line
 from protocol.errors import LASTING, ActorDied, DaemonError, InputError, Missing
+from protocol.files.trees import File, digest
 from protocol.messages.control import Upload
 from protocol.messages.history import GetChanges, GetRun, SaveTrials
 from protocol.messages.runs import CommandResult, Inspect, Probes, RunTrial, TrialResult, WorkspaceSpec
-from protocol.proxies import index_secrets, network_settings
 from protocol.records import MAX_KEPT_TEXT_BYTES, MAX_SUMMARY_BYTES, Detail, Run, Trial, new_id, with_run
-from protocol.redaction import Redactor, head_and_tail
 from protocol.reports.suites import MAX_KEPT_BYTES
-from protocol.trees import File, digest
+from protocol.secrets.redaction import Redactor, head_and_tail
+from protocol.system.proxies import index_secrets, network_settings
 
 GRACE_SECONDS = 3
 LOST_RUN_SECONDS = 60

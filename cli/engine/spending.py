@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cli.client import Client
-from cli.experiment.model import Comparison
-from cli.experiment.plan import ComparisonPlan
+from cli.planning.experiment import Comparison
 from cli.statistics import TOLERANCE
 from cli.text import money, plural
+from cli.verdicts.plan import ComparisonPlan
 from protocol.messages.history import TypicalCost
 
 USUAL_ROUNDS_OF_ONE_CASE = 10  # By simulation. The rounds fall with the square root of the number of cases.

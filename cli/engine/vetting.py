@@ -7,19 +7,19 @@ from collections.abc import Mapping, Sequence
 import trio
 from msgspec.structs import replace
 
-from cli.analysis.doubts import is_judged
 from cli.budget import Account
 from cli.client import Client
-from cli.experiment.model import Task
-from cli.experiment.plan import ComparisonPlan
-from cli.experiment.solutions import solution_failures
 from cli.grading.graders.votes import PROMPT_VERSION
 from cli.grading.judge import Judge
 from cli.grading.judge_check import MOST_MISSES, misses_of
+from cli.planning.experiment import Task
+from cli.planning.solutions import solution_failures
+from cli.verdicts.doubts import is_judged
+from cli.verdicts.plan import ComparisonPlan
 from protocol.errors import Missing
+from protocol.files.trees import digest
 from protocol.messages.history import GetJudgeCheck, JudgeCheck, SaveJudgeCheck
 from protocol.records import Trial
-from protocol.trees import digest
 
 ZEROS_BEFORE_A_VERDICT = 3  # In each arm. From then on, a broken case is not worth paying for.
 DAY_SECONDS = 86400

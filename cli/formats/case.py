@@ -8,13 +8,13 @@ import msgspec
 from cli.grading.graders.base import Grader
 from cli.grading.graders.calls import SkillLoaded
 from protocol.config import Config
-from protocol.confinement import NetworkMode
-from protocol.decoding import Table, Text
+from protocol.files.decoding import Table, Text
+from protocol.files.trees import Tree, digest
 from protocol.messages.containers import CONTAINER, HarborTask
+from protocol.messages.stand_ins import StandIn
+from protocol.messages.treatments import Delivery
 from protocol.reports.suites import Require
-from protocol.stand_ins import StandIn
-from protocol.treatments import Delivery
-from protocol.trees import Tree, digest
+from protocol.system.confinement import NetworkMode
 
 
 class Role(Table, frozen=True, kw_only=True):

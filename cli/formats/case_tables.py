@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from cli.formats.yaml_document import Bare, json_text, parse_yaml
-from protocol.decoding import MAX_TEXT_BYTES, read_text
 from protocol.errors import InputError
+from protocol.files.decoding import MAX_TEXT_BYTES, read_text
 
 SEPARATORS = ",;\t|"
 TITLE_ROWS = 20  # How far down the header may be.

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from cli.formats.case import Case, Dockerfile
 from cli.formats.scope import Scope, named
 from cli.grading.graders import parse_grader
-from protocol.confinement import NetworkMode, check_hosts
-from protocol.decoding import Amount, Argv, Positive, Table, Text, decode, read_text, read_toml
 from protocol.errors import InputError
+from protocol.files.decoding import Amount, Argv, Positive, Table, Text, decode, read_text, read_toml
+from protocol.files.trees import LITTER, Tree, read_file, read_tree, under
+from protocol.messages.treatments import Delivery
 from protocol.skills import EVALS
-from protocol.treatments import Delivery
-from protocol.trees import LITTER, Tree, read_file, read_tree, under
+from protocol.system.confinement import NetworkMode, check_hosts
 
 CASE_FILE = "case.toml"
 STARTER_PROMPT = "TODO: describe the task."

@@ -19,10 +19,10 @@ from cli.grading.graders import parse_grader
 from cli.grading.graders.judge import FOR_THE_JUDGE, LOADS_ARE_HIDDEN
 from cli.text import one_line
 from protocol.adapters.actions import loads_a_skill
-from protocol.decoding import decode
 from protocol.errors import InputError
-from protocol.expressions import compile_expression
-from protocol.trees import File, Tree, read_file, tree_sha, under
+from protocol.files.decoding import decode
+from protocol.files.expressions import compile_expression
+from protocol.files.trees import File, Tree, read_file, tree_sha, under
 
 Json = dict[str, Any]
 

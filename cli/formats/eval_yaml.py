@@ -10,7 +10,7 @@ from cli.formats.draft import Draft
 from cli.formats.fields import Fields, plain_key, read_data
 from cli.formats.json_checks import add_file_check
 from cli.formats.scope import Scope
-from protocol.trees import File
+from protocol.files.trees import File
 
 
 def load_cases(source: Path, scope: Scope) -> list[Case]:

@@ -17,8 +17,8 @@ from cli.formats.promptfoo_files import is_promptfoo
 from cli.formats.scope import Scope
 from cli.text import one_line
 from protocol.errors import InputError
+from protocol.files.trees import File
 from protocol.skills import EVALS
-from protocol.trees import File
 
 _LISTS = "evals cases queries test_cases tests quality_evals trigger_evals".split()
 _TRIGGER_LISTS = {"should_trigger": True, "should_not_trigger": False, "shouldnt_trigger": False}

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from cli.formats.yaml_document import TRUTH, parse_yaml
-from protocol.decoding import read_text
 from protocol.errors import InputError
+from protocol.files.decoding import read_text
 from protocol.skills import split_front_matter
 
 DATA_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")

@@ -7,9 +7,9 @@ from cli.formats.case import Case, Dockerfile
 from cli.formats.harbor_settings import read_settings
 from cli.formats.scope import Scope, named
 from cli.grading.graders.reward import Reward
-from protocol.decoding import read_text
 from protocol.errors import InputError
-from protocol.trees import File, Tree, digest, read_tree
+from protocol.files.decoding import read_text
+from protocol.files.trees import File, Tree, digest, read_tree
 
 TASK_FILE = "task.toml"
 

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from protocol.decoding import Amount, Count, read_toml
 from protocol.errors import InputError
+from protocol.files.decoding import Amount, Count, read_toml
 from protocol.messages.containers import HarborTask, Pairs
 
 _FROM_HOST = re.compile(r"\$\{([^}:]+)(?::-(.*))?\}")

@@ -11,7 +11,7 @@ from cli.formats.fields import Fields, plain_key
 from cli.formats.prose_checks import load_check
 from cli.grading.graders.judge import FOR_CONTEXT
 from protocol.errors import InputError
-from protocol.expressions import compile_pattern
+from protocol.files.expressions import compile_pattern
 
 _REFERENCES = ("ground_truth", "expected_output", "expected", "expected_answer", "expected_result")
 _WANTED = (

@@ -14,10 +14,10 @@ from cli.formats.plugin_eval import is_case_folder
 from cli.formats.plugin_mocks import MANIFEST, manifest_of
 from cli.formats.promptfoo_files import CONFIG_NAME, Config, is_config
 from cli.formats.vally import skills_loaded
-from protocol.decoding import MAX_TEXT_BYTES, read_text
 from protocol.errors import InputError
+from protocol.files.decoding import MAX_TEXT_BYTES, read_text
+from protocol.files.trees import LITTER
 from protocol.skills import EVALS
-from protocol.trees import LITTER
 
 _SUITE_NAME = re.compile(r"(?i)(.*[-_.])?(evals?|evaluations?|triggers?|queries|test[-_]?cases|scenarios)([-_.].*)?")
 _SUITE_FOLDERS = frozenset({EVALS, "eval", "evaluations"})

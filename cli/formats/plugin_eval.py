@@ -16,10 +16,10 @@ from cli.formats.fields import Fields, read_data, read_markdown
 from cli.formats.plugin_graders import PluginGraders, conversation
 from cli.formats.plugin_mocks import MANIFEST, MOCKS, read_stand_ins
 from cli.formats.scope import Scope, named
-from protocol.decoding import read_text
 from protocol.errors import InputError
+from protocol.files.decoding import read_text
+from protocol.files.trees import LITTER, File, Tree, digest, read_file, tree_sha
 from protocol.skills import EVALS, split_front_matter
-from protocol.trees import LITTER, File, Tree, digest, read_file, tree_sha
 
 CASE_YAML, PROMPT, GRADERS = "case.yaml", "prompt.md", "graders"
 

@@ -11,9 +11,9 @@ from cli.formats.fields import Fields, plain_key, read_data
 from cli.formats.javascript import from_javascript
 from cli.formats.skill_signs import looks_for_the_skill
 from protocol.errors import InputError
-from protocol.expressions import compile_expression, count_matches
-from protocol.redaction import head_and_tail
-from protocol.stand_ins import StandIn
+from protocol.files.expressions import compile_expression, count_matches
+from protocol.messages.stand_ins import StandIn
+from protocol.secrets.redaction import head_and_tail
 
 MAX_TRANSCRIPT_BYTES = 20_000
 

@@ -11,8 +11,8 @@ from cli.formats.fields import Fields, read_data, read_markdown
 from cli.formats.javascript import from_javascript
 from cli.formats.scope import named
 from protocol.errors import InputError
-from protocol.expressions import compile_expression
-from protocol.stand_ins import Expectation, StandIn, StandInTool, is_type_name
+from protocol.files.expressions import compile_expression
+from protocol.messages.stand_ins import Expectation, StandIn, StandInTool, is_type_name
 
 MANIFEST = ".claude-plugin/plugin.json"
 MOCKS = "mocks"

@@ -18,8 +18,8 @@ from cli.formats.nunjucks import UnknownTemplate, as_javascript, dumped, fill, f
 from cli.formats.promptfoo_checks import Assertions
 from cli.formats.promptfoo_files import CONFIG_NAME, FILE, Config, Test, is_config, is_list_of_tests
 from cli.formats.scope import Scope
-from protocol.decoding import read_text
 from protocol.errors import InputError
+from protocol.files.decoding import read_text
 
 MOST_CASES_OF_A_TEST = 1000
 _NOT_TEXT = re.compile(r"(?i)\.([cm]?[jt]s|py|rb|sh|pdf|png|jpe?g|gif|webp|svg|mp[34]|wav|m4a|xlsx)(:\w+)?$")

@@ -11,7 +11,7 @@ from cli.formats.javascript import from_javascript
 from cli.formats.nunjucks import UnknownTemplate, as_javascript, fill, printed
 from cli.formats.promptfoo_files import FILE, Config
 from cli.formats.yaml_document import parse_yaml
-from protocol.decoding import read_text
+from protocol.files.decoding import read_text
 
 _ANY_JSON = {"type": ["object", "array", "string", "number", "boolean", "null"]}
 _ITEM = re.compile(r'"((?:\\.|""|[^"\\])*)"(?=\s*(?:,|\Z))|([^,\s][^,]*)', re.DOTALL)

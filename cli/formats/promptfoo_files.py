@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 from cli.formats.fields import DATA_SUFFIXES, read_data
 from cli.formats.yaml_document import json_text
-from protocol.decoding import MAX_TEXT_BYTES, read_text
 from protocol.errors import InputError
+from protocol.files.decoding import MAX_TEXT_BYTES, read_text
 
 FILE = "file://"
 CONFIG_NAME = re.compile(r"(?i).*promptfoo.*\.(ya?ml|json|[cm]?[jt]s)")

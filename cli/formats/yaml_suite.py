@@ -14,10 +14,10 @@ from cli.formats.case import Case, Role
 from cli.formats.case_tables import read_cases
 from cli.formats.yaml_document import json_text, parse_yaml, scalar_types, typed
 from cli.grading.graders import GRADERS, grader_type, parse_grader
-from protocol.decoding import Amount, Argv, Positive, Table, Text, decode, read_text, suggest
 from protocol.errors import InputError
+from protocol.files.decoding import Amount, Argv, Positive, Table, Text, decode, read_text, suggest
+from protocol.files.trees import digest
 from protocol.reports.suites import Require
-from protocol.trees import digest
 
 log = logging.getLogger(__name__)
 

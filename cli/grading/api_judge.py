@@ -9,11 +9,11 @@ import trio
 from cli.budget import Account
 from cli.grading.judge import Judge, JudgeReply, Schema
 from protocol.errors import ModelApiError
-from protocol.prices import Price
-from protocol.questions import Question
+from protocol.models.prices import Price
+from protocol.models.questions import Question
 
 if TYPE_CHECKING:
-    from protocol.model_api import ModelApi
+    from protocol.models.api import ModelApi
 
 MOST_CHARS_A_TOKEN = 8
 LEAST_CONTEXT_TOKENS = 2048
@@ -27,7 +27,7 @@ class ApiJudge(Judge):
         self._apis: dict[bool, ModelApi] = {}
 
     async def _send(self, question: Question, schema: Schema | None, account: Account) -> JudgeReply:
-        from protocol.model_api import ModelApi
+        from protocol.models.api import ModelApi
 
         if (has_images := bool(question.images)) not in self._apis:
             key = self.secrets.get("JUDGE_API_KEY")

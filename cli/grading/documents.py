@@ -8,8 +8,8 @@ import trio
 
 from cli.grading import document_readers
 from protocol.errors import Missing
-from protocol.process import Process
-from protocol.questions import Image
+from protocol.models.questions import Image
+from protocol.system.process import Process
 
 WAIT_SECONDS = 300  # The child limits its own CPU time, so that a busy machine does not change what is read.
 

@@ -13,10 +13,10 @@ from cli.grading.graders.base import Evidence, Grader
 from cli.grading.graders.judge import Outcome, batches, grade_together
 from cli.statistics import TOLERANCE
 from protocol.errors import Missing, ModelApiError
+from protocol.files.trees import digest
 from protocol.messages.runs import Probes
 from protocol.records import MAX_SUMMARY_BYTES, Grade, Trial
-from protocol.redaction import head_and_tail
-from protocol.trees import digest
+from protocol.secrets.redaction import head_and_tail
 
 # At the end of its last line, or before a list of choices.
 _CLOSING_QUESTION = re.compile(r"[?\uff1f][*_]*(\s*\n\s*([-*]|\w[.)]) .*)*\s*\Z")

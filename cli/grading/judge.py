@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 from cli.budget import Account
 from cli.client import Client
-from protocol.changed_files import shortened
 from protocol.errors import Missing, ModelApiError
-from protocol.questions import Question
+from protocol.files.trees import digest
+from protocol.models.questions import Question
+from protocol.models.replies import unwrapped, without_thinking
 from protocol.records import Run
-from protocol.redaction import Redactor
-from protocol.replies import unwrapped, without_thinking
-from protocol.trees import digest
+from protocol.records.changed_files import shortened
+from protocol.secrets.redaction import Redactor
 
 MAX_SECTION_CHARS = 32_000
 RETRIES = 4

@@ -9,12 +9,12 @@ from cli.grading.judge import Judge, JudgeReply, Schema
 from cli.text import ON_EXTRA_USAGE, usage_limit
 from protocol.adapters import ADAPTERS
 from protocol.errors import OUTAGES, DaemonError, InputError, Missing, ModelApiError
+from protocol.files.trees import Tree, digest
 from protocol.messages.control import Upload
 from protocol.messages.runs import Agent, Caps, Isolation, Prepare, Probes, Readiness, RunTrial, WorkspaceSpec
-from protocol.questions import Question
+from protocol.messages.treatments import Treatment
+from protocol.models.questions import Question
 from protocol.records import Run, Trial, new_id
-from protocol.treatments import Treatment
-from protocol.trees import Tree, digest
 
 MOST_TURNS = 3  # An agent asks its model to go on after an answer that is empty or cut off.
 FIRST_WAIT_SECONDS = 5

@@ -8,12 +8,12 @@ from typing import Literal
 
 from cli.grading.documents import DocumentText, is_document, is_image, read_document
 from protocol.adapters.actions import skill_folders
-from protocol.changed_files import crowding, shares, shortened
 from protocol.errors import Missing
-from protocol.questions import Image
+from protocol.models.questions import Image
+from protocol.models.replies import without_thinking
 from protocol.records import NOT_SHOWN, ChangedFile, Changes, Detail, Event
-from protocol.redaction import Redactor, fair_share
-from protocol.replies import without_thinking
+from protocol.records.changed_files import crowding, shares, shortened
+from protocol.secrets.redaction import Redactor, fair_share
 
 Focus = Literal["final", "diff", "trace", "all"]
 KeptFiles = Callable[[], Awaitable[Changes | None]]  # None once they have expired.

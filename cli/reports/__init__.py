@@ -1,1 +1,1 @@
-"""One report model, and the forms that it is shown in."""
+"""Puts a report into words, and writes those as text, Markdown, JUnit or HTML."""

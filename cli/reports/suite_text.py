@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from cli.analysis.case_status import case_passed, is_gate
-from cli.analysis.flips import is_cleared
 from cli.grading.labels.calibration import wording
 from cli.statistics import SIGNIFICANT
 from cli.terminal import show, show_verdict
 from cli.text import money, one_line, percent, plural, table, tenths
+from cli.verdicts.plain.case_status import case_passed, is_gate
+from cli.verdicts.plain.regressions import is_cleared
 from protocol.reports import Interval
 from protocol.reports.suites import Attempt, CaseResult, Estimate, Rate, SuiteReport
 

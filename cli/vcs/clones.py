@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from cli.vcs.git import GitError, git, git_text
-from protocol import locations
 from protocol.config import Config, anchored
 from protocol.config.skill_repos import SYNCED_FILE, serving_clone, synced_commit
 from protocol.errors import InputError
-from protocol.trees import LITTER
+from protocol.files.trees import LITTER
+from protocol.system import locations
 
 _URL = re.compile(r"[^/]+:")  # As git has it: a colon before the first slash.
 _FETCHED = "refs/harness/fetched"  # Without a ref to tell of what it has, git fetches the whole history each time.

@@ -3,19 +3,30 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from protocol.adapters.actions import Tools
+from protocol.adapters.mcp_servers import McpServer
 from protocol.adapters.trace import Trace
-from protocol.mcp_servers import McpServer
-from protocol.questions import Asking, Question
+from protocol.files.decoding import Argv, Table, Text
+from protocol.models.questions import Asking, Question
 
-if TYPE_CHECKING:  # A target is checked against its adapter, so it cannot be imported first.
-    from protocol.config.targets import Target
-
+SKILL_FILE = "SKILL.md"
 MCP_SERVER = "skills"
 
 AddonKind = Literal["an instruction file", "MCP servers", "a plugin"]
+
+
+class Settings(Table, frozen=True, kw_only=True):
+    """The part of a target that an adapter reads."""
+
+    adapter: str
+    model: Text | None = None
+    command: Argv | None = None
+    base_url: str | None = None
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+    env_file: str | None = None
 
 
 @dataclass(frozen=True)
@@ -28,7 +39,7 @@ class Gateway:
 class LaunchContext:
     """Where and how one run takes place. Paths are as the agent sees them."""
 
-    target: "Target"
+    target: Settings
     program: str
     home: Path
     fixtures: Path

@@ -10,9 +10,9 @@ from typing import Any
 import httpx
 import trio
 
+from protocol.adapters.base import SKILL_FILE
 from protocol.errors import ModelApiError
-from protocol.model_api import TOKEN_CAP_REACHED, ModelApi
-from protocol.skills import SKILL_FILE
+from protocol.models.api import TOKEN_CAP_REACHED, ModelApi
 
 
 def main() -> None:

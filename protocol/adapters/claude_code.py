@@ -4,9 +4,10 @@ import dataclasses
 import json
 
 from protocol.adapters.base import MCP_SERVER, Adapter, Launch, LaunchContext
-from protocol.adapters.trace import Failure, Json, Trace, Turn, api_failure, count, dollars, subject_of, text
-from protocol.dialects.messages import messages_usage
-from protocol.questions import Asking, Question
+from protocol.adapters.trace import Failure, Trace, api_failure, subject_of
+from protocol.models.dialects.messages import messages_usage
+from protocol.models.questions import Asking, Question
+from protocol.models.responses import Json, Turn, count, dollars, text
 from protocol.records import Usage
 
 CONNECTED_SERVER = "harness"  # The name that `harness connect` gives the bridge.

@@ -7,12 +7,13 @@ from typing import Any
 import tomlkit
 
 from protocol.adapters.base import Adapter, Launch, LaunchContext
-from protocol.adapters.trace import Json, Trace, Turn, api_failure, count, subject_of, text
-from protocol.logins import CODEX_LOGIN
-from protocol.mcp_servers import McpServer
-from protocol.questions import Asking, Question
+from protocol.adapters.mcp_servers import McpServer
+from protocol.adapters.trace import Trace, api_failure, subject_of
+from protocol.files.trees import File
+from protocol.models.logins import CODEX_LOGIN
+from protocol.models.questions import Asking, Question
+from protocol.models.responses import Json, Turn, count, text
 from protocol.records import Usage
-from protocol.trees import File
 
 CONNECTED_SERVER = "harness"  # The name that `harness connect` gives the bridge.
 RUN_SERVER = "harness_run"

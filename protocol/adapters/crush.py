@@ -10,7 +10,9 @@ from msgspec.structs import replace
 from protocol.adapters import providers
 from protocol.adapters.base import MCP_SERVER, Adapter, Launch, LaunchContext
 from protocol.adapters.jsonl import gateway_variables
-from protocol.adapters.trace import Json, Trace, Turn, api_failure, dollars, subject_of, text
+from protocol.adapters.trace import Trace, api_failure, subject_of
+from protocol.models.providers import ANY_KEY
+from protocol.models.responses import Json, Turn, dollars, text
 
 _DATA = "crush-data"
 _QUERY = """
@@ -133,7 +135,7 @@ ADAPTER = Adapter(
     program="crush",
     install_hint="conda install --channel conda-forge crush=0.46.1",
     recipe_version=2,
-    credentials=providers.ANY_KEY,
+    credentials=ANY_KEY,
     login_hint=providers.LOGIN_HINT,
     base_url_variable="OPENAI_BASE_URL",
     database=(f"{_DATA}/crush.db", _QUERY),

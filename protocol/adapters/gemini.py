@@ -6,18 +6,9 @@ from typing import Any
 
 from protocol.adapters.base import MCP_SERVER, Adapter, Launch, LaunchContext
 from protocol.adapters.jsonl import gateway_variables
-from protocol.adapters.trace import (
-    Failure,
-    Json,
-    Trace,
-    Turn,
-    api_failure,
-    count,
-    reported,
-    subject_of,
-    text,
-)
+from protocol.adapters.trace import Failure, Trace, api_failure, subject_of
 from protocol.errors import classify_failure
+from protocol.models.responses import Json, Turn, count, reported, text
 from protocol.records import Usage
 
 _KEY = "GEMINI_API_KEY"

@@ -3,8 +3,9 @@
 from typing import get_args
 
 from protocol.adapters.base import Adapter, Launch, LaunchContext
-from protocol.adapters.trace import Failure, Json, Trace, Turn, api_failure, count, dollars, subject_of, text
+from protocol.adapters.trace import Failure, Trace, api_failure, subject_of
 from protocol.errors import AGENT_FAILURES, ErrorClass
+from protocol.models.responses import Json, Turn, count, dollars, text
 from protocol.records import Action, Usage
 
 

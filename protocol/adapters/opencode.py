@@ -7,19 +7,10 @@ from typing import Any
 
 from protocol.adapters import providers
 from protocol.adapters.base import Adapter, Launch, LaunchContext
-from protocol.adapters.trace import (
-    Failure,
-    Json,
-    Trace,
-    Turn,
-    api_failure,
-    count,
-    dollars,
-    reported,
-    subject_of,
-    text,
-)
-from protocol.mcp_servers import McpServer
+from protocol.adapters.mcp_servers import McpServer
+from protocol.adapters.trace import Failure, Trace, api_failure, subject_of
+from protocol.models.providers import ANY_KEY
+from protocol.models.responses import Json, Turn, count, dollars, reported, text
 from protocol.records import Usage
 
 MAX_ATTEMPTS = 4  # About 15 s of its back-off. Left alone, it goes on for over a minute.
@@ -159,7 +150,7 @@ ADAPTER = Adapter(
     takes=("an instruction file", "MCP servers"),
     program="opencode",
     install_hint="npm install -g opencode-ai",
-    credentials=(*providers.ANY_KEY, "OPENCODE_AUTH_CONTENT"),
+    credentials=(*ANY_KEY, "OPENCODE_AUTH_CONTENT"),
     login_hint=providers.LOGIN_HINT,
     base_url_variable="OPENAI_BASE_URL",
     database=(".local/share/opencode/opencode.db", _SUBAGENT_PARTS),

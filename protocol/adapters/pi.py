@@ -6,17 +6,9 @@ from importlib.resources import files
 from protocol.adapters import providers
 from protocol.adapters.base import Adapter, Launch, LaunchContext
 from protocol.adapters.jsonl import gateway_variables
-from protocol.adapters.trace import (
-    Json,
-    Trace,
-    Turn,
-    api_failure,
-    count,
-    dollars,
-    reported,
-    subject_of,
-    text,
-)
+from protocol.adapters.trace import Trace, api_failure, subject_of
+from protocol.models.providers import ANY_KEY
+from protocol.models.responses import Json, Turn, count, dollars, reported, text
 from protocol.records import Usage
 
 _SKILLS = ".pi/agent/skills"
@@ -120,7 +112,7 @@ ADAPTER = Adapter(
     takes=("an instruction file",),
     program="pi",
     install_hint="npm install -g @earendil-works/pi-coding-agent",
-    credentials=providers.ANY_KEY,
+    credentials=ANY_KEY,
     login_hint=providers.LOGIN_HINT,
     base_url_variable="OPENAI_BASE_URL",
     project_files=(".pi",),  # Its settings and system prompt are read from there whatever the flags.

@@ -11,7 +11,8 @@ from typing import Any
 
 from protocol.adapters.claude_code import ClaudeTrace
 from protocol.adapters.codex import CodexTrace
-from protocol.adapters.trace import Json, Trace, api_failure, subject_of, text
+from protocol.adapters.trace import Trace, api_failure, subject_of
+from protocol.models.responses import Json, text
 
 _TYPED_COMMAND = re.compile(r"<command-name>/?(.*?)</command-name>(?:\s*<command-message>.*?</command-message>)?", re.S)
 _COMMAND_ARGUMENTS = re.compile(r"<command-args>(.*)</command-args>", re.DOTALL)

@@ -4,35 +4,17 @@ import json
 import re
 import time
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import msgspec
 
 from protocol.adapters.actions import Tools, classify_tool, is_about_skills, kind_of, main_action
 from protocol.errors import ErrorClass, classify_failure
+from protocol.models.responses import MISSHAPEN, Json, Turn, text
 from protocol.records import MAX_EVENTS, MAX_PASSAGE_BYTES, Action, Event, Message, Usage
-
-Json = dict[str, Any]
-
-# What a line of the wrong shape raises in a reader.
-MISSHAPEN = (KeyError, TypeError, AttributeError, IndexError, ValueError, OverflowError, RecursionError)
 
 # Held of each end of a long text. It is masked before its last cut, and this leaves room for any secret.
 _HELD_CHARS = 3 * MAX_PASSAGE_BYTES
-
-
-@dataclass(frozen=True)
-class Turn:
-    """One model response."""
-
-    model: str | None = None
-    usage: Usage | None = None
-    cost_usd: float | None = None
-    provider: str | None = None
-    aside: bool = False  # It has a cost but is no part of the task, like a title for the session.
-    by_subagent: bool = False
-    extras: tuple[tuple[str, int], ...] = ()  # What else it is billed for, such as searches of the web.
-    guess: Usage | None = None  # From its size, where it ended before it said what it had used.
 
 
 @dataclass(frozen=True)
@@ -227,31 +209,6 @@ def _total(turns: list[Turn]) -> Usage | None:
     known = [msgspec.structs.astuple(turn.usage) for turn in turns if turn.usage]
     sums = zip(Usage.__struct_fields__, map(sum, zip(*known, strict=True)), strict=False)
     return Usage(**dict(sums)) if known else None
-
-
-def text(value: object) -> str:
-    """A JSON string, without the lone surrogates that JSON allows and nothing else does."""
-    if not isinstance(value, str):
-        raise TypeError("not a string")
-    return value.encode(errors="replace").decode()
-
-
-def count(value: Any) -> int:
-    number = int(value or 0)
-    if not 0 <= number < 10**12:
-        raise ValueError("not a count")
-    return number
-
-
-def reported(usage: Usage) -> Usage | None:
-    """Agents give zeros where the endpoint told them nothing."""
-    return usage if usage != Usage() else None
-
-
-def dollars(value: Any) -> float | None:
-    if value is not None and not 0 <= float(value) < 10**9:
-        raise ValueError("not an amount")
-    return None if value is None else float(value)
 
 
 def api_failure(message: str, status: int | None = None) -> Failure:

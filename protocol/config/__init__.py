@@ -15,8 +15,8 @@ from protocol.config.harnesses import Harness
 from protocol.config.models import BudgetConfig, ModelApiConfig
 from protocol.config.skill_repos import McpConfig, SkillRepo, SkillsConfig, check_repo_names
 from protocol.config.targets import Target
-from protocol.decoding import Table, decode, read_toml
 from protocol.errors import InputError
+from protocol.files.decoding import Table, decode, read_toml
 from protocol.secrets import referenced_name
 
 T = TypeVar("T", bound=Target)

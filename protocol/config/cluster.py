@@ -2,7 +2,7 @@
 
 from urllib.parse import urlsplit
 
-from protocol.decoding import Table, Text
+from protocol.files.decoding import Table, Text
 
 DEFAULT_PORT = 8786
 

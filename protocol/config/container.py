@@ -1,7 +1,7 @@
 """[container]: the engine that runs the cases which name an image."""
 
-from protocol.confinement import check_hosts
-from protocol.decoding import Argv, Table, Text
+from protocol.files.decoding import Argv, Table, Text
+from protocol.system.confinement import check_hosts
 
 
 class ContainerConfig(Table, frozen=True, kw_only=True):

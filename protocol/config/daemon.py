@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 
 from protocol.config.models import check_url
-from protocol.decoding import Amount, Positive, Table, Text
+from protocol.files.decoding import Amount, Positive, Table, Text
 from protocol.secrets import check_reference, resolve
 
 TASK_FAMILIES = "bugfix feature refactor test review docs build dependencies config debugging question security"

@@ -5,7 +5,7 @@ from pathlib import Path
 import msgspec
 
 from protocol.config.models import check_url
-from protocol.decoding import Count, Positive, Table, Text
+from protocol.files.decoding import Count, Positive, Table, Text
 from protocol.secrets import check_reference, resolve
 
 

@@ -1,8 +1,8 @@
 """[eval]."""
 
 from protocol.config.models import KeyedTable
-from protocol.confinement import Limits, NetworkMode, check_hosts
-from protocol.decoding import Amount, Positive, Share, Text
+from protocol.files.decoding import Amount, Positive, Share, Text
+from protocol.system.confinement import Limits, NetworkMode, check_hosts
 
 
 class EvalConfig(KeyedTable, frozen=True, kw_only=True):
@@ -38,7 +38,7 @@ class EvalConfig(KeyedTable, frozen=True, kw_only=True):
         if self.sandbox == "none":
             raise ValueError("`sandbox` cannot be none: only --no-sandbox turns it off, for one command")
         if self.schedule:
-            from protocol.schedule import Schedule
+            from protocol.config.schedule import Schedule
 
             try:
                 Schedule(self.schedule)

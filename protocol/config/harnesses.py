@@ -6,7 +6,7 @@ import msgspec
 
 from protocol.config.distill import DistillConfig
 from protocol.config.targets import Target
-from protocol.decoding import Amount, Positive, Text
+from protocol.files.decoding import Amount, Positive, Text
 
 _SECONDS = {"h": 3600, "m": 60, "s": 1}
 _PART = r"(\d{1,9}(?:\.\d+)?)\s*([hms])\s*"

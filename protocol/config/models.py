@@ -5,8 +5,8 @@ from datetime import datetime, time, timedelta, tzinfo
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from protocol.decoding import Amount, Positive, Table, Text
-from protocol.prices import Price
+from protocol.files.decoding import Amount, Positive, Table, Text
+from protocol.models.prices import Price
 from protocol.secrets import check_reference, resolve
 
 

@@ -4,7 +4,7 @@ import re
 from typing import Literal
 
 from protocol.config.models import check_url
-from protocol.decoding import Table, Text
+from protocol.files.decoding import Table, Text
 
 Route = Literal["litellm", "openrouter", "anthropic"]
 

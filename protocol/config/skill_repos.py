@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from protocol.decoding import Amount, Positive, Table, Text
+from protocol.files.decoding import Amount, Positive, Table, Text
 
 # In a serving clone: the commit that `skills sync` last checked out in full.
 SYNCED_FILE = ".git/harness-synced"

@@ -8,28 +8,22 @@ from urllib.parse import urlsplit
 
 from protocol import secrets
 from protocol.adapters import ADAPTERS
-from protocol.adapters.providers import ANY_KEY, keys_of
+from protocol.adapters.base import Settings
 from protocol.config.models import check_url
 from protocol.config.pins import ModelPin
-from protocol.confinement import NetworkMode, check_hosts
-from protocol.decoding import Amount, Argv, Positive, Table, Text, suggest
-from protocol.redaction import Redactor
+from protocol.files.decoding import Amount, Positive, Text, suggest
+from protocol.models.providers import ANY_KEY, keys_of
+from protocol.secrets.redaction import Redactor
+from protocol.system.confinement import NetworkMode, check_hosts
 
 _ROUTES_OF_API = {"chat": ("litellm", "openrouter"), "messages": ("anthropic", "litellm"), None: ()}
 _SET_BY_HARNESS = re.compile(r"HOME|TMPDIR|PWD|PATH|HARNESS_.*")
 
 
-class Target(Table, frozen=True, kw_only=True):
-    adapter: str
-    model: Text | None = None
+class Target(Settings, frozen=True, kw_only=True):
     model_pin: ModelPin | None = None
-    command: Argv | None = None
     executable: Text | None = None
-    base_url: str | None = None
-    args: tuple[str, ...] = ()
     continue_args: tuple[str, ...] | None = None  # For jsonl: with these added, the command goes on with its last run.
-    env: dict[str, str] = {}
-    env_file: str | None = None
     secrets_env: tuple[str, ...] | None = None
     expose: tuple[str, ...] = ()
     network: NetworkMode | None = None

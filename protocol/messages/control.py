@@ -1,9 +1,9 @@
 """Requests about the daemon and the connection itself."""
 
+from protocol.files.trees import Tree
 from protocol.messages import Request
 from protocol.records import Record
 from protocol.skills import Skill
-from protocol.trees import Tree
 
 
 class ActorStatus(Record, frozen=True, kw_only=True):

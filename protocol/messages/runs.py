@@ -2,13 +2,13 @@
 
 from protocol.config.cluster import ClusterConfig
 from protocol.config.targets import Target
-from protocol.confinement import Limits, NetworkMode
 from protocol.messages import Request
 from protocol.messages.containers import Container, HarborTask
-from protocol.passages import Sought
-from protocol.prices import Price
+from protocol.messages.treatments import Treatment
+from protocol.models.prices import Price
 from protocol.records import Detail, Record, Run, Trial
-from protocol.treatments import Treatment
+from protocol.skills.passages import Sought
+from protocol.system.confinement import Limits, NetworkMode
 
 
 class Isolation(Record, frozen=True, kw_only=True):

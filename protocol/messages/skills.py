@@ -5,7 +5,7 @@ from typing import Literal
 
 from protocol.messages import Request, StoreRequest
 from protocol.records import Record
-from protocol.skill_tree import Notice
+from protocol.skills.tree import Notice
 
 DEFAULT_RESULTS = 3
 MAX_RESULTS = 5

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from actors.relay.exposure import BLOCK_BYTES, Exposure, sought_for
-from protocol.passages import Watched
+from protocol.skills.passages import Watched
 from tests.support.real_agents import skill
 
 LINES = [

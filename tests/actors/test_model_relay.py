@@ -13,7 +13,7 @@ from actors.relay.model_relay import MAX_BROKEN_ANSWERS
 from protocol.config.pins import ModelPin
 from protocol.config.targets import Target
 from protocol.messages.runs import Agent, Caps
-from protocol.prices import Price
+from protocol.models.prices import Price
 from tests.support.model_server import Status
 
 KEY = "real-key-0123456789"

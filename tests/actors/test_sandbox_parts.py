@@ -10,7 +10,7 @@ from actors.execution.workspace import snapshot
 from actors.sandbox.reaped import Allowed, Reaped
 from actors.sandbox.srt import watch_denials
 from actors.sandbox.toolchains import MAX_SHOWN_PATHS, installations
-from protocol import machine
+from protocol.agents import machine
 from tests.support.world import HARNESS, write_files
 
 

@@ -8,8 +8,8 @@ import statistics
 import time
 from collections import defaultdict
 
-from cli.analysis.gates.simulation import coin, coins, simulate
-from cli.experiment.rule import rule_for
+from cli.verdicts.gates.simulation import coin, coins, simulate
+from cli.verdicts.rule import rule_for
 from protocol.config.evals import EvalConfig
 from tests.bench.figure import Figure
 

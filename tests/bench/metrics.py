@@ -11,8 +11,8 @@ import httpx
 from actors.store import changes, commit
 from actors.store.database import open_database
 from actors.store.disk_reserve import DiskReserve
-from protocol import locations
 from protocol.config import Config
+from protocol.system import locations
 from tests.bench.figure import Figure
 from tests.support.daemon_parts import life_of_a_trial, reported, result
 from tests.support.service import Samples, Service

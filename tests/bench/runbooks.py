@@ -26,7 +26,7 @@ def run(options):
     if not importlib.util.find_spec("xllamacpp"):
         yield Figure("The demo's model", "not run", beside="install the `demo` extra")
         return
-    from cli.workflows.demo import model
+    from cli.demo import model
 
     wrong = FACTS
     for fact, lie in LIES.items():

@@ -1,4 +1,4 @@
-from cli.experiment.plan import SuiteOptions, merged
+from cli.verdicts.plan import SuiteOptions, merged
 
 
 def test_a_zero_that_is_given_again_is_applied():

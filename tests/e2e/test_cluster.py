@@ -16,7 +16,7 @@ import pytest
 import trustme
 
 from cli.client import daemon
-from cli.experiment import targets
+from cli.planning import targets
 from protocol import VERSION
 from protocol.config import Config, load_config
 from protocol.messages.control import RestartActor

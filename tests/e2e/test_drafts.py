@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from cli.workflows.case_drafts import names_skill
+from cli.cases.drafts import names_skill
 from protocol.skills import Skill
 from tests.support.model_server import Call
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cli.experiment.skill_folder import find_skill_folders
+from cli.subjects.skill_folder import find_skill_folders
 from protocol.errors import InputError
 from tests.support.world import of_arm, write_files
 

@@ -4,7 +4,7 @@ import json
 import time
 import venv
 
-from protocol.proxies import CA_NAMES, INDEX_NAMES, PROXY_NAMES
+from protocol.system.proxies import CA_NAMES, INDEX_NAMES, PROXY_NAMES
 from tests.support.world import of_arm
 
 RESERVED = {"PATH", "HOME", "TMPDIR", "TMPPREFIX", "PWD", "LANG", "HARNESS_RUN_ID", "HARNESS_FIXTURES"}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cli.workflows.distill.ledger import red_to_green
+from cli.distill.ledger import red_to_green
 from tests.support.gitea import REVIEWER, gitea  # noqa: F401
 from tests.support.github import Answer, github  # noqa: F401
 from tests.support.world import wait_until, write_files

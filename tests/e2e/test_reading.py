@@ -8,7 +8,7 @@ import pytest
 from cli.grading.graders import parse_grader
 from cli.grading.labels.calibration import calibration_from, save_calibration
 from cli.grading.labels.file import question_of, rubric_digest
-from protocol.redaction import Redactor
+from protocol.secrets.redaction import Redactor
 from tests.e2e.test_whose_failure import completion
 from tests.support.model_server import Status
 

@@ -7,8 +7,8 @@ import time
 import pytest
 import trustme
 
-from protocol import logins
-from protocol.adapters.providers import PROVIDERS
+from protocol.models import logins
+from protocol.models.providers import PROVIDERS
 from tests.support.model_server import CACHED, FRESH, OUTPUT, Call, Status, Used
 from tests.support.private_network import company_proxy
 from tests.support.real_agents import KEY, skill, turns_only, write_codex_login

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 from playwright.sync_api import expect
 
-from cli.reports.aggregate import build_report
+from cli.verdicts.report import build_report
 from tests.support.browser import chromium, opened
 from tests.support.model_server import Call
 from tests.support.stored_runs import made_up, planned, store

@@ -11,7 +11,7 @@ from contextlib import closing
 import apsw
 import pytest
 
-from protocol import locations
+from protocol.system import locations
 from tests.support.model_server import Call, Status
 from tests.support.real_agents import KEY, add_target
 from tests.support.transcripts import connected_hook, entry, response, says, tool_call, write_transcript

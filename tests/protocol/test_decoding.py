@@ -15,8 +15,8 @@ from msgspec import inspect
 from cli.formats.case_toml import load_case
 from cli.formats.scope import Scope
 from protocol.config import Config, load_config
-from protocol.decoding import MAX_TEXT_BYTES, Amount, Argv, Table, decode, read_text, read_toml
 from protocol.errors import InputError
+from protocol.files.decoding import MAX_TEXT_BYTES, Amount, Argv, Table, decode, read_text, read_toml
 from tests.support.mutations import mutations
 
 TEXTS = ["", "x", "\0", "(", "~nobody/x", "../..", "${KEY}", "http://[", "http://h:1/v1", "h:99999", "é *"]

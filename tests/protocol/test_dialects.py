@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from actors.relay.answer import Answer
-from protocol.dialects import DIALECTS
-from protocol.prices import price
+from protocol.models.dialects import DIALECTS
+from protocol.models.prices import price
 from protocol.records import Usage
 
 USED = Usage(input=10, cache_read=200, output=35)

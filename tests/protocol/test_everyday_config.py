@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from protocol.config import Config
 from protocol.config.harnesses import seconds_of
 from protocol.config.models import BudgetConfig
-from protocol.decoding import decode
 from protocol.errors import InputError
+from protocol.files.decoding import decode
 
 
 @pytest.mark.parametrize(("typed", "seconds"), [("90", 90), ("1.5h", 5400), (" 1H 30m ", 5400), ("2 m", 120)])

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from protocol.errors import DaemonError
-from protocol.framing import Call, Unframer, frame, raw
+from protocol.messages.framing import Call, Unframer, frame, raw
 
 CALLS = st.builds(Call, st.integers(0, 2**63), st.none() | st.text(), st.binary(max_size=300).map(raw))
 CUTS = st.lists(st.integers(0, 1500)).map(sorted)

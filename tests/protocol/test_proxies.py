@@ -1,7 +1,7 @@
 import pytest
 
-from protocol.proxies import index_secrets, proxy_for, sparing_loopback
-from protocol.redaction import Redactor
+from protocol.secrets.redaction import Redactor
+from protocol.system.proxies import index_secrets, proxy_for, sparing_loopback
 
 PROXY = "http://proxy.test:3128"
 

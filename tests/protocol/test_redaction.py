@@ -8,7 +8,7 @@ import pytest
 from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
-from protocol.redaction import MASK, Redactor, head_and_tail, secrets_shown_in
+from protocol.secrets.redaction import MASK, Redactor, head_and_tail, secrets_shown_in
 
 AROUND = st.text(max_size=30)
 # Each starts with a marker that no text around it holds.

@@ -6,13 +6,13 @@ import time
 
 import pytest
 
-from cli.experiment.targets import Choice, choose_targets, resolve_agent
-from protocol import logins
+from cli.planning.targets import Choice, choose_targets, resolve_agent
+from protocol.agents.routes import behind_relay, route_of
 from protocol.config import Config
 from protocol.config.targets import Target
 from protocol.errors import InputError
 from protocol.messages.runs import Agent
-from protocol.routes import behind_relay, route_of
+from protocol.models import logins
 from tests.support.real_agents import KEY, write_codex_login
 
 GATEWAY = "https://gateway.test"

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from protocol.config import load_config
+from protocol.config.schedule import Schedule
 from protocol.errors import InputError
-from protocol.schedule import Schedule
 
 BERLIN = ZoneInfo("Europe/Berlin")
 SPRING, AUTUMN = (datetime(2027, *day, tzinfo=BERLIN).timestamp() for day in ((3, 27), (10, 30)))

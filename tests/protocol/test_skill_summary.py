@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from protocol.skill_summary import SUMMARY_SECTIONS, summary
 from protocol.skills import parse_skill
+from protocol.skills.summary import SUMMARY_SECTIONS, summary
 
 
 def skill(body):

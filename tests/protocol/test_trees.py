@@ -8,7 +8,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from protocol.errors import InputError
-from protocol.trees import File, digest, read_tree, tree_sha, write_tree
+from protocol.files.trees import File, digest, read_tree, tree_sha, write_tree
 
 # Around "/" in byte order, where git's sorting of folders shows.
 NAMES = st.text("a.-0 é\n\U0001f600\uff5e", min_size=1, max_size=2).filter(lambda name: name not in (".", ".."))
@@ -52,7 +52,7 @@ def test_a_name_that_is_not_utf8_is_named(tmp_path):
 
 @pytest.mark.parametrize("file", [File(b""), File(b"a", "link"), File(b"", "folder")])
 def test_every_kind_of_entry_counts_towards_the_limit(tmp_path, monkeypatch, file):
-    monkeypatch.setattr("protocol.trees.MAX_TREE_FILES", 3)
+    monkeypatch.setattr("protocol.files.trees.MAX_TREE_FILES", 3)
     write_tree(dict.fromkeys("bcd", file), tmp_path)
     assert len(read_tree(tmp_path)) == 3
     write_tree({"e": file}, tmp_path)

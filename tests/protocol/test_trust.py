@@ -4,7 +4,7 @@ import httpx
 import pytest
 import trustme
 
-from protocol.model_api import ModelApi
+from protocol.models.api import ModelApi
 
 
 @pytest.mark.parametrize("name", ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE"])

@@ -4,10 +4,10 @@ import random
 
 from msgspec.structs import replace
 
-from cli.analysis.contest import ContestTally
-from cli.experiment.plan import ComparisonPlan, Contender, Options, PlannedCase, SkillPlan
-from cli.experiment.rule import rule_for
-from cli.reports.aggregate import build_report
+from cli.verdicts.plan import ComparisonPlan, Contender, Options, PlannedCase, SkillPlan
+from cli.verdicts.report import build_report
+from cli.verdicts.rule import rule_for
+from cli.verdicts.several_arms import ContestTally
 from protocol.config.evals import EvalConfig
 from protocol.records import SuiteRun, Trial
 

@@ -1,6 +1,6 @@
 """Fetches the models that tests use, since the tests themselves run with no network."""
 
-from cli.workflows.demo.model import converted
+from cli.demo.model import converted
 from tests.support import embedder
 
 if __name__ == "__main__":

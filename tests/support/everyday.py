@@ -5,9 +5,9 @@ import time
 from actors.store import ledger  # noqa: F401  It registers its handlers.
 from actors.store import runs as store
 from actors.store.database import handle, open_database
-from protocol import locations
 from protocol.messages.ledger import PullOutcome, SavePulls
 from protocol.records import Run, Usage, new_id
+from protocol.system import locations
 
 DAY = 86400
 

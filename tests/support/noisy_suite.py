@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from cli.engine.rerun_tally import RerunTally
-from cli.reports.suite_aggregate import build_suite_report
+from cli.verdicts.plain.report import build_suite_report
+from cli.verdicts.plain.rerun_tally import RerunTally
 from protocol.records import Grade, Trial
 from protocol.reports.suites import BaselineUsed, CaseResult, Check, SuiteReport
 

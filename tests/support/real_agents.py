@@ -12,13 +12,13 @@ from actors.execution.trial import TrialRun
 from actors.execution.trial_folders import HostPaths
 from protocol.adapters.base import Gateway
 from protocol.config.targets import Target
+from protocol.files.trees import File, digest
 from protocol.messages.control import Upload
 from protocol.messages.runs import Agent, Caps, Isolation, Probes, RunTrial, WorkspaceSpec
-from protocol.prices import Price
+from protocol.messages.treatments import Treatment
+from protocol.models.prices import Price
 from protocol.records import Run, Trial
 from protocol.skills import parse_skill
-from protocol.treatments import Treatment
-from protocol.trees import File, digest
 
 KEY = "dummy-agent-key-123456"
 # Each adapter's program, model, key and what follows the host in its base URL.

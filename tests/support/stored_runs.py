@@ -7,12 +7,12 @@ import msgspec
 
 from actors.store.database import handle, open_database
 from actors.store.runs import SaveRun
-from cli.experiment.plan import ComparisonPlan, Options, PlannedCase, SkillPlan
-from cli.experiment.rule import Rule
-from cli.reports.aggregate import build_report
-from protocol import locations
+from cli.verdicts.plan import ComparisonPlan, Options, PlannedCase, SkillPlan
+from cli.verdicts.report import build_report
+from cli.verdicts.rule import Rule
 from protocol.messages.history import SaveSuiteRun
 from protocol.records import Detail, Event, Grade, Run, SuiteRun, Trial, new_id
+from protocol.system import locations
 
 STEPS = [
     ("search", "grep", "grep -rn 'def split' src/"),

@@ -10,8 +10,8 @@ import trio
 
 from actors.sandbox.container.link import Channel, Link
 from protocol.messages.containers import Container
-from protocol.process import LaunchError, Process, Tail
-from protocol.redaction import Redactor
+from protocol.secrets.redaction import Redactor
+from protocol.system.process import LaunchError, Process, Tail
 
 LABEL = "harness.trial"
 END_SECONDS = 60

@@ -8,7 +8,7 @@ import trio
 
 from actors.sandbox.container.link import ContainerError, Link
 from actors.sandbox.usage import Meter
-from protocol.confinement import Limits
+from protocol.system.confinement import Limits
 
 
 class GuestMeter(Meter):

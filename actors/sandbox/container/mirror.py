@@ -14,7 +14,7 @@ from trio.to_thread import run_sync
 
 from actors.runtime.folders import lay_over, read
 from actors.sandbox.container.link import ContainerError, Link
-from protocol.trees import MAX_TREE_BYTES, File, Tree
+from protocol.files.trees import MAX_TREE_BYTES, File, Tree
 
 _KINDS = ("file", "executable", "link", "folder", "gone", "unread")
 _NAMES_BYTES = 128 * 2**20

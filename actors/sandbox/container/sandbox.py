@@ -19,12 +19,12 @@ from actors.sandbox.container.link import Channel, ContainerError, Link
 from actors.sandbox.container.meter import GuestMeter
 from actors.sandbox.container.mirror import Mirror, packed, unpacked
 from actors.sandbox.layout import Layout
-from protocol.confinement import Limits
 from protocol.errors import InputError
+from protocol.files.trees import Tree, read_file
 from protocol.messages.containers import Container, HarborTask
-from protocol.process import GRACE_SECONDS, LaunchError, Process
-from protocol.proxies import CA_NAMES
-from protocol.trees import Tree, read_file
+from protocol.system.confinement import Limits
+from protocol.system.process import GRACE_SECONDS, LaunchError, Process
+from protocol.system.proxies import CA_NAMES
 
 START_SECONDS = 300
 COPY_SECONDS = 300

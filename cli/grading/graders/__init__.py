@@ -5,8 +5,8 @@ from typing import Any
 
 from cli.grading.graders import calls, command, custom, files, human, judge, message, patterns, schema, scored
 from cli.grading.graders.base import Grader
-from protocol.decoding import decode, suggest
 from protocol.errors import InputError
+from protocol.files.decoding import decode, suggest
 
 GRADERS: dict[str, type[Grader]] = {
     "tool_used": calls.ToolUsed,

@@ -10,12 +10,12 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 from cli.budget import Account, Budget
-from protocol.decoding import Amount, Table
 from protocol.errors import Missing
+from protocol.files.decoding import Amount, Table
 from protocol.messages.runs import CommandResult, Findings, Probes
+from protocol.models.replies import without_thinking
 from protocol.records import Detail, Run
-from protocol.redaction import Redactor
-from protocol.replies import without_thinking
+from protocol.secrets.redaction import Redactor
 
 if TYPE_CHECKING:
     from cli.grading.judge import Judge

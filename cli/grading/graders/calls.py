@@ -13,11 +13,11 @@ from trio.to_thread import run_sync
 from cli.grading.graders.base import AgentGrader, Evidence, Mark
 from cli.text import plural
 from protocol.adapters.actions import is_about_skills, kind_of, loads_a_skill, stands_for
-from protocol.decoding import Count, Table, Text
 from protocol.errors import Missing
-from protocol.expressions import compile_expression, compile_pattern, count_matches
+from protocol.files.decoding import Count, Table, Text
+from protocol.files.expressions import compile_expression, compile_pattern, count_matches
+from protocol.messages.stand_ins import BROKEN_EXPECTATION
 from protocol.records import MAX_SUMMARY_BYTES, Action, Event
-from protocol.stand_ins import BROKEN_EXPECTATION
 
 
 def _is_tool(event: Event, name: str) -> bool:

@@ -3,8 +3,8 @@
 import shlex
 
 from cli.grading.graders.base import AgentGrader, Evidence, Mark
-from protocol.decoding import Argv, Count
 from protocol.errors import Missing
+from protocol.files.decoding import Argv, Count
 from protocol.messages.runs import Probes
 
 

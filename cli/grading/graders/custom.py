@@ -3,8 +3,8 @@
 from typing import ClassVar
 
 from cli.grading.graders.base import Evidence, Grader, Mark
-from protocol.decoding import Argv, Text
 from protocol.errors import Missing
+from protocol.files.decoding import Argv, Text
 
 MAX_VARIABLE_BYTES = 100_000  # Linux takes 128 KiB.
 _NOT_STARTED = (126, 127)

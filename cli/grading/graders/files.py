@@ -5,9 +5,9 @@ from pathlib import PurePosixPath
 from msgspec import UNSET, UnsetType
 
 from cli.grading.graders.base import AgentGrader, Evidence, Mark
-from protocol.decoding import Text
 from protocol.errors import Missing
-from protocol.globs import matches_glob
+from protocol.files.decoding import Text
+from protocol.files.globs import matches_glob
 from protocol.messages.runs import Findings, Probes
 
 

@@ -8,8 +8,8 @@ from cli.grading.graders.base import Evidence, Grader, Mark
 from cli.grading.graders.votes import Ballot
 from cli.grading.judge import Judge
 from cli.grading.work import TITLES, Focus, Work, read_work
-from protocol.decoding import Text
 from protocol.errors import Missing, ModelApiError
+from protocol.files.decoding import Text
 
 MOST_CHECKS_AT_ONCE = 16
 # What is added to another tool's check, for the judge alone.

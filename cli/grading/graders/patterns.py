@@ -11,14 +11,14 @@ from trio.to_thread import run_sync
 from cli.grading.graders.base import AgentGrader, Evidence, Grader, Mark
 from cli.grading.graders.files import FileGrader, inside_name
 from cli.text import plural
-from protocol.decoding import Count, Text
 from protocol.errors import Missing
-from protocol.expressions import compile_expression, compile_pattern, matches
-from protocol.globs import matches_glob
+from protocol.files.decoding import Count, Text
+from protocol.files.expressions import compile_expression, compile_pattern, matches
+from protocol.files.globs import matches_glob
 from protocol.messages.runs import Probes
+from protocol.messages.stand_ins import BROKEN_EXPECTATION
 from protocol.records import Detail, Event
-from protocol.redaction import Redactor
-from protocol.stand_ins import BROKEN_EXPECTATION
+from protocol.secrets.redaction import Redactor
 
 _TITLES = {
     "final": "the final message",

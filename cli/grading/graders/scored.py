@@ -10,7 +10,7 @@ from cli.grading.graders.base import Mark
 from cli.grading.graders.judge import ModelGrader, Outcome
 from cli.grading.judge import ASKS, Judge, reason_in, reply_schema, stated
 from cli.grading.work import Work
-from protocol.questions import Question
+from protocol.models.questions import Question
 
 INSTRUCTIONS = (
     "You score one output of an AI system against a rubric, from 1 (worst) to 5 (best). The input and the output are "

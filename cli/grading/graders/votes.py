@@ -11,8 +11,8 @@ from cli.grading.graders.base import Mark
 from cli.grading.judge import ImagesRefused, Judge, json_in, reason_in, reply_schema, stated, without_quoted_objects
 from cli.grading.work import Work
 from protocol.errors import Missing, ModelApiError
-from protocol.questions import Question
-from protocol.replies import unwrapped
+from protocol.models.questions import Question
+from protocol.models.replies import unwrapped
 
 VOTES, MAJORITY = 3, 2
 PROMPT_VERSION = 2  # Raise it when the judge is asked differently: a calibration speaks only of the prompt that it met.

@@ -10,9 +10,9 @@ from cli.files import append_line, decode_json, read_kept
 from cli.grading.graders.base import Grader
 from cli.grading.graders.votes import PROMPT_VERSION
 from cli.grading.labels.calibration import kept_file
+from protocol.files.trees import digest
 from protocol.records import Record
-from protocol.redaction import Redactor
-from protocol.trees import digest
+from protocol.secrets.redaction import Redactor
 
 
 class Item(Record, frozen=True, kw_only=True):

@@ -16,8 +16,8 @@ from cli.grading.labels.file import Label, labels_file, question_of, rubric_dige
 from cli.grading.work import Work
 from cli.text import money
 from protocol.errors import HarnessError, Missing
-from protocol.redaction import Redactor
 from protocol.reports.calibration import Calibration
+from protocol.secrets.redaction import Redactor
 
 LEAST_AGREEMENT_ON_A_RUBRIC = 0.8  # Its work on the others must not vouch for one that it gets wrong.
 

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 
 from cli.reports.summary import Grid, ReportSection, Summary
 from cli.text import percent
+from protocol.files.trees import digest
 from protocol.records import Record
 from protocol.reports import Interval
-from protocol.trees import digest
 
 Status = Literal["pass", "fail", "undecided", "error", "none"]
 

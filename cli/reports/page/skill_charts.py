@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from cli.analysis.gates.regression import BROKEN_FALL
-from cli.experiment.plan import BASE, WITH, WITHOUT
 from cli.reports import text
 from cli.reports.page.model import ChartBar, ChartRow, Figure, Forest, Panel, Tile
 from cli.reports.page.render import utc
 from cli.reports.summary import Grid, section_of
 from cli.statistics import Moments, difference, wilson
 from cli.text import duration, money, one_line, plural
+from cli.verdicts.gates.regression import BROKEN_FALL
+from cli.verdicts.plan import BASE, WITH, WITHOUT
 from protocol.reports import Interval
 from protocol.reports.skills import ArmReport, CaseReport, Result
 

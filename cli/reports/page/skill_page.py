@@ -7,16 +7,16 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from cli.analysis.contest import pairs_with_trials
-from cli.analysis.tally import GateTally
 from cli.client import daemon
-from cli.experiment.plan import ComparisonPlan, SkillPlan
 from cli.reports.page.model import Page, Passage, Row, Side, row_id
 from cli.reports.page.skill_charts import Dated, case_scope, overview, panel_of
 from cli.reports.page.trials import cut, details_of, room_for, side_of
 from cli.reports.summary import summarise
 from cli.reports.text import subject
 from cli.text import one_line, printable
+from cli.verdicts.plan import ComparisonPlan, SkillPlan
+from cli.verdicts.several_arms import pairs_with_trials
+from cli.verdicts.tally import GateTally
 from protocol.messages.history import GetSuiteRun
 from protocol.messages.reports import GetPastResults
 from protocol.records import Trial

@@ -9,10 +9,10 @@ from cli.client import daemon
 from cli.reports.page.model import FileView, GradeView, Passage, Side, Status, Step
 from cli.reports.text import why_not_passed
 from cli.text import duration, money, plural, printable
-from protocol.changed_files import shares
 from protocol.messages.reports import GetDetails
 from protocol.records import Detail, Grade, Trial
-from protocol.redaction import fair_share
+from protocol.records.changed_files import shares
+from protocol.secrets.redaction import fair_share
 
 PAGE_CHARACTERS = 24_000_000
 PARTS_OF_A_TRIAL = 4  # Its conversation, its files, its final message and its graders' evidence.

@@ -13,8 +13,8 @@ from cli.terminal import note
 from cli.text import duration
 from protocol import VERSION
 from protocol.errors import HarnessError
-from protocol.model_api import retry_after
-from protocol.redaction import Redactor
+from protocol.models.api import retry_after
+from protocol.secrets.redaction import Redactor
 
 T = TypeVar("T")
 

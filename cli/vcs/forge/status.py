@@ -15,11 +15,11 @@ from cli.text import one_line
 from cli.vcs import git
 from cli.vcs.forge import servers
 from cli.vcs.forge.client import ForgeClient, ForgeError, Server
-from protocol import locations
 from protocol.config import Config, load_config
 from protocol.errors import HarnessError, InputError, first_cause
+from protocol.files.trees import LITTER
 from protocol.skills import SKILL_FILE, skill_file
-from protocol.trees import LITTER
+from protocol.system import locations
 
 CONTEXT = "harness/eval"
 MAX_DESCRIPTION = 140  # GitHub refuses a longer one.

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from actors.sandbox.container import guest
 from actors.sandbox.container.link import ContainerError
 from actors.sandbox.container.mirror import packed, unpacked
-from protocol.trees import File
+from protocol.files.trees import File
 
 NAMES = st.text(st.characters(exclude_characters="/.\0"), min_size=1)
 

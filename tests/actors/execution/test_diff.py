@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from actors.execution.diff import kept_diff
+from protocol.files.trees import File
 from protocol.records import Changes
-from protocol.redaction import Redactor
-from protocol.trees import File
+from protocol.secrets.redaction import Redactor
 
 LINES = st.lists(st.sampled_from("abcd"), max_size=30).map(tuple)
 

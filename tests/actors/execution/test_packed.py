@@ -16,9 +16,9 @@ from pypdf.generic import DictionaryObject, NameObject, StreamObject
 from actors.execution import packed
 from actors.execution.diff import kept_diff
 from actors.execution.workspace import as_far_as_kept, scrubbed
+from protocol.files.trees import File
 from protocol.records import Changes
-from protocol.redaction import Redactor
-from protocol.trees import File
+from protocol.secrets.redaction import Redactor
 
 SECRET = "zq8Vx2LmP0aa71KdhhT5uuWb93"
 TEXT = f"<t>The token is {SECRET}.</t>".encode() * 20

@@ -2,8 +2,8 @@ import pytest
 from msgspec.structs import replace
 
 from actors.index.render import with_scripts_at
+from protocol.files.trees import File
 from protocol.skills import parse_skill
-from protocol.trees import File
 
 FILES = {"scripts/office/unpack.py": File(b""), "go.sh": File(b"", "executable"), "src/main.py": File(b"")}
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from actors.proxy.addresses import counts_as_refusal, is_public, permitted
 from actors.sandbox.network import Network
-from protocol.confinement import check_hosts, host_rule, stricter
+from protocol.system.confinement import check_hosts, host_rule, stricter
 
 PUBLIC = "93.184.215.14"
 PRIVATE = (

@@ -9,7 +9,7 @@ from actors.proxy.server import Proxy
 from actors.proxy.streams import serve
 from actors.sandbox.network import Network
 from actors.sandbox.traffic import Traffic
-from protocol.confinement import host_rule
+from protocol.system.confinement import host_rule
 
 
 async def no_socket(family):

@@ -1,13 +1,13 @@
 import pytest
 
+from cli.distill.candidate import read_candidate
+from cli.distill.destination import find_destination
+from cli.distill.vetting import Held, check_visibility
 from cli.vcs.forge.client import ForgeClient
 from cli.vcs.forge.repository import Repository
 from cli.vcs.forge.servers import server_at
-from cli.workflows.distill.candidate import read_candidate
-from cli.workflows.distill.destination import find_destination
-from cli.workflows.distill.vetting import Held, check_visibility
 from protocol.config import Config
-from protocol.decoding import decode
+from protocol.files.decoding import decode
 from tests.support.github import github  # noqa: F401
 
 

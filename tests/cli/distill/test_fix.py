@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cli.distill.case import as_argv, case_files, hunk_graders
+from cli.distill.commits import read_commit, write_commit
+from cli.distill.evidence import MergedFix
+from cli.distill.fix import Fix, split_change
 from cli.grading.graders.patterns import match_pattern
-from cli.workflows.distill.case import as_argv, case_files, hunk_graders
-from cli.workflows.distill.commits import read_commit, write_commit
-from cli.workflows.distill.evidence import MergedFix
-from cli.workflows.distill.fix import Fix, split_change
 from protocol.errors import InputError
-from protocol.trees import File, tree_sha
+from protocol.files.trees import File, tree_sha
 
 EVIDENCE = MergedFix(base="a" * 40, merge="b" * 40, merged_on="2026-01-01", check="pytest")
 

@@ -1,8 +1,8 @@
 import pytest
 
-from cli.workflows.distill.fix import split_change
-from cli.workflows.distill.literals import unstated_literals
-from protocol.trees import File
+from cli.distill.fix import split_change
+from cli.distill.literals import unstated_literals
+from protocol.files.trees import File
 
 BASE = 'def share(total):\n    log("sharing out")\n'
 RAISES = 'raise ValueError(f"amount must be positive, got {total}")'

@@ -1,7 +1,7 @@
-from cli.workflows.distill.evidence import MergedFix
-from cli.workflows.distill.snapshot import MAX_DIFF_BYTES, diff_of, snapshot
-from protocol.redaction import Redactor
-from protocol.trees import File
+from cli.distill.evidence import MergedFix
+from cli.distill.snapshot import MAX_DIFF_BYTES, diff_of, snapshot
+from protocol.files.trees import File
+from protocol.secrets.redaction import Redactor
 from tests.support.world import write_files
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from cli.engine import machine_load
-from cli.experiment.plan import Options
-from cli.workflows.evaluation import skill_eval
+from cli.measuring.evaluation import skill_eval
+from cli.verdicts.plan import Options
 from protocol.config import load_config
 from tests.support.fake_client import evaluated
 

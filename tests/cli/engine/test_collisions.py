@@ -2,9 +2,9 @@
 
 import pytest
 
-from cli.experiment.plan import Options
-from cli.experiment.finding import find_subjects
-from cli.workflows.evaluation import skill_eval
+from cli.measuring.evaluation import skill_eval
+from cli.subjects.finding import find_subjects
+from cli.verdicts.plan import Options
 from protocol.config import load_config
 from tests.support.fake_client import FakeClient, evaluated
 

@@ -8,9 +8,9 @@ import trio
 
 from actors.relay.exposure import exposure_for
 from cli.engine.events import Progress
-from cli.experiment.plan import Options
-from cli.experiment.sections import parts_of
-from cli.workflows.evaluation import skill_eval
+from cli.measuring.evaluation import skill_eval
+from cli.subjects.sections import parts_of
+from cli.verdicts.plan import Options
 from protocol.config import load_config
 from protocol.errors import InputError
 from tests.support.contests import play

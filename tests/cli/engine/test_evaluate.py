@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from cli.engine.events import Note, Progress, Scored
-from cli.experiment.plan import SuiteOptions, merged
+from cli.verdicts.plan import SuiteOptions, merged
 from tests.support.fake_client import FakeClient
 
 OUTAGE = {"outcome": "failed", "error_class": "transport", "reason": "cannot connect"}

@@ -8,9 +8,9 @@ import pytest
 
 from cli.engine import machine_load
 from cli.engine.evaluate import evaluate
-from cli.experiment.host_process import HostProcesses
-from cli.experiment.plain_suite import plan_suite, read_suite
-from cli.experiment.plan import SuiteOptions
+from cli.planning.host_process import HostProcesses
+from cli.planning.plain_suite import plan_suite, read_suite
+from cli.verdicts.plan import SuiteOptions
 from protocol.config import load_config
 from tests.support.fake_client import FakeClient
 

@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from cli.vcs.forge.servers import known_servers, parse_remote, server_at, server_of
 from protocol.config import Config
-from protocol.decoding import decode
 from protocol.errors import InputError
+from protocol.files.decoding import decode
 
 
 @pytest.mark.parametrize(

@@ -5,14 +5,14 @@ import re
 
 import pytest
 
-from cli.experiment.plan import Options, SkillPlan
-from cli.experiment.finding import Found
-from cli.experiment.skill_folder import find_skill_folders
-from cli.experiment.suite_notes import notes_before_spending, suite_notes
 from cli.formats.harbor import load_task
-from cli.reports.aggregate import _report
-from protocol.decoding import MAX_TEXT_BYTES
+from cli.subjects.finding import Found
+from cli.subjects.skill_folder import find_skill_folders
+from cli.subjects.suite_notes import notes_before_spending, suite_notes
+from cli.verdicts.plan import Options, SkillPlan
+from cli.verdicts.report import build_report
 from protocol.errors import InputError
+from protocol.files.decoding import MAX_TEXT_BYTES
 from protocol.records import SuiteRun
 from tests.cli.formats.test_other_tools import CASE, PLUGIN_CASE, in_folder, only_case, skills
 from tests.support.world import write_files
@@ -95,7 +95,7 @@ def test_a_broken_skill_stops_no_other_and_lets_no_run_pass_that_would_have_meas
     found.add_skills(find_skill_folders([tmp_path]))
     assert ([subject.head.folder.name for subject in found.subjects], found.problems) == (["oil"], [])
     plan = SkillPlan(options=Options(), measurements=(), unmeasured=tuple(found.unmeasured), max_cost_usd=1)
-    report = _report(SuiteRun(suite_run_id="", title="", started_at=0), plan, [], {}, None)
+    report = build_report(SuiteRun(suite_run_id="", title="", started_at=0), plan, [], {}, None)
     assert (report.verdict == "pass", "wax" in report.reason) == (can_pass, not can_pass)
 
 
@@ -117,7 +117,9 @@ def test_a_suite_beside_the_skills_is_found_outside_git(tmp_path, suite):
 )
 def test_front_matter_that_hides_the_skill_is_warned_of(tmp_path, front, said):
     write_files(tmp_path, {"oil/SKILL.md": f"---\n{front}\n---\nOil."})
-    assert re.search(said, " ".join(notes_before_spending([each.candidate() for each in find_skill_folders([tmp_path / "oil"])])))
+    assert re.search(
+        said, " ".join(notes_before_spending([each.candidate() for each in find_skill_folders([tmp_path / "oil"])]))
+    )
 
 
 def test_a_note_among_a_plugins_graders_is_no_grader(tmp_path):

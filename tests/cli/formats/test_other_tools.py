@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cli.experiment.skill_folder import find_skill_folders
-from cli.experiment.suite_notes import suite_notes
 from cli.formats.javascript import from_javascript
+from cli.subjects.skill_folder import find_skill_folders
+from cli.subjects.suite_notes import suite_notes
 from protocol.errors import InputError
-from protocol.expressions import count_matches
-from protocol.stand_ins import BROKEN_EXPECTATION
+from protocol.files.expressions import count_matches
+from protocol.messages.stand_ins import BROKEN_EXPECTATION
 from tests.support.world import write_files
 
 CASE = {"prompt": "Oil it.", "assertions": ["It is oiled."]}

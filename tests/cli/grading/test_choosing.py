@@ -4,11 +4,11 @@ import os
 
 import pytest
 
-from cli.experiment.judges import find_judge
-from cli.experiment.targets import choose_targets
+from cli.planning.judges import find_judge
+from cli.planning.targets import choose_targets
 from protocol.config import Config
-from protocol.decoding import decode
 from protocol.errors import InputError
+from protocol.files.decoding import decode
 
 LOCAL = "http://127.0.0.1:11434/v1"
 

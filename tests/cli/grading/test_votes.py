@@ -19,7 +19,7 @@ from cli.grading.labels.file import Label, question_of
 from cli.grading.labels.measure import measure
 from protocol.errors import ModelApiError
 from protocol.records import ChangedFile, Detail, Run, Trial
-from protocol.redaction import Redactor
+from protocol.secrets.redaction import Redactor
 from tests.support.judging import checks_in, reply_to
 
 FIVE = [Judged(type="judge", rubric=name) for name in "abcde"]

@@ -8,10 +8,10 @@ from PIL import Image
 
 from actors.execution.diff import kept_diff
 from cli.grading.work import SECTION_CHARS, read_work
-from protocol.changed_files import shares
+from protocol.files.trees import File
 from protocol.records import Changes, Detail, Event, Message
-from protocol.redaction import Redactor
-from protocol.trees import File
+from protocol.records.changed_files import shares
+from protocol.secrets.redaction import Redactor
 from tests.support import documents
 
 SECRET = "hunter2-hunter2-hunter2"

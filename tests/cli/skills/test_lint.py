@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cli.main import main
-from cli.workflows.skills.rules import breaches
+from cli.skills.rules import breaches
 from protocol.skills import SECTIONS
 from tests.support.library import skill_text
 from tests.support.world import write_files

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from protocol.adapters import ADAPTERS
-from protocol.adapters.trace import Turn
-from protocol.dialects import DIALECTS
+from protocol.models.dialects import DIALECTS
+from protocol.models.responses import Turn
 from protocol.records import Usage
 
 

@@ -10,7 +10,7 @@ from cli.grading.graders.base import Evidence
 from cli.grading.work import read_work
 from protocol.adapters import ADAPTERS
 from protocol.records import Detail, Event, Run
-from protocol.redaction import Redactor
+from protocol.secrets.redaction import Redactor
 from protocol.skills import parse_skill
 
 

@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from protocol.adapters import ADAPTERS
-from protocol.adapters.trace import Failure, Turn
+from protocol.adapters.trace import Failure
+from protocol.models.responses import Turn
 from protocol.records import Event, Usage
 from tests.support.mutations import mutations
 

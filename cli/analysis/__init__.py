@@ -1,1 +1,0 @@
-"""From trials to verdicts and figures. No I/O."""

@@ -1,0 +1,1 @@
+"""Work on cases: checking, drafting and labelling them."""

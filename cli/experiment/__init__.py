@@ -1,1 +1,0 @@
-"""From files and options to an `Experiment`, with all that can be refused before anything is spent."""

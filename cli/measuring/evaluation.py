@@ -1,0 +1,129 @@
+"""Plans an experiment and runs it for a person at a terminal: with live progress, and with Ctrl-C."""
+
+import dataclasses
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from cli.client import Client
+from cli.client.connection import open_client
+from cli.engine.evaluate import evaluate
+from cli.engine.events import Note
+from cli.engine.forecast import Forecast, forecast
+from cli.measuring.progress import ProgressView
+from cli.planning.experiment import Experiment
+from cli.planning.host_process import HostProcesses
+from cli.planning.plain_suite import plan_suite, read_suite
+from cli.planning.preflight import preflight
+from cli.planning.regrade import regrade_skill_eval, regrade_suite
+from cli.planning.resume import claim, resumed, stored_run
+from cli.planning.skill_eval import plan_skill_eval
+from cli.subjects.finding import find_subjects
+from cli.terminal import note
+from cli.text import money
+from cli.verdicts.plan import Options, SkillPlan, SuiteOptions, SuitePlan, merged
+from protocol.config import Config
+from protocol.errors import InputError
+from protocol.records import new_id
+from protocol.reports import Report
+from protocol.reports.skills import SkillReport
+
+Planning = Callable[[Client], Awaitable[Experiment]]
+
+
+def skill_eval(config: Config, options: Options, resume_id: str | None = None) -> Planning:
+    config = with_extra_usage(config, options)
+    found = (
+        None if resume_id else preflight(config, options, find_subjects(config, options))
+    )  # Bad input is refused before a daemon is started.
+
+    async def plan(client: Client) -> Experiment:
+        if found:
+            return await plan_skill_eval(client, config, options, found, await claim(client, new_id()))
+        stored, before = await stored_run(client, resume_id or "")
+        if not isinstance(before, SkillPlan):
+            raise InputError(f"that is a run of a plain suite; use `harness suite run --resume {resume_id}`")
+        again = merged(before.options, options)
+        experiment = await plan_skill_eval(
+            client, config, again, preflight(config, again, find_subjects(config, again)), stored.suite_run.suite_run_id
+        )
+        return resumed(experiment, stored, before)
+
+    return plan
+
+
+def with_extra_usage(config: Config, options: Options | SuiteOptions) -> Config:
+    return replace(config, eval=replace(config.eval, allow_extra_usage=True)) if options.allow_extra_usage else config
+
+
+def resumed_suite(config: Config, options: SuiteOptions, resume_id: str, host: HostProcesses) -> Planning:
+    async def plan(client: Client) -> Experiment:
+        stored, before = await stored_run(client, resume_id)
+        if not isinstance(before, SuitePlan) or before.options is None:
+            raise InputError(f"that is a run of a skill's cases; use `harness eval run --resume {resume_id}`")
+        ready = read_suite(config, Path(before.file), merged(before.options, options), host)
+        return resumed(await plan_suite(client, config, ready, stored.suite_run.suite_run_id), stored, before)
+
+    return plan
+
+
+def regrading(config: Config, given_id: str, judge: str | None, cap: float | None, host: HostProcesses) -> Planning:
+    async def plan(client: Client) -> Experiment:
+        (stored, before), suite_run_id = await stored_run(client, given_id), await claim(client, new_id())
+        if isinstance(before, SkillPlan):
+            options = merged(before.options, Options(judge=judge, max_cost_usd=cap))
+            return await regrade_skill_eval(client, config, stored, before, options, suite_run_id)
+        again = merged(before.options or SuiteOptions(), SuiteOptions(judge=judge, max_cost_usd=cap))
+        ready = read_suite(config, Path(before.file), again, host, with_target=False)
+        return await regrade_suite(client, config, stored, before, ready, suite_run_id)
+
+    return plan
+
+
+def run_experiment(state: Path, planning: Planning) -> Report:
+    return trio.run(_run, state, planning)
+
+
+def measure(state: Path, config: Config, options: Options, resume_id: str | None = None) -> SkillReport:
+    report = run_experiment(state, skill_eval(config, options, resume_id))
+    assert isinstance(report, SkillReport)
+    return report
+
+
+async def dry_run(state: Path, planning: Planning) -> Forecast:
+    async with open_client(state) as client:
+        experiment = await planning(client)
+        for text in experiment.notes:
+            note(text)
+        return await forecast(experiment, client)
+
+
+async def _run(state: Path, planning: Planning) -> Report:
+    async with open_client(state) as client, trio.open_nursery() as nursery:
+        experiment, interrupt = await planning(client), trio.Event()
+        experiment = dataclasses.replace(experiment, is_watched=sys.stderr.isatty())
+        view = ProgressView(experiment)
+        if experiment.comparisons and not experiment.outline:
+            view.on_event(
+                Note(f"Suite run {experiment.suite_run.suite_run_id}. Cost cap: {money(experiment.max_cost_usd)}")
+            )
+        nursery.start_soon(view.run)
+        await nursery.start(_handle_signals, interrupt, view)
+        report = await evaluate(experiment, client, experiment.own_budget(), view.on_event, interrupt)
+        nursery.cancel_scope.cancel()
+    return report
+
+
+async def _handle_signals(interrupt: trio.Event, view: ProgressView, task_status: trio.TaskStatus[None]) -> None:
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+        task_status.started()
+        await anext(signals)
+        interrupt.set()
+        kept = "finished ones are kept, and tests that cannot be run later go on to their end"
+        view.on_event(Note(f"Ending the trials under way; {kept}. Ctrl-C again exits at once."))
+        await anext(signals)
+        raise KeyboardInterrupt

@@ -1,0 +1,1 @@
+"""Single runs of an agent, outside an eval."""

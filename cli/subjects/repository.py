@@ -1,0 +1,156 @@
+"""The repository that a skill is served with: its other skills, and where its suites are."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from tempfile import gettempdir
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from cli.formats.places import SuitePaths, find_places, may_be_a_project
+from cli.formats.scope import named
+from cli.subjects.likeness import Likeness
+from cli.vcs import git
+from cli.vcs.clones import configured_name
+from protocol.config import Config
+from protocol.errors import InputError
+from protocol.files.trees import digest, read_tree, tree_sha
+from protocol.messages.treatments import Delivery
+from protocol.skills import EVALS, Skill, find_skills, load_skill, read_skill, skill_file
+
+log = logging.getLogger(__name__)
+
+MAX_LEVELS_TO_A_PROJECT = 4  # As from `plugins/NAME/skills/NAME`.
+
+
+class Served(NamedTuple):
+    skill: Skill
+    digest: str  # Of what an agent gets of it. Every comparison needs that of every skill, so it is worked out once.
+
+
+def as_served(skill: Skill) -> Served:
+    return Served(skill, digest((skill.slug, skill.files, skill.linked)))
+
+
+class SkillRepository:
+    def __init__(self, root: Path, name: str | None = None, ignored: frozenset[Path] = frozenset()) -> None:
+        self.root = root
+        self.name = name or root.name or "skills"
+        self.delivery: Delivery = "project"
+        self._served = "."  # The folder that its skills are served from.
+        self._warns = True
+        self._ignored = ignored
+        self._loaded: dict[Path, Skill] = {}
+
+    def adopt(self, config: Config) -> None:
+        """If it is a configured skill repo, serve it to trials as it is served every day."""
+        if name := configured_name(config, self.root):
+            self.name, self.delivery, self._served = name, "search", config.skill_repo[name].path or "."
+
+    def earlier(self, root: Path) -> "SkillRepository":
+        """The same repository at another commit, whose files are in `root`."""
+        other = SkillRepository(root, self.name)
+        other.delivery, other._served, other._warns = self.delivery, self._served, False
+        return other
+
+    def is_ignored(self, path: Path) -> bool:
+        return path in self._ignored or not self._ignored.isdisjoint(path.parents)
+
+    def folders(self, under: Path, on_link: Callable[[Path], object] | None = None) -> list[Path]:
+        return [folder for folder in find_skills(under, on_link) if not self.is_ignored(folder)]
+
+    def skill(self, folder: Path) -> Skill:
+        if folder not in self._loaded:
+            self._loaded[folder] = load_skill(folder, self.name, self.root, self._ignored.__contains__)
+        return self._loaded[folder]
+
+    @cached_property
+    def skills(self) -> dict[Path, Skill]:
+        """All that can be read. One bad file never stops the rest."""
+        skills = {}
+        for folder in self.folders(self.root / self._served):
+            try:
+                skills[folder] = self.skill(folder)
+            except InputError as error:
+                if self._warns:
+                    log.warning("warning: a skill is left out of both arms: %s", error)
+        return skills
+
+    @cached_property
+    def likeness(self) -> Likeness:
+        return Likeness(self.skills)
+
+    @cached_property
+    def served(self) -> dict[str, Served]:
+        """By slug, what an agent gets where nothing is kept from it."""
+        served = dict[str, Served]()
+        for folder, skill in self.skills.items():
+            if not skill.retired and skill.slug not in served:
+                served[skill.slug] = self.without_cases(folder)
+        return served
+
+    def suites_of(self, folder: Path) -> list[Path]:
+        """The files and folders that hold a skill's own cases."""
+        return [*filter(None, [named(folder, EVALS)]), *self.places.suites.get(folder, ())]
+
+    def without_cases(self, folder: Path, given: Path | None = None) -> Served:
+        """A skill as an agent gets it, wherever in its folder its cases are, or the suite that is `given` for it."""
+        whole, paths = self.skill(folder), [*self.suites_of(folder), *self.places.listed.get(folder, ()), given]
+        inside = tuple(f"{path.relative_to(folder)}/" for path in paths if path and folder in path.parents)
+        files = {name: file for name, file in whole.files.items() if not f"{name}/".startswith(inside)}
+        return as_served(replace(whole, files=files))
+
+    @cached_property
+    def names(self) -> dict[Path, list[str]]:
+        """What the skill in each folder is called."""
+        names = {folder: [folder.name] for folder in self.folders(self.root)}
+        for folder, known in names.items():
+            with suppress(InputError):
+                known.append(read_skill(folder, self.name, self.root).name)
+        return names
+
+    @cached_property
+    def all_names(self) -> frozenset[str]:
+        return frozenset(name.lower() for names in self.names.values() for name in names)
+
+    @cached_property
+    def places(self) -> SuitePaths:
+        """Where its suites are, other than in each skill's own `evals/`."""
+        return find_places(self.root, self.names, self._ignored.__contains__)
+
+    def version(self, folder: Path) -> str:
+        """The tree SHA that git would give the folder, uncommitted edits included."""
+        return tree_sha(read_tree(folder, skip=self._ignored.__contains__))
+
+
+def repository_of(path: Path, known: dict[Path, SkillRepository], config: Config | None = None) -> SkillRepository:
+    """The git checkout around `path`; without one, the project that has its suite, its `skills` folder, or itself."""
+    top = git.top_level(path)
+    if top and top != Path.home().resolve():
+        if top not in known:
+            known[top] = SkillRepository(top, ignored=frozenset(git.ignored_paths(top)))
+            if config:
+                known[top].adopt(config)
+        if not known[top].is_ignored(path):
+            return known[top]
+    root = path.parent if path.parent.name == "skills" and skill_file(path) else path
+    for folder in path.parents[:MAX_LEVELS_TO_A_PROJECT]:
+        if Path.home().resolve().is_relative_to(folder) or folder in (
+            Path("/tmp").resolve(),
+            Path(gettempdir()).resolve(),
+        ):
+            break
+        if may_be_a_project(folder):
+            project = known.get(folder) or SkillRepository(folder)
+            found = (
+                suite
+                for skill, each in project.places.suites.items()
+                if skill and skill.is_relative_to(path)
+                for suite in each
+            )
+            if any(not suite.is_relative_to(root) for suite in found):
+                return known.setdefault(folder, project)
+    return known.setdefault(root, SkillRepository(root))

@@ -1,0 +1,59 @@
+"""A skill, or an instruction file, with one of its sections left out."""
+
+from collections import Counter
+from dataclasses import replace
+from itertools import pairwise
+from typing import NamedTuple
+
+from cli.subjects.addons import addon_candidate
+from cli.subjects.candidate import Candidate
+from protocol.errors import InputError
+from protocol.files.trees import File
+from protocol.skills import SKILL_FILE, headings, split_front_matter
+
+OPENING = "(opening)"
+CHARS_A_TOKEN = 4
+
+
+class Part(NamedTuple):
+    title: str
+    start: int  # Its lines in the body, with its heading and its subsections.
+    end: int
+    tokens: int  # An estimate.
+
+    def cut_from(self, text: str) -> str:
+        _, body = split_front_matter(text)
+        lines = body.split("\n")
+        return text.removesuffix(body) + "\n".join(lines[: self.start] + lines[self.end :])
+
+
+def parts_of(body: str) -> list[Part]:
+    """Cut at the highest level of heading that gives two or more. A heading with nothing under it is no part."""
+    lines, found = body.split("\n"), headings(body)
+    for level in sorted({heading.level for heading in found}):
+        cuts = [(-1, OPENING), *((each.line, each.title) for each in found if each.level <= level), (len(lines), "")]
+        parts, seen = [], Counter[str]()
+        for (start, title), (end, _) in pairwise(cuts):
+            if "".join(lines[start + 1 : end]).strip():
+                seen[title] += 1
+                tokens = -(-len("\n".join(lines[max(0, start) : end])) // CHARS_A_TOKEN)
+                parts.append(Part(title + (f" ({seen[title]})" if seen[title] > 1 else ""), max(0, start), end, tokens))
+        if len(parts) > 1:
+            return parts
+    return []
+
+
+def trimmed_versions(whole: Candidate) -> dict[Part, Candidate]:
+    if whole.kind not in ("a skill", "an instruction file"):
+        raise InputError(f"--sections takes a skill or an instruction file, and {whole.name} is {whole.kind}")
+    text = whole.skills[0].text if whole.skills else whole.files[whole.name].data.decode()
+    if not (parts := parts_of(split_front_matter(text)[1])):
+        raise InputError(f"--sections: {whole.name} has fewer than two sections. Divide it with `## Headings`")
+    return {part: _with_text(whole, part.cut_from(text)) for part in parts}
+
+
+def _with_text(whole: Candidate, text: str) -> Candidate:
+    if whole.skills:
+        return whole.edited(whole.files | {SKILL_FILE: File(text.encode())})
+    cut = addon_candidate("an instruction file", whole.repository, whole.path, None, alone=True, text=text)
+    return replace(cut, suite=whole.suite, others=whole.others)

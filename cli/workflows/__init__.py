@@ -1,1 +1,0 @@
-"""Whole jobs that commands share, or that are too long for one."""

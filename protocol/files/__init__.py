@@ -1,0 +1,1 @@
+"""Reading files and folders, and the patterns that pick from them."""

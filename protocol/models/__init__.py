@@ -1,0 +1,1 @@
+"""Models' APIs: their providers, logins, dialects and prices, and the one client for them."""

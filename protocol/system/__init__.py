@@ -1,0 +1,1 @@
+"""This machine: its processes, Harness's places on it, and its network settings."""
