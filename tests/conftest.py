@@ -15,6 +15,12 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if not {"e2e", "faults"}.isdisjoint(item.path.relative_to(item.config.rootpath).parts):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture
 def world(tmp_path):
     world = World(tmp_path / "wörld 1")

@@ -1,8 +1,5 @@
 """Plans an experiment and runs it for a person at a terminal: with live progress, and with Ctrl-C."""
 
-import dataclasses
-import signal
-import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
@@ -11,10 +8,8 @@ from msgspec.structs import replace
 
 from cli.client import Client
 from cli.client.connection import open_client
-from cli.engine.evaluate import evaluate
-from cli.engine.events import Note
 from cli.engine.forecast import Forecast, forecast
-from cli.measuring.progress import ProgressView
+from cli.measuring.session import watched
 from cli.planning.experiment import Experiment
 from cli.planning.host_process import HostProcesses
 from cli.planning.plain_suite import plan_suite, read_suite
@@ -103,27 +98,9 @@ async def dry_run(state: Path, planning: Planning) -> Forecast:
 
 
 async def _run(state: Path, planning: Planning) -> Report:
-    async with open_client(state) as client, trio.open_nursery() as nursery:
-        experiment, interrupt = await planning(client), trio.Event()
-        experiment = dataclasses.replace(experiment, is_watched=sys.stderr.isatty())
-        view = ProgressView(experiment)
+    async with open_client(state) as client:
+        experiment = await planning(client)
         if experiment.comparisons and not experiment.outline:
-            view.on_event(
-                Note(f"Suite run {experiment.suite_run.suite_run_id}. Cost cap: {money(experiment.max_cost_usd)}")
-            )
-        nursery.start_soon(view.run)
-        await nursery.start(_handle_signals, interrupt, view)
-        report = await evaluate(experiment, client, experiment.own_budget(), view.on_event, interrupt)
-        nursery.cancel_scope.cancel()
-    return report
-
-
-async def _handle_signals(interrupt: trio.Event, view: ProgressView, task_status: trio.TaskStatus[None]) -> None:
-    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
-        task_status.started()
-        await anext(signals)
-        interrupt.set()
-        kept = "finished ones are kept, and tests that cannot be run later go on to their end"
-        view.on_event(Note(f"Ending the trials under way; {kept}. Ctrl-C again exits at once."))
-        await anext(signals)
-        raise KeyboardInterrupt
+            note(f"Suite run {experiment.suite_run.suite_run_id}. Cost cap: {money(experiment.max_cost_usd)}")
+        async with watched(client, experiment.own_budget()) as session:
+            return await session.run(experiment)

@@ -55,7 +55,8 @@ class FakeClient:
                 return self._runs[request.run_id]
             case history.FindTrials():
                 usable = (trial for trial in self.trials.values() if trial.score is not None or trial.ungraded)
-                return [t for t in usable if t.conditions in request.conditions and t.started_at > request.since]
+                found = (t for t in usable if t.conditions in request.conditions and t.started_at > request.since)
+                return sorted(found, key=lambda trial: (list(self.suite_runs).index(trial.suite_run_id), trial.trial))
             case history.ForgetReused():
                 for key, trial in list(self.trials.items()):
                     if (key[0], trial.measurement) == (request.suite_run_id, request.measurement) and trial.reused_from:
