@@ -12,7 +12,7 @@ _ROWS = {
     "trials": (
         "new.record",
         "old.record",
-        "(SELECT kind FROM suite_runs WHERE suite_run_id = new.suite_run_id) = 'skill'",
+        "(SELECT kind FROM suite_runs WHERE suite_run_id = new.suite_run_id) != 'plain'",
     ),
     "suite_runs": ("new.suite_run_id", "NULL", "new.report IS NOT NULL"),
 }
@@ -20,7 +20,7 @@ _ROWS = {
 
 class Changed(NamedTuple):
     runs: list[tuple[Run | None, Run]]  # Those that have ended, before and after.
-    trials: list[tuple[Trial | None, Trial]]  # Of skill evals.
+    trials: list[tuple[Trial | None, Trial]]  # Of skill evals and tries.
     reported: list[str]  # The ids of suite runs.
 
 

@@ -19,11 +19,12 @@ from cli.text import money, plural
 from cli.verdicts.plain.report import build_suite_report
 from cli.verdicts.plan import SkillPlan
 from cli.verdicts.report import build_report
-from cli.verdicts.stored import UNFINISHED, saving
+from cli.verdicts.stored import UNFINISHED, build_tried, saving
 from protocol.errors import DaemonError
 from protocol.messages.history import SaveTrials
 from protocol.messages.runs import RunTrial
 from protocol.messages.skills import PrepareCatalog
+from protocol.records import TRY
 from protocol.reports import Report
 from protocol.reports.skills import SkillReport
 
@@ -81,7 +82,9 @@ async def _finish(
     cut_short = {run.comparison.index: run.cut_short for run in runs if run.cut_short}
     report: Report
     plan = experiment.plan
-    if isinstance(plan, SkillPlan):
+    if experiment.suite_run.kind == TRY:
+        report = build_tried(experiment.suite_run, trials, cut_short.get(0))
+    elif isinstance(plan, SkillPlan):
         plan = replace(plan, measurements=tuple(run.plan for run in runs if run.plan))
         report = build_report(experiment.suite_run, plan, trials, cut_short, experiment.unfinished)
         if unpaid and len(runs) > 1:

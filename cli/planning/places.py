@@ -34,7 +34,7 @@ class Place:
 
 class Places:
     def __init__(self, planner: Planner) -> None:
-        self._planner = planner
+        self.planner = planner
         self._images = Images(planner.config.container)
         self._ready: dict[object, Readiness] = {}
 
@@ -52,7 +52,7 @@ class Places:
         tested: Sequence[Skill] = (),
         beside: Sequence[str] = (),
     ) -> Place:
-        if not case.runs_in_container(self._planner.config, no_sandbox=self._planner.no_sandbox):
+        if not case.runs_in_container(self.planner.config, no_sandbox=self.planner.no_sandbox):
             return await self._here(agent, isolation)
         if isolation.cluster:
             raise InputError(f"{case.source}: a case in a container cannot run on a [cluster]")
@@ -63,7 +63,7 @@ class Places:
 
     async def _here(self, agent: ChosenAgent | None, isolation: Isolation) -> Place:
         if (key := agent and agent.name) not in self._ready:
-            self._ready[key] = await self._planner.prepare(isolation, agent)
+            self._ready[key] = await self.planner.prepare(isolation, agent)
         tools = tools_version(isolation.path, (*isolation.programs, *isolation.expose))
         return Place(isolation, self._ready[key], agent, tools)
 
@@ -73,5 +73,5 @@ class Places:
         moved = dataclasses.replace(agent, agent=replace(agent.agent, target=target)) if agent and target else None
         if (key := (agent and agent.name, container)) not in self._ready:
             request = Prepare(isolation, CONTAINER, moved.agent if moved else None)
-            self._ready[key] = await self._planner.client.ask(request)
+            self._ready[key] = await self.planner.client.ask(request)
         return Place(isolation, self._ready[key], moved, tools)

@@ -14,7 +14,7 @@ from cli.text import money
 from cli.verdicts.plan import SkillPlan, SuitePlan
 from protocol.errors import HarnessError, InputError
 from protocol.messages.history import CountOpenRuns, GetSuiteRun, StoredSuiteRun
-from protocol.records import Trial, known_spend
+from protocol.records import TRY, Trial, known_spend
 
 SETTLE_SECONDS = 60
 
@@ -33,6 +33,8 @@ async def stored_run(client: Client, given_id: str) -> tuple[StoredSuiteRun, Ski
         while await client.ask(CountOpenRuns(suite_run_id)):  # noqa: ASYNC110
             await trio.sleep(0.05)
     stored = await client.ask(GetSuiteRun(suite_run_id))
+    if stored.suite_run.kind == TRY:
+        raise InputError(f"{suite_run_id} is a try, which gives no verdict. Make another with `harness eval try`")
     if stored.suite_run.kind == "skill":
         return stored, msgspec.json.decode(stored.plan, type=SkillPlan)
     plan = msgspec.json.decode(stored.plan, type=SuitePlan)

@@ -21,7 +21,7 @@ from cli.verdicts.rule import USUAL_TRIALS, Rule, rule_for
 from protocol.config import Config
 from protocol.files.trees import digest
 from protocol.messages.treatments import Delivery
-from protocol.records import SuiteRun, Trial
+from protocol.records import TRY, SuiteRun, Trial
 from protocol.secrets.redaction import Redactor
 
 MAX_SHOWN_PROMPT_BYTES = 4000
@@ -36,12 +36,13 @@ class _Seat(NamedTuple):
 
 
 async def plan_skill_eval(
-    client: Client, config: Config, options: Options, found: Preflight, suite_run_id: str
+    client: Client, config: Config, options: Options, found: Preflight, suite_run_id: str, places: Places | None = None
 ) -> Experiment:
-    planner = Planner(client, config, found.judge, options.no_sandbox)
+    """`places` are those that an earlier experiment has prepared."""
+    places = places or Places(Planner(client, config, found.judge, options.no_sandbox))
     concurrency, judge = options.concurrency or config.eval.concurrency, found.judge.model if found.judge else None
     agents, most_at_once = found.agents if found.subjects else [], concurrency or MOST_AT_ONCE
-    places, comparisons = Places(planner), list[Comparison]()
+    planner, comparisons = places.planner, list[Comparison]()
     broken = (each.reason for each in found.unmeasured if each.is_broken)
     notes = [f"warning: the run cannot pass until this is mended: {reason}" for reason in broken]
     notes += [found.judge.note] if found.judge and found.judge.note else []
@@ -226,6 +227,9 @@ def _rule(config: Config, options: Options, cases: Sequence[Case]) -> Rule:
 
 def _outlook(comparisons: Sequence[Comparison]) -> Iterator[str]:
     for plan, cost_known in ((each.plan, each.cost_known) for each in comparisons if each.plan):
+        if plan.tested == TRY:
+            yield from plan.notes
+            continue
         low, high = map(plan.runs_until, plan.round_range(cost_known))
         runs = f"{low} to {high}" if low < high else str(low)
         line = f"{plan.title}: {plural(len(plan.cases), 'case')}, {runs} agent runs"

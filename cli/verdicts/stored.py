@@ -1,6 +1,6 @@
 """Reports on their way to and from the store."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,9 @@ from cli.verdicts.report import build_report
 from protocol.errors import InputError
 from protocol.messages import Request
 from protocol.messages.history import GetSuiteRun, ListSuiteReports, SaveSuiteRun, StoredSuiteRun
-from protocol.records import SuiteRun
+from protocol.records import SuiteRun, Trial, known_spend
 from protocol.reports import Report
-from protocol.reports.skills import SkillReport
+from protocol.reports.skills import SkillReport, Tried
 from protocol.reports.suites import SuiteReport
 
 UNFINISHED = "it is still running, or was killed"
@@ -30,6 +30,22 @@ def saving(suite_run: SuiteRun, plan: SkillPlan | SuitePlan, report: Report | No
         msgspec.json.encode(plan),
         report if isinstance(report, SkillReport) else None,
         report if isinstance(report, SuiteReport) else None,
+    )
+
+
+def build_tried(suite_run: SuiteRun, trials: Sequence[Trial], cut_short: str | None) -> Tried:
+    scored = {trial.slot for trial in trials if trial.score is not None}
+    lost = (f"trial {t.trial} of {t.case} got no score: {t.reason}" for t in reversed(trials) if t.slot not in scored)
+    is_unknown = any(None in (t.cost_usd, t.judge_cost_usd) for t in trials if t.score is not None or t.turns)
+    reason = cut_short or next(lost, "")
+    return Tried(
+        suite_run_id=suite_run.suite_run_id,
+        started_at=suite_run.started_at,
+        verdict="partial" if reason else "done",
+        reason=reason,
+        cost_usd=None if is_unknown else known_spend(trials),
+        known_cost_usd=known_spend(trials),
+        trials=list(trials),
     )
 
 

@@ -35,6 +35,7 @@ MAX_EVENTS = 10_000
 CACHE_SECONDS = 240  # Providers keep a prompt for five minutes, and an agent's own step takes some of that.
 MAX_PASSAGE_BYTES = 16 * 1024  # Of one tool call's output, or one message.
 MAX_KEPT_TEXT_BYTES = 2**20
+TRY = "try"  # A kind of suite run, and its only arm.
 NOT_SHOWN = "Not shown: "  # Starts a line of a diff that stands for something left out.
 
 
@@ -319,11 +320,13 @@ class Trial(Record, frozen=True, kw_only=True):
 
 class SuiteRun(Record, frozen=True, kw_only=True):
     suite_run_id: str
-    kind: str = "skill"
+    kind: str = "skill"  # Or "plain", or TRY.
     title: str
     started_at: float
     verdict: str = "partial"  # Until it ends: one that was killed must not look decided.
     cost_usd: float | None = None
+    note: str = ""  # What was edited.
+    parent: str | None = None  # The suite run that this one is a step of.
 
 
 def new_id() -> str:

@@ -191,3 +191,9 @@ class SkillReport(ReportSummary, frozen=True, kw_only=True):
     comparisons: tuple[Compared, ...] = ()
     not_measured: tuple[Unmeasured, ...] = ()
     trials: list[Trial] | msgspec.UnsetType = msgspec.UNSET
+
+
+class Tried(Report, frozen=True, kw_only=True):
+    """What came of a try. It is `done`, or `partial` if it was cut short or a trial got no score."""
+
+    trials: list[Trial]  # Every attempt. One that ended in an error has no score.

@@ -1,0 +1,1 @@
+from tests.cli.engine.conftest import measure, roomy_machine  # noqa: F401
