@@ -70,4 +70,5 @@ async def launch(
     env = {**(spec.env if spec else {}), **recipe.env, **target.env, **secrets, **run_env}
     if own_env is not None:
         return Reaped(recipe.argv, sparing_loopback({**own_env, **env}), sandbox.host.workspace)
+    sandbox.port_watch.agent_argv = recipe.argv
     return sandbox.process(recipe.argv, env, lingers=bool(sandbox.plan.spec and sandbox.plan.spec.keep_running))

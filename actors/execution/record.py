@@ -77,9 +77,9 @@ def build_record(
     return run, detail
 
 
-def has_loaded(monitor: AgentMonitor, skills: Sequence[Skill], tested_id: str) -> bool:
-    """Whether a record made now would say so."""
-    return tested_id in _loads(_events(monitor, skills), monitor, skills, tested_id)
+def loaded_so_far(monitor: AgentMonitor, skills: Sequence[Skill], tested_id: str) -> set[str]:
+    """What a record made now would say."""
+    return _loads(_events(monitor, skills), monitor, skills, tested_id)
 
 
 def _events(monitor: AgentMonitor, skills: Sequence[Skill] | None) -> list[Event]:

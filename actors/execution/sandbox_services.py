@@ -11,6 +11,7 @@ from trio.to_thread import run_sync
 from actors.proxy.server import Proxy
 from actors.proxy.streams import forward
 from actors.sandbox import Sandbox
+from actors.sandbox.ports import LOOK_SECONDS
 from actors.sandbox.usage import TICK_SECONDS
 from protocol.adapters.base import Gateway
 from protocol.records import Run
@@ -34,6 +35,8 @@ async def serving(sandbox: Sandbox) -> AsyncIterator[None]:
             nursery.start_soon(forward, sandbox.door(port).listener, host, port)
         if sandbox.meter:
             nursery.start_soon(_hold_to_limits, sandbox)
+        if sandbox.plan.spec and sandbox.plan.spec.shares_loopback:
+            nursery.start_soon(_watch_ports, sandbox)
         yield
         nursery.cancel_scope.cancel()
 
@@ -57,7 +60,10 @@ async def check_files(sandbox: Sandbox) -> None:
 
 def with_hosts(run: Run, sandbox: Sandbox, redactor: Redactor) -> Run:
     return replace(
-        run, hosts=masked(sandbox.traffic.allowed, redactor), refused_hosts=masked(sandbox.traffic.refused, redactor)
+        run,
+        hosts=masked(sandbox.traffic.allowed, redactor),
+        refused_hosts=masked(sandbox.traffic.refused, redactor),
+        fixed_ports=tuple(sorted(sandbox.port_watch.ports)),
     )
 
 
@@ -73,3 +79,9 @@ async def _hold_to_limits(sandbox: Sandbox) -> None:
         )
         if meter.files_may_be_over():
             await check_files(sandbox)
+
+
+async def _watch_ports(sandbox: Sandbox) -> None:
+    while True:
+        await run_sync(sandbox.port_watch.look, sandbox.running())
+        await trio.sleep(LOOK_SECONDS)

@@ -14,7 +14,7 @@ from actors.execution.diff import kept_diff
 from actors.execution.launch import launch
 from actors.execution.monitor import AgentMonitor, Ending
 from actors.execution.progress import Progress, ProgressReporter
-from actors.execution.record import build_record, has_loaded, with_progress
+from actors.execution.record import build_record, loaded_so_far, with_progress
 from actors.execution.sandbox_services import check_files, with_hosts
 from actors.execution.trial_folders import (
     HostPaths,
@@ -198,7 +198,8 @@ class TrialRun:
 
     def _has_loaded(self) -> bool:
         tested_id = self._request.trial.skill_id
-        return tested_id in self._access.loaded or has_loaded(self.monitor, self._skills, tested_id)
+        loaded = loaded_so_far(self.monitor, self._skills, tested_id).union(self._access.loaded)
+        return bool(loaded) if self._request.ends_at_any_load else tested_id in loaded
 
     def _spoiled(self) -> Ending | None:
         # An agent lists its tools before it asks the model, so the first response settles that.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import trio
 
 from actors.index import fit
-from actors.index.documents import MAX_EMBEDDED_CHARS, MAX_QUERY_CHARS, query_phrase, query_terms, shortened
+from actors.index.documents import MAX_EMBEDDED_CHARS, MAX_QUERY_CHARS, query_phrase, shortened
 from actors.index.ranking import applies, rank
 from actors.index.vectors import Tables
 from actors.store.matching import FindWords, MatchText, Scores, SearchMatch, TextMatches
@@ -15,6 +15,7 @@ from actors.store.vectors import MatchVector
 from protocol.errors import HarnessError
 from protocol.messages.skills import DEFAULT_RESULTS, MAX_RESULTS, Degraded, Found, Hit
 from protocol.secrets.redaction import Redactor
+from protocol.skills.text_ranking import query_terms
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from actors.sandbox.layout import Layout
 from actors.sandbox.lingering import Lingering
 from actors.sandbox.network import Network
 from actors.sandbox.policy import Policy
+from actors.sandbox.ports import PortWatch
 from actors.sandbox.toolchain_settings import for_java, for_pyenv, joined
 from actors.sandbox.traffic import Traffic
 from actors.sandbox.usage import Meter
@@ -68,6 +69,7 @@ class Sandbox(ABC):
         self.meter = Meter(plan.spec.limits, plan.host.root) if plan.spec else None
         self.passed_limit: str | None = None  # What it did, as in "used more than…".
         self.traffic = Traffic()
+        self.port_watch = PortWatch()
         # For programs that take no proxy: where their connections to other machines arrive, and their look-ups.
         self.direct_listeners: list[socket.socket] = []
         self.name_listeners: list[socket.socket] = []

@@ -10,6 +10,7 @@ import msgspec
 from actors.store.database import handle
 from actors.store.skills import IN_REPOS, has_other_repos, select
 from protocol.messages import StoreRequest
+from protocol.skills.text_ranking import SCORE, quoted
 
 CANDIDATES = 50  # From each ranking.
 MAX_SCORED_TERMS = 64
@@ -73,8 +74,8 @@ def _match(request: MatchText, db: apsw.Connection) -> TextMatches:
         repos=request.repos,
     )
     count = "SELECT count(*) FROM skill_text WHERE skill_text MATCH ?"
-    holders = {term: db.execute(count, (_quoted(term),)).get for term in request.terms}
-    terms = _telling(db, {_quoted(term): skills for term, skills in holders.items()})
+    holders = {term: db.execute(count, (quoted(term),)).get for term in request.terms}
+    terms = _telling(db, {quoted(term): skills for term, skills in holders.items()})
     if not terms:
         return TextMatches({}, scores(symptoms), holders)
     rare = _rarest(terms)
@@ -87,7 +88,7 @@ def _match(request: MatchText, db: apsw.Connection) -> TextMatches:
     rows = select(
         db,
         f"SELECT {CANDIDATE_COLUMNS}, score FROM ("
-        "SELECT rowid AS hit, -bm25(skill_text, 1, 1, 1, 1, 1, 0.1) AS score FROM skill_text "
+        f"SELECT rowid AS hit, {SCORE} AS score FROM skill_text "
         f"WHERE skill_text MATCH :query {scope} ORDER BY score DESC LIMIT {CANDIDATES}"
         ") CROSS JOIN skills ON number = hit",
         query=" OR ".join(terms),
@@ -107,16 +108,11 @@ def _find_words(request: FindWords, db: apsw.Connection) -> WordUse:
 
     words = []
     for term, holders in request.holders.items():
-        anywhere = having(_quoted(term), ids if holders else ())
-        in_head = having(f"- body : {_quoted(term)}", anywhere)
+        anywhere = having(quoted(term), ids if holders else ())
+        in_head = having(f"- body : {quoted(term)}", anywhere)
         words.append(Word(holders, {ids[n] for n in anywhere}, {ids[n] for n in in_head}))
     bodies = "SELECT total(size) FROM (SELECT octet_length(c5) AS size FROM skill_text_content LIMIT 1000)"
     return WordUse(words, db.execute("SELECT count(*) FROM skills").get, int(db.execute(bodies).get))
-
-
-def _quoted(term: str) -> str:
-    """Binding does not disarm FTS5's syntax."""
-    return '"' + term.replace('"', '""') + '"'
 
 
 def _telling(db: apsw.Connection, holders: dict[str, int]) -> dict[str, int]:

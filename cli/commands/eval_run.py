@@ -16,7 +16,8 @@ from cli.terminal import show, show_json
 from cli.text import money, plural
 from cli.verdicts.plan import Options
 from protocol.config import load_config
-from protocol.reports import Verdict
+from protocol.errors import InputError
+from protocol.reports.skills import SkillReport
 from protocol.system import locations
 
 EXAMPLES = """\
@@ -35,8 +36,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--changed-since", metavar="REV", help="measure only the skills that differ from REV, each against its base"
     )
     parser.add_argument("--scheduled", action="store_true", help=argparse.SUPPRESS)  # The daemon's own use.
-    add_running(parser).add_argument(
+    where = add_running(parser)
+    where.add_argument(
         "--forge", metavar="URL", help="the Gitea or GitHub for --changed-since's commit status; Actions needs none"
+    )
+    where.add_argument(
+        "--comment", action="store_true", help="with --changed-since, keep one comment on the pull request up to date"
     )
 
 
@@ -59,16 +64,23 @@ def add_running(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
 
 def run(arguments: argparse.Namespace) -> int:
     chosen = chosen_options(arguments, arguments.paths or ([] if arguments.resume else ["."]))
+    if arguments.comment and arguments.changed_since is None:
+        raise InputError("--comment needs --changed-since, which says what the pull request changed")
     if arguments.changed_since is None or arguments.dry_run:
         return run_options(arguments, chosen)
+    from cli.reports import pull_request
     from cli.vcs.forge import status
 
-    with status.reporting(Path((arguments.paths or ["."])[0]), arguments.forge) as outcome:
-        return run_options(arguments, chosen, outcome.record)
+    with status.reporting(Path((arguments.paths or ["."])[0]), arguments.forge, comments=arguments.comment) as outcome:
+        return run_options(
+            arguments,
+            chosen,
+            lambda report: outcome.record(*pull_request.headline(report), pull_request.comment(report)),
+        )
 
 
 def run_options(
-    arguments: argparse.Namespace, chosen: Options, on_verdict: Callable[[Verdict, str], None] = lambda *_: None
+    arguments: argparse.Namespace, chosen: Options, on_verdict: Callable[[SkillReport], None] = lambda _: None
 ) -> int:
     options.check_resume(arguments)
     check_outputs(arguments)
@@ -82,7 +94,7 @@ def run_options(
             show_json(found) if arguments.json else show_forecast(found)
             return 0
         report = measure(state, config, chosen, arguments.resume)
-        on_verdict(report.verdict, report.reason)
+        on_verdict(report)
         return present(report, arguments, state)
 
 

@@ -1,8 +1,9 @@
 """One comparison as it runs: which pair of trials it wants next, and what has come of the others."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import cache
 from itertools import groupby
 
 import trio
@@ -16,6 +17,7 @@ from cli.engine.runner import TrialRunner
 from cli.engine.vetting import SolutionCheck
 from cli.planning.experiment import Comparison, Experiment
 from cli.text import money, one_line, plural
+from cli.verdicts.collision import with_taken_cases
 from cli.verdicts.plain.rerun_tally import RerunTally
 from cli.verdicts.plan import ComparisonPlan, Slot
 from cli.verdicts.several_arms import tally_for
@@ -48,6 +50,7 @@ class ComparisonRun:
         self._needed: deque[Pair] = deque()
         self._started: set[Slot] = set()
         self._run_again: set[tuple[str, int]] = set()  # By case and number, the pairs that timed out under load.
+        self._run_alone: set[tuple[str, int]] = set()  # Those that may have met another trial's server.
         self._slow_cases: set[str] = set()  # They time out on a quiet machine too.
         self._model_has_changed = False
         self._reached_the_cap = False  # Before its verdict. One that came sooner stands, whoever spends the rest.
@@ -118,18 +121,31 @@ class ComparisonRun:
         self._runner.begin(self.comparison.index, len(pair))
         self.pairs_under_way += 1
         pace, attempts, (case, _, number) = self._runner.pace, list[Trial](), pair[0]
+        specs = [spec for _, arm, _ in pair if (spec := self.comparison.tasks[case, arm].workspace)]
+        is_spoiled, began = False, trio.current_time()
         with pace.quietly() if (case, number) in self._run_again else nullcontext():
-            async with trio.open_nursery() as nursery:
-                for slot, account in zip(pair, accounts, strict=True):
-                    await pace.take_place()
-                    if slot == pair[0]:
-                        began = trio.current_time()
-                    nursery.start_soon(self._fill, slot, account, attempts)
-                task_status.started()
+            if shared := [spec for spec in specs if spec.shares_loopback]:
+                # The ports of a container cannot be seen from here.
+                alone = (case, number) in self._run_alone or any(spec.isolation.container for spec in shared)
+                is_spoiled, began = await self._fill_in_turn(pair, accounts, attempts, task_status, alone=alone)
+            else:
+                async with trio.open_nursery() as nursery:
+                    for slot, account in zip(pair, accounts, strict=True):
+                        await pace.take_place()
+                        if slot == pair[0]:
+                            began = trio.current_time()
+                        nursery.start_soon(self._fill, slot, account, attempts, self._give_up)
+                    task_status.started()
         last = list({trial.arm: trial for trial in attempts}.values())
-        if is_set_aside := self._timed_out_under_load(last, began):
-            await self._set_aside(pair, last)
-            self._needed.clear()  # So that it goes next.
+        if is_set_aside := is_spoiled:
+            await self._set_aside(last, "it shared the loopback while a trial listened on a fixed port")
+            self._run_alone.add((case, number))
+        elif is_set_aside := self._timed_out_under_load(last, began):
+            self._say(
+                f"trial {number} of {case} ran out of time under load, so it runs again with fewer trials at once"
+            )
+            await self._set_aside(last, f"{'its pair' if self.comparison.plan else 'it'} ran out of time under load")
+            self._run_again.add((case, number))
         rounds = self._tally.rounds
         self._count(pair, attempts, is_over=not is_set_aside)
         if self._tally.rounds > rounds or self.is_decided:
@@ -163,6 +179,8 @@ class ComparisonRun:
 
     async def _vetted(self, plan: ComparisonPlan) -> ComparisonPlan:
         trials = [trial for trial in self.trials.values() if trial.run_id not in self._held]
+        if self.is_decided and (widened := with_taken_cases(plan, trials)) != plan:
+            return widened
         if (checked := await self._solutions.with_broken_cases(plan, trials, is_over=self.is_decided)) != plan:
             return checked
         if not (self.is_decided and self._runner.judge_vetting.is_due(plan, trials)):
@@ -180,7 +198,43 @@ class ComparisonRun:
                 with trio.CancelScope(shield=True):
                     await self._runner.client.ask(SaveTrials((last,)))
 
-    async def _fill(self, slot: Slot, account: Account, attempts: list[Trial]) -> None:
+    async def _fill_in_turn(
+        self,
+        pair: Pair,
+        accounts: Sequence[Account],
+        attempts: list[Trial],
+        task_status: trio.TaskStatus[None],
+        *,
+        alone: bool,
+    ) -> tuple[bool, float]:
+        """One arm after the other. Gives whether they may have met another trial's server, and when they began."""
+        pace, started = self._runner.pace, cache(task_status.started)
+        template = self.comparison.tasks[pair[0][:2]].template
+        case, failures = (template.repo, template.skill, pair[0][0]), list[str]()
+        async with pace.loopback.turn(case, alone=alone, on_wait=started) as turn:
+            began = trio.current_time()
+            for slot, account in zip(pair, accounts, strict=True):
+                await pace.take_place()
+                started()
+                await self._fill(slot, account, attempts, failures.append)
+            ports = sorted({port for trial in attempts for port in trial.fixed_ports})
+            turn.has_served = bool(ports)
+            if ports and case not in pace.loopback.serving:
+                self._say(
+                    f"{pair[0][0]} listens on port {ports[0]}, so it runs alone, and what overlapped it runs again"
+                )
+        is_spoiled = await turn.may_be_spoiled()
+        if failures and not is_spoiled:  # Else its port may only have been taken.
+            self._give_up(failures[0])
+        return is_spoiled, began
+
+    def _give_up(self, cause: str) -> None:
+        if self.is_open:
+            self.cut_short = cause
+
+    async def _fill(
+        self, slot: Slot, account: Account, attempts: list[Trial], on_failure: Callable[[str], None]
+    ) -> None:
         def record(trial: Trial) -> None:
             self._held.add(trial.run_id)
             attempts.append(self._record(trial))
@@ -193,7 +247,7 @@ class ComparisonRun:
         elif (trial is None or trial.score is None) and self.is_gated and self.is_open:
             cause = one_line(trial.reason or "", 500) if trial else "it could not be started"
             tries = f" in {plural(trial.attempt, 'attempt')}" if trial else ""
-            self.cut_short = f"trial {number} of {case} ({arm}) got no score{tries}: {cause}"
+            on_failure(f"trial {number} of {case} ({arm}) got no score{tries}: {cause}")
 
     def _timed_out_under_load(self, trials: Sequence[Trial], began: float) -> bool:
         """Other trials must also have strained the machine, or a skill that hangs the agent would get a second try."""
@@ -206,15 +260,12 @@ class ComparisonRun:
         all_slow = len(trials) > 1 and all((t.wall_seconds or 0) > (late.wall_seconds or 0) / 2 for t in trials)
         return self._runner.pace.was_crowded(began) and (all_slow or self._runner.pace.was_strained(began))
 
-    async def _set_aside(self, pair: Pair, trials: Sequence[Trial]) -> None:
+    async def _set_aside(self, trials: Sequence[Trial], why: str) -> None:
         """Both arms run again, so that neither gets the quieter moment."""
-        case, _, number = pair[0]
-        self._say(f"trial {number} of {case} ran out of time under load, so it runs again with fewer trials at once")
-        reason = f"{'its pair' if self.comparison.plan else 'it'} ran out of time under load, and is run again"
-        aside = [trial.set_aside(reason) for trial in trials]
+        aside = [trial.set_aside(f"{why}, and is run again") for trial in trials]
         self.trials |= {trial.run_id: trial for trial in aside}
         await self._runner.client.ask(SaveTrials(tuple(aside)))
-        self._run_again.add((case, number))
+        self._needed.clear()  # So that it goes next.
 
     def _count(self, pair: Pair, attempts: Sequence[Trial], *, is_over: bool) -> None:
         rounds = self._tally.rounds

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import trio
 
 from cli.engine import machine_load
+from cli.engine.loopback import Loopback
 from cli.planning.experiment import MOST_AT_ONCE
 from protocol.records import Run, Trial
 
@@ -26,6 +27,7 @@ class Pace:
         self._least = 1 if is_served_locally else LOW
         self._slowness = deque[float](maxlen=2 if is_served_locally else 5)  # Of the latest trials.
         self.running = 0
+        self.loopback = Loopback(lets_a_case_overlap=concurrency is not None)
         self._adapts = concurrency is None
         self._most = concurrency or max(LOW, min(MOST_AT_ONCE, machine_load.agents_that_fit()))
         self._limit: float = concurrency or self._least

@@ -160,7 +160,9 @@ class TrialRunner:
             return None
         run, detail = result.run, result.detail
         record(trial := _with_output(task, result.trial, detail))
-        if run.error_class in LASTING:
+        # On a shared loopback, a case's `setup` may fail only because another trial has its port.
+        may_pass = run.error_class == "setup" and task.case.setup and self.pace.loopback.is_crowded
+        if run.error_class in LASTING and not may_pass:
             what = "was refused by its model API" if run.error_class == "auth" else "cannot run"
             self.stop(f"the target {trial.target} {what}: {trial.reason}")
         elif run.on_extra_usage and isinstance(source, RunTrial) and source.agent.stops_at_extra_usage:

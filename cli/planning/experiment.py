@@ -69,11 +69,3 @@ class Experiment:
     def is_served_locally(self) -> bool:
         sources = (task.source for comparison in self.comparisons for task in comparison.tasks.values())
         return any(isinstance(source, RunTrial) and source.agent.target.is_served_locally() for source in sources)
-
-    def __post_init__(self) -> None:
-        """Side by side on one loopback, an arm could be graded on the other's server."""
-        specs = (task.workspace for comparison in self.comparisons for task in comparison.tasks.values())
-        if self.concurrency is None and any(spec and spec.shares_loopback for spec in specs):
-            note = "Trials share this machine's loopback, so they run one at a time. --concurrency changes that"
-            object.__setattr__(self, "concurrency", 1)
-            object.__setattr__(self, "notes", [*self.notes, note])

@@ -90,7 +90,7 @@ async def _comparison(planner: Planner, index: int, subject: Subject, plan: Comp
     stored = {case.name for case in plan.cases}  # An earlier release stored a case under its id.
     now = {next((name for name in case.names if name in stored), case.name): case for case in subject.cases}
     target = planner.config.eval_target.get(plan.target)
-    if added := sorted(now.keys() - {case.name for case in plan.cases}):
+    if added := sorted(now.keys() - {case.name for case in (*plan.cases, *plan.held_cases)}):
         log.warning(
             "warning: %s has cases with no stored run, which this verdict leaves out: %s", plan.skill, ", ".join(added)
         )

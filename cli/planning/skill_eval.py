@@ -16,6 +16,7 @@ from cli.planning.targets import ChosenAgent
 from cli.subjects.subject import Arm, Subject
 from cli.subjects.suite_notes import notes_before_spending, suite_notes
 from cli.text import plural
+from cli.verdicts.collision import with_triggers_alone
 from cli.verdicts.plan import ComparisonPlan, Options, PlannedCase, SkillPlan
 from cli.verdicts.rule import USUAL_TRIALS, Rule, rule_for
 from protocol.config import Config
@@ -138,7 +139,13 @@ def _comparison(
         notes=(*head.notes, *subject.notes, *suite_notes(head.suite, as_run)),
         identity=identity,
     )
-    return Comparison(blank.measurement, tasks, plan, cost_known=first.cost_known, usual_cost_usd=first.usual_cost_usd)
+    return Comparison(
+        blank.measurement,
+        tasks,
+        with_triggers_alone(plan),
+        cost_known=first.cost_known,
+        usual_cost_usd=first.usual_cost_usd,
+    )
 
 
 def _identity(planner: Planner, subject: Subject, seats: Mapping[str | None, _Seat], rule: Rule) -> dict[str, str]:
@@ -183,9 +190,8 @@ def _task(
     )
     treatment = replace(candidate.treatment(planner.client.offer, has_it=arm.has_it), delivery=delivery)
     name = f"eval/{template.repo}/{template.skill}/{case.name}/{arm.name}"
-    return Task(
-        case, graders, template, planner.request(name, template, case, place.agent or agent, spec, treatment), spec
-    )
+    request = planner.request(name, template, case, place.agent or agent, spec, treatment)
+    return Task(case, graders, template, replace(request, ends_at_any_load=bool(subject.rivals)), spec)
 
 
 def _given_in(arm: Arm) -> tuple[str, str | None]:

@@ -27,17 +27,17 @@ def markdown(summary: Summary) -> str:
     """Past the size that a forge takes, parts are left out and counted. What did not pass comes first."""
     if len(summary.sections) == 1:
         (only,) = summary.sections
-        blocks = [f"## {_verdict(summary.verdict)}: {escape(only.title)}", _sentence(summary.reason), *_body(only)]
+        blocks = [f"## {marked(summary.verdict)}: {escape(only.title)}", _sentence(summary.reason), *_body(only)]
     else:
-        blocks = [f"## {_verdict(summary.verdict)}: {escape(summary.reason)}"]
+        blocks = [f"## {marked(summary.verdict)}: {escape(summary.reason)}"]
         sections = sorted(summary.sections, key=lambda section: section.verdict == "pass")
         blocks += [table(each) for each in summary.overview if each.rows]
         for section in (section for section in sections if section.tables):
-            heading = f"### {_verdict(section.verdict)}: {escape(section.title)}"
+            heading = f"### {marked(section.verdict)}: {escape(section.title)}"
             blocks += [heading, _sentence(section.reason), *_body(section)]
     blocks += map(escape, summary.closing)
     footer = f"<sub>Harness run {escape(summary.suite_run_id)}</sub>"
-    return f"{_within_limit(blocks)}\n\n{footer}\n"
+    return f"{within_limit(blocks)}\n\n{footer}\n"
 
 
 def table(content: Grid) -> str:
@@ -56,7 +56,7 @@ def escape(text: str) -> str:
     return _LINKING.sub(rf"\g<0>{_WORD_JOINER}", inert)
 
 
-def _verdict(verdict: str) -> str:
+def marked(verdict: str) -> str:
     return f"{_MARKS.get(verdict, '⚠️')} {verdict.upper()}"
 
 
@@ -72,7 +72,7 @@ def _body(section: ReportSection) -> list[str]:
     return [block for block in (findings, figures, *tables, notes) if block]
 
 
-def _within_limit(blocks: Sequence[str]) -> str:
+def within_limit(blocks: Sequence[str]) -> str:
     whole = "\n\n".join(blocks)
     if len(whole) <= MAX_CHARACTERS:
         return whole

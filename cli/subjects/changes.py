@@ -12,16 +12,17 @@ from typing import NamedTuple
 from cli.subjects.addons import addon_kind
 from cli.subjects.base_commit import base_commit, checked_out
 from cli.subjects.candidate import Candidate
-from cli.subjects.collisions import collision, neighbours
+from cli.subjects.collisions import collision, nearest_cases
 from cli.subjects.finder import Finder, no_cases_for
 from cli.subjects.repository import SkillRepository, repository_of
+from cli.subjects.sameness import why_the_same
 from cli.subjects.skill_folder import SkillFolder
 from cli.subjects.subject import Subject, against_absence, against_base
 from cli.vcs import git
 from protocol.config import Config
 from protocol.errors import InputError
 from protocol.reports.skills import Unmeasured
-from protocol.skills import apart_from_release, folder_meant
+from protocol.skills import folder_meant
 
 LEAST_LIKENESS_OF_A_RENAME = 0.5
 
@@ -96,8 +97,8 @@ def subject_of(change: Change, *, with_triggers: bool) -> Subject | Unmeasured:
     if any(skill.distilled for skill in now.skills) and not any(case.is_scored for case in cases):
         raise InputError(f"{now.folder}: a distilled skill needs a case in evals/")
     if base and not any(skill.retired for skill in base.skills) and any(case.is_scored for case in base.cases):
-        if _is_only_released(now, base):
-            return Unmeasured(skill=name, reason="only the version or the licence in its front matter changed")
+        if cases and now.kind == "a skill" and (why := why_the_same(now.skills[0], base.skills[0])):
+            return Unmeasured(skill=name, reason=why)
         if now.digest != base.digest:
             return against_base(now, base, with_triggers=with_triggers)
         if not cases:
@@ -108,12 +109,6 @@ def subject_of(change: Change, *, with_triggers: bool) -> Subject | Unmeasured:
     if base is None and had_cases:
         raise InputError(f"{now.folder}: the base's cases do not load, and this version has none; restore them")
     return Unmeasured(skill=name, reason=now.suite.why_no_case())
-
-
-def _is_only_released(now: Candidate, base: Candidate) -> bool:
-    if not now.skills or now.skills[0].text == base.skills[0].text or not now.cases:
-        return False
-    return apart_from_release(now.skills[0]) == apart_from_release(base.skills[0])
 
 
 def _compare(
@@ -147,10 +142,10 @@ def _collisions(
 ) -> Iterator[Subject]:
     with suppress(InputError):  # What is wrong with the changed skill is reported when it is measured.
         staying = {place: other for place, other in before.items() if place in now and now[place] is not changed}
-        for place in neighbours(changed, base, staying):
+        for place, cases in nearest_cases(changed, base, staying).items():
             then = _loaded(before[place].candidate)
             if then and not now[place].skill.retired and now[place].admits(changed.skill):
-                yield collision(now[place].candidate(), then, changed.skill.id)
+                yield collision(now[place].candidate(), then, changed.skill.id, cases)
 
 
 def _is_untouched(subject: SkillFolder, base: SkillFolder) -> bool:

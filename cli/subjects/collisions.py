@@ -1,38 +1,45 @@
-"""The skills whose prompts a new or reworded description is likeliest to take."""
+"""The prompts of other skills that a new or reworded description is likeliest to take."""
 
-import math
 import re
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
+import msgspec
+
+from cli.formats.case import Case
+from cli.grading.graders.calls import SkillLoaded
 from cli.subjects.candidate import Candidate
 from cli.subjects.skill_folder import SkillFolder
 from cli.subjects.subject import Arm, Subject, against_base
+from cli.verdicts.collision import TRIGGER
 from cli.verdicts.plan import BASE, WITH
 from protocol.errors import InputError
 from protocol.skills import Skill
+from protocol.skills.text_ranking import best_first
 
-MAX_NEIGHBOURS = 3
-STEM_CHARS = 5
+MAX_PROMPTS = 8  # For each changed description.
+MAX_PROMPTS_OF_A_SKILL = 3
 
 # Chinese and Japanese have no spaces, so there each pair of characters is a word.
-_WORD = re.compile(r"(?=([\u3040-\u30ff\u3400-\u9fff]{2}))|([^\W_\u3040-\u30ff\u3400-\u9fff]{3,})")
+_UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]{2,}")
+_BOILERPLATE = re.compile(r"\b(use[dsr]?|using|wants|asks|whenever|skill)\b")  # Of descriptions. It names no subject.
 _CLAIMS_EVERYTHING = re.compile(
     r"\b(always|anything|everything|(any|every|all) (\w+ )?(task|request|question|prompt)s?)\b"
 )
-_COMMON = frozenset(
-    "about all also and any are asks but can does for from has have how into its not one should skill such than that "
-    "the them then these this use used user uses using wants was what when whenever which will with you your".split()
-)
 
 
-def collision(now: Candidate, before: Candidate, rival: str) -> Subject:
+def collision(now: Candidate, before: Candidate, rival: str, cases: Sequence[Case]) -> Subject:
     """A skill that is as it was, beside the others as they are now and as they were."""
-    return replace(against_base(now, before), arms=(Arm(WITH, now), Arm(BASE, before)), rivals=(rival,))
+    arms, both = (Arm(WITH, now), Arm(BASE, before)), [*map(_trigger_case, cases), *cases]
+    return replace(against_base(now, before), arms=arms, rivals=(rival,), cases=both)
+
+
+def joined(first: Subject, second: Subject) -> Subject:
+    """One neighbour of two changed skills is tried once."""
+    cases = {case.name: case for case in (*first.cases, *second.cases)}
+    return replace(first, rivals=first.rivals + second.rivals, cases=list(cases.values()))
 
 
 def advertised(skill: Skill) -> str:
@@ -40,31 +47,49 @@ def advertised(skill: Skill) -> str:
     return " ".join((skill.name, skill.description, *skill.symptoms, *skill.tags)).casefold()
 
 
-def neighbours(changed: SkillFolder, base: SkillFolder | None, before: Mapping[Path, SkillFolder]) -> list[Path]:
-    """The places in `before` of the few to try. Rare words count most, and those that the change adds count double."""
+def nearest_cases(
+    changed: SkillFolder, base: SkillFolder | None, before: Mapping[Path, SkillFolder]
+) -> dict[Path, list[Case]]:
+    """By their places in `before`. A prompt is ranked with its skill's name and description, which give its subject."""
     now, then = advertised(changed.skill), advertised(base.skill) if base and not base.skill.retired else ""
     if changed.skill.retired or now.split() == then.split():
-        return []
-    asked = {place: words for place, other in before.items() if other is not base and (words := _asked_of(other))}
-    holders = Counter(word for words in asked.values() for word in words)
-    weights = {
-        word: math.log(1 + len(asked) / holders[word]) * (1 if word in _words(then) else 2)
-        for word in _words(now) & holders.keys()
-    }
-    scores = {place: math.fsum(weights[word] for word in words & weights.keys()) for place, words in asked.items()}
-    near = [place for place in scores if scores[place] or _CLAIMS_EVERYTHING.search(now)]
-    return sorted(near, key=lambda place: (-scores[place], place))[:MAX_NEIGHBOURS]
+        return {}
+    asked = [(place, case) for place, other in before.items() if other is not base for case in _asked_of(other)]
+    skills = {place: before[place].skill for place, _ in asked}
+    rows = [(skills[p].name, _spaced(skills[p].description), _spaced(case.prompt)) for p, case in asked]
+    order = best_first(_spaced(_BOILERPLATE.sub(" ", now)), rows)
+    if _CLAIMS_EVERYTHING.search(now):
+        order = list(dict.fromkeys((*order, *range(len(asked)))))
+    nearest = dict[Path, list[Case]]()
+    for place, case in map(asked.__getitem__, order):
+        if sum(map(len, nearest.values())) == MAX_PROMPTS:
+            break
+        if len(chosen := nearest.setdefault(place, [])) < MAX_PROMPTS_OF_A_SKILL:
+            chosen.append(case)
+    return nearest
 
 
-def _asked_of(other: SkillFolder) -> frozenset[str]:
-    """The words of its prompts and its description, if it has a case that could show a loss."""
+def _asked_of(other: SkillFolder) -> list[Case]:
+    """The cases that could show a loss."""
     with suppress(InputError):  # One that does not load is not this change's fault.
-        if (prompts := [case.prompt for case in other.cases if case.is_scored]) and not other.skill.retired:
-            return _words(" ".join((*prompts, advertised(other.skill))).casefold())
-    return frozenset()
+        return [] if other.skill.retired else [case for case in other.cases if case.is_scored]
+    return []
 
 
-@cache
-def _words(text: str) -> frozenset[str]:
-    found = (pair or word for pair, word in _WORD.findall(text))
-    return frozenset(word.removesuffix("s")[:STEM_CHARS] for word in found if word not in _COMMON)
+def _trigger_case(case: Case) -> Case:
+    """Its prompt and its workspace, and no question but which skill is loaded first."""
+    return msgspec.structs.replace(
+        case,
+        name=case.name + TRIGGER,
+        other_names=case.names,
+        graders=(SkillLoaded(type="skill_loaded"),),
+        replies=(),
+        checks={},
+        solution=None,
+        left_out=0.0,
+    )
+
+
+def _spaced(text: str) -> str:
+    text = text.encode(errors="replace").decode()
+    return _UNSPACED.sub(lambda run: "".join(f" {a}{b} " for a, b in zip(run[0], run[0][1:], strict=False)), text)

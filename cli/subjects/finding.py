@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from cli.subjects.changes import Change, find_changes, subject_of
+from cli.subjects.collisions import joined
 from cli.subjects.contest import find_contest
 from cli.subjects.finder import Finder, no_cases_for
 from cli.subjects.harbor_tasks import skills_and_tasks, task_candidate
@@ -98,7 +99,7 @@ class Found:
         measured, collisions = {subject.head.folder for subject in self.subjects}, dict[Path, Subject]()
         for each in (each for change in changes for each in change.neighbours if each.head.folder not in measured):
             first = collisions.get(each.head.folder)
-            collisions[each.head.folder] = replace(each, rivals=first.rivals + each.rivals) if first else each
+            collisions[each.head.folder] = joined(first, each) if first else each
         for collision in collisions.values():
             self._add(collision)
 

@@ -29,10 +29,11 @@ MAX_LEVELS_TO_A_PROJECT = 4  # As from `plugins/NAME/skills/NAME`.
 class Served(NamedTuple):
     skill: Skill
     digest: str  # Of what an agent gets of it. Every comparison needs that of every skill, so it is worked out once.
+    folder: Path | None = None
 
 
-def as_served(skill: Skill) -> Served:
-    return Served(skill, digest((skill.slug, skill.files, skill.linked)))
+def as_served(skill: Skill, folder: Path | None = None) -> Served:
+    return Served(skill, digest((skill.slug, skill.files, skill.linked)), folder)
 
 
 class SkillRepository:
@@ -64,8 +65,20 @@ class SkillRepository:
 
     def skill(self, folder: Path) -> Skill:
         if folder not in self._loaded:
-            self._loaded[folder] = load_skill(folder, self.name, self.root, self._ignored.__contains__)
+            self._loaded[folder] = load_skill(
+                folder, self.name, self.root, self._ignored.__contains__, self._is_private
+            )
         return self._loaded[folder]
+
+    def _is_private(self, path: Path) -> bool:
+        return path in self._private or not self._private.isdisjoint(path.parents)
+
+    @cached_property
+    def _private(self) -> frozenset[Path]:
+        """What no link brings into a trial: the suites, and what git does not track."""
+        places, is_checkout = self.places, (self.root / ".git").exists()
+        untracked = git.git_paths(self.root, "ls-files", "--others", "--exclude-standard") if is_checkout else ()
+        return frozenset(untracked).union(*places.suites.values(), *places.listed.values())
 
     @cached_property
     def skills(self) -> dict[Path, Skill]:
@@ -101,7 +114,7 @@ class SkillRepository:
         whole, paths = self.skill(folder), [*self.suites_of(folder), *self.places.listed.get(folder, ()), given]
         inside = tuple(f"{path.relative_to(folder)}/" for path in paths if path and folder in path.parents)
         files = {name: file for name, file in whole.files.items() if not f"{name}/".startswith(inside)}
-        return as_served(replace(whole, files=files))
+        return as_served(replace(whole, files=files), folder)
 
     @cached_property
     def names(self) -> dict[Path, list[str]]:

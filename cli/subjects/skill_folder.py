@@ -6,14 +6,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from cli.formats.case import Case
 from cli.formats.scope import Scope
 from cli.subjects.candidate import Candidate
-from cli.subjects.repository import Served, SkillRepository, repository_of
+from cli.subjects.repository import Served, SkillRepository, as_served, repository_of
 from cli.subjects.suite import Suite, suite_at
 from protocol.config import Config
 from protocol.errors import InputError
-from protocol.skills import EVALS, Skill, folder_meant, links_out, skill_file
+from protocol.skills import EVALS, Skill, folder_meant, skill_file
+from protocol.skills.links import links_out
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,8 @@ class SkillFolder:
 
     def candidate(self, *, alone: bool = False) -> Candidate:
         """With `alone`, neither arm gets the repository's other skills."""
-        others = () if alone else tuple(each for each in self.repository.served.values() if self.admits(each.skill))
+        beside = () if alone else self.repository.served.values()
+        others = tuple(self._without_my_files(each) for each in beside if self.admits(each.skill))
         return Candidate(
             kind="a skill",
             repository=self.repository,
@@ -71,6 +75,14 @@ class SkillFolder:
             admits=self.admits,
             notes=list(self._notes({self.skill.slug, *(other.skill.slug for other in others)})),
         )
+
+    def _without_my_files(self, other: Served) -> Served:
+        """Or a skill that links to this one's files would hand them to an arm that must lack it."""
+        if not other.skill.linked or other.folder is None:
+            return other
+        mine, linked = f"{self.folder}/", other.skill.linked
+        kept = {n: file for n, file in linked.items() if not os.path.normpath(f"{other.folder}/{n}").startswith(mine)}
+        return other if kept == linked else as_served(replace(other.skill, linked=kept), other.folder)
 
     @cached_property
     def near_copies(self) -> list[Path]:
@@ -99,7 +111,7 @@ class SkillFolder:
                 any(f"{name}/".startswith(f"{link}/") for name in mine.linked) or link.split("/")[1] in slugs_beside
             )
             if not is_given and (self.folder / link).is_file():
-                yield f"The skill refers to {link}, which no trial gets. Move that file into the skill's folder."
+                yield f"The skill refers to {link}, which no trial gets. Add it to git, or to the skill's folder."
 
 
 def find_skill_folders(

@@ -68,6 +68,9 @@ class Measured:
                         with_skill=arms.get(WITH, CheckCount(passed=0, trials=0)),
                         without=arms.get(WITHOUT),
                         base=arms.get(BASE),
+                        evidence=next(
+                            (g.evidence for arm, g in grades if arm == self.plan.tested and g.passed is False), ""
+                        ),
                     )
                 )
         return tallies

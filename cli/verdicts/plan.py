@@ -99,6 +99,7 @@ class ComparisonPlan(Record, frozen=True, kw_only=True):
     rivals: tuple[str, ...] = ()  # For a collision: the ids of the changed skills that could take its prompts.
     contenders: tuple[Contender, ...] = ()  # Only under the comparison gate. The control is first.
     cases: tuple[PlannedCase, ...]
+    held_cases: tuple[PlannedCase, ...] = ()  # For a collision: each joins `cases` if a rival takes its prompt.
     cases_left_out: int = 0  # By --case.
     rule: Rule
     min_recall: float | None = None

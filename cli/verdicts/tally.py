@@ -8,7 +8,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from cli.verdicts.collision import undisturbed
+from cli.verdicts.collision import by_trigger_trials
 from cli.verdicts.doubts import TRIALS_TO_EXPECT_AN_ANSWER, as_scored
 from cli.verdicts.gates import GATES, promotion, regression
 from cli.verdicts.gates.samples import Conclusion, Look, Pairs, Round, Sample
@@ -197,12 +197,10 @@ class GateTally:
 
     def _look(self, samples: Samples) -> Conclusion | Round:
         if not self._names:
-            return _ONLY_TRIGGERS
+            return by_trigger_trials(self.plan, self._folded) if self.plan.rivals else _ONLY_TRIGGERS
         if self.rounds < self.pooled_rounds:
             wanted = (max(self._pooled[name], self.rule.trials) for name in self._names)
             return [case for case, count in enumerate(wanted) if self._counts[case] < count]
-        if self.plan.rivals and not self.rule.fixed and (cleared := undisturbed(self.plan, self._folded)):
-            return cleared
         gate, pairs = self._gate(samples)
         return gate(pairs, self._rounds_run, self.rule)
 

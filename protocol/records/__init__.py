@@ -140,6 +140,7 @@ class Run(Record, frozen=True, kw_only=True):
     went_silent: bool = False  # It ran out of time in silence, and nothing shows whether it was waiting for its model.
     hosts: tuple[str, ...] = ()  # Those that it asked the proxy for, and was allowed. Each is HOST:PORT.
     refused_hosts: tuple[str, ...] = ()  # Those that it was refused, where that may have changed its score.
+    fixed_ports: tuple[int, ...] = ()  # Those that it was seen to listen on, where it shared the machine's loopback.
     # The rest is for runs in the user's own directory.
     harness: str | None = None  # Its [harness.*] table, or else its adapter.
     workdir: str | None = None
@@ -252,6 +253,7 @@ class Trial(Record, frozen=True, kw_only=True):
     control_exposed: bool = False
     waited_seconds: float = 0.0
     refused_hosts: tuple[str, ...] = ()  # To its setup, its agent or its graders.
+    fixed_ports: tuple[int, ...] = ()
     outcome: TrialOutcome = "error"
     reason: str | None = None
     asked: bool = False  # The agent changed no file, and ended on a question.
@@ -336,7 +338,7 @@ def new_id() -> str:
 _FROM_THE_RUN = (
     "run_id started_at served_model sandbox skills_loaded rests_on_trace skill_listed why_unlisted on_subscription "
     "on_extra_usage model_answered went_silent control_exposed waited_seconds refused_hosts turns tool_calls "
-    "tool_errors usage cost_usd cost_source wall_seconds"
+    "fixed_ports tool_errors usage cost_usd cost_source wall_seconds"
 ).split()
 _SCORE_ZERO: dict[str | None, TrialOutcome] = {
     "timed_out": "timeout",

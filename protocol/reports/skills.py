@@ -131,6 +131,7 @@ class CheckTally(Record, frozen=True, kw_only=True):
     with_skill: CheckCount = msgspec.field(name="with")
     without: CheckCount | None = None
     base: CheckCount | None = None
+    evidence: str = ""  # What its grader said of a trial of the tested arm that failed it.
 
     def arms(self) -> dict[str, CheckCount]:
         named = {"with": self.with_skill, "base": self.base, "without": self.without}

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from protocol.adapters import ADAPTERS
 from protocol.adapters.base import SKILL_FILE as SKILL_FILE
 from protocol.errors import InputError
 from protocol.files.decoding import read_text
-from protocol.files.trees import LITTER, File, Tree, read_file, read_tree, under
+from protocol.files.trees import LITTER, File, Tree, read_tree
+from protocol.skills.links import linked_files
 
 RELEASE_FIELDS = ("version", "license", "licence")
 EVALS = "evals"
@@ -28,9 +28,6 @@ _FRONT_MATTER = re.compile(rf"\A{_COMMENTS}---[ \t]*\n(.*?)^---[ \t]*$\n?", re.D
 _ENTRY = re.compile(r"^([\w-]+):[ \t]*(.*(?:\n(?:[ \t-].*|$))*)", re.MULTILINE)
 # A comma in quotes, or the one in `*.{ts,tsx}`, does not end an item.
 _LIST_ITEM = re.compile(r"""\s*"[^"]*"|\s*'[^']*'|(?:\{[^{}]*\}|[^,])+""")
-MAX_LEVELS_UP = 3
-_PATH_UPWARDS = re.compile(rb"(?<![\w./-])(?:\./)?(?:\.\./)+[\w.][\w./-]*")
-_AGENT_CONFIG = re.compile(r"^(\.\./){2,}(\.|[^/]*\.(json|toml)$|(agents|commands|rules|plugins?)(/|$))")
 _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(.*)")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})")
 
@@ -165,20 +162,17 @@ def why_hidden(skill: Skill) -> Iterator[str]:
         yield "`paths` hides it from Claude Code until it touches a file that matches. Give the cases such a file"
 
 
-def apart_from_release(skill: Skill) -> object:
-    """All that an agent gets of it, but for the version and the licence in its front matter."""
+def front_matter_values(head: FrontMatter, *, with_release: bool = True) -> object:
+    """Without `with_release`, all but its version and its licence."""
 
     def kept(fields: object) -> object:
-        if not isinstance(fields, dict):
+        if with_release or not isinstance(fields, dict):
             return fields
         rest = {key: kept(value) if key == "metadata" else value for key, value in fields.items()}
         return {key: value for key, value in rest.items() if key.lower() not in RELEASE_FIELDS and value != {}}
 
-    head, body = split_front_matter(skill.text)
-    companions = {name: file for name, file in skill.files.items() if name.lower() != SKILL_FILE.lower()}
     # An agent may refuse front matter that is not valid YAML, so a version that breaks it is a real change.
-    front = head and (isinstance(_yaml(head.text), dict), kept(_front_matter(head.text)))
-    return skill.slug, front, body, companions, skill.linked
+    return isinstance(_yaml(head.text), dict), kept(_front_matter(head.text))
 
 
 def headings(body: str) -> list[Heading]:
@@ -225,8 +219,14 @@ def read_skill(folder: Path, repo: str, root: Path) -> Skill:
     return parse_skill(read_text(path), repo, folder.name)
 
 
-def load_skill(folder: Path, repo: str, root: Path, ignored: Callable[[Path], bool] = lambda _: False) -> Skill:
-    """Read a skill and its files. Links are followed only to files inside `root`, the skill's repository."""
+def load_skill(
+    folder: Path,
+    repo: str,
+    root: Path,
+    ignored: Callable[[Path], bool] = lambda _: False,
+    is_private: Callable[[Path], bool] = lambda _: False,
+) -> Skill:
+    """Read a skill and its files. Links are followed only inside `root`, its repository, and to nothing private."""
     path = skill_file(folder)
     skill = read_skill(folder, repo, root)
 
@@ -243,45 +243,14 @@ def load_skill(folder: Path, repo: str, root: Path, ignored: Callable[[Path], bo
     files |= {SKILL_FILE: File(skill.text.encode())}
 
     def is_shared(target: Path) -> bool:
-        """Another skill's files come with that skill, or else an arm that must lack it would get them."""
-        in_a_skill = any(skill_file(place) for place in (target, *target.parents) if place.is_relative_to(root))
-        return shareable(target) and not ignored(target) and not in_a_skill
+        """Another skill comes by itself. The README leads to everything, and changes with every skill."""
+        name = target.name.lower()
+        is_end = name == SKILL_FILE.lower() or (target.parent == root and name.partition(".")[0] == "readme")
+        if is_end or not shareable(target) or any(part.startswith(".env") for part in target.relative_to(root).parts):
+            return False
+        return not (ignored(target) or any(map(ignored, target.parents)) or skill_file(target) or is_private(target))
 
-    return msgspec.structs.replace(skill, files=files, linked=_linked_files(folder, files, is_shared))
-
-
-def links_out(files: Tree) -> set[str]:
-    """The paths outside the skill's folder that its Markdown names."""
-    paths = {
-        os.path.normpath(os.path.join(os.path.dirname(name), os.fsdecode(path).rstrip(".")))
-        for name, file in files.items()
-        if name.lower().endswith(".md")
-        for path in _PATH_UPWARDS.findall(file.data)
-    }
-    return {path for path in paths if path.startswith("../")}
-
-
-def _linked_files(folder: Path, files: Tree, is_shared: Callable[[Path], bool]) -> Tree:
-    linked: Tree = {}
-    seen: set[str] = set()
-    while fresh := links_out(files | linked) - seen:
-        seen |= fresh
-        for name in fresh:
-            path = Path(os.path.realpath(folder / name))
-            # Installed there, these would be read as the agent's own settings, or lie outside its HOME.
-            if name.count("../") > MAX_LEVELS_UP or _is_agent_config(name) or not is_shared(path):
-                continue
-            if path.is_file():
-                linked[name] = read_file(path)
-            elif path.is_dir() and not folder.is_relative_to(path):
-                linked |= under(name, read_tree(path, skip=lambda item: not is_shared(item)))
-    return linked
-
-
-def _is_agent_config(name: str) -> bool:
-    above = re.fullmatch(r"(?:\.\./){2,}(.*)", name)
-    is_instructions = above and any(above[1] == adapter.instruction_file for adapter in ADAPTERS.values())
-    return bool(is_instructions or _AGENT_CONFIG.search(name))
+    return msgspec.structs.replace(skill, files=files, linked=linked_files(folder, files, is_shared))
 
 
 def _first_line(body: str) -> str:

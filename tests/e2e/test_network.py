@@ -167,7 +167,7 @@ def test_what_the_agent_leaves_running_is_gone_before_grading_unless_it_is_kept(
     assert scores == {("one", 0), ("kept", None), ("set-up", 1), ("served", None)}
 
 
-def test_a_machine_that_allows_no_namespace_runs_one_trial_at_a_time_and_says_so(world):
+def test_a_machine_that_allows_no_namespace_runs_a_case_that_serves_alone_and_says_so(world):
     unit = world.root / "unit"
     unit.write_text("SystemCallFilter=~@reboot\nRestrictNamespaces=user mnt pid ipc\n")
     limits = Path(__file__).parents[1] / "support" / "unit_limits.py"
@@ -182,5 +182,5 @@ def test_a_machine_that_allows_no_namespace_runs_one_trial_at_a_time_and_says_so
         text=True,
     )
     assert "a trial can reach this machine's services" in done.stderr
-    assert "one at a time" in done.stderr
+    assert "one listens on port 28111, so it runs alone" in done.stderr
     assert [(result["delta"], result["runs"]) for result in json.loads(done.stdout)["results"]] == [(1, 2)]

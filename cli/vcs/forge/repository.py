@@ -101,6 +101,12 @@ class _Issue(msgspec.Struct):
     pull_request: object = None
 
 
+class _Comment(msgspec.Struct):
+    id: int
+    body: str | None = None
+    user: User | None = None
+
+
 class Repository:
     def __init__(self, client: ForgeClient, name: str) -> None:
         self.server = client.server
@@ -144,6 +150,28 @@ class Repository:
 
     def describe_pull(self, number: int, body: str) -> Pull:
         return self._client.send("PATCH", f"{self._path}/pulls/{number}", {"body": body}, Pull)
+
+    def open_pulls_at(self, sha: str) -> list[int]:
+        pulls = self._client.each(f"{self._path}/pulls", Pull, state="open")
+        return [pull.number for pull in pulls if pull.head.sha == sha]
+
+    def keep_comment(self, number: int, marker: str, text: str, *, only_if_there: bool = False) -> None:
+        """Rewrites the token's own comment that starts with `marker`. Anyone else could edit theirs afterwards."""
+        path, body = f"{self._path}/issues/{number}/comments", {"body": f"{marker}\n{text}"}
+        marked = [each for each in self._client.each(path, _Comment) if (each.body or "").startswith(marker)]
+        if own := [each for each in marked if each.user and self._is_own(each.user.login)]:
+            self._client.send("PATCH", f"{self._path}/issues/comments/{own[-1].id}", body, msgspec.Raw)
+        elif not only_if_there:
+            self._client.send("POST", path, body, msgspec.Raw)
+
+    def _is_own(self, login: str) -> bool:
+        try:
+            return login == self._client.get("/user", User).login
+        except ForgeError as error:
+            if error.status not in (401, 403, 404):
+                raise
+        # A job's or an app's token belongs to no user.
+        return login.endswith("[bot]") or login == "gitea-actions"
 
     def request_reviews(self, number: int, reviewers: Sequence[str]) -> None:
         path = f"{self._path}/pulls/{number}/requested_reviewers"

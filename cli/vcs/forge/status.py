@@ -15,15 +15,19 @@ from cli.text import one_line
 from cli.vcs import git
 from cli.vcs.forge import servers
 from cli.vcs.forge.client import ForgeClient, ForgeError, Server
+from cli.vcs.forge.repository import Repository
 from protocol.config import Config, load_config
 from protocol.errors import HarnessError, InputError, first_cause
 from protocol.files.trees import LITTER
+from protocol.secrets.redaction import Redactor
 from protocol.skills import SKILL_FILE, skill_file
 from protocol.system import locations
 
 CONTEXT = "harness/eval"
 MAX_DESCRIPTION = 140  # GitHub refuses a longer one.
+MARKER = f"<!-- {CONTEXT} -->"  # Starts the comment, so that the next run finds it.
 
+_NO_VERDICT = "## ⚠️ No verdict\n\nThe latest run ended without one. The commit status says why."
 _STATES = {"pass": "success", "fail": "failure", "inconclusive": "failure"}
 
 
@@ -33,9 +37,10 @@ class Outcome:
 
     state: str = "error"
     description: str = "The run ended with no verdict"
+    comment: str | None = None  # In Markdown.
 
-    def record(self, verdict: str, reason: str) -> None:
-        self.state, self.description = _STATES.get(verdict, "error"), f"{verdict}: {reason}"
+    def record(self, verdict: str, reason: str, comment: str | None = None) -> None:
+        self.state, self.description, self.comment = _STATES.get(verdict, "error"), f"{verdict}: {reason}", comment
 
 
 @dataclass(frozen=True)
@@ -59,13 +64,30 @@ class _Commit:
         note(f"{CONTEXT} on {self.repository}@{self.sha[:10]}: {state}")
         return True
 
+    def comment(self, text: str | None) -> None:
+        """With no text, an earlier comment is marked as outdated, and none is begun."""
+        text = text and Redactor({"TOKEN": self.server.token or ""}).text(text)
+        try:
+            with ForgeClient(self.server) as client:
+                repository = Repository(client, self.repository)
+                event = _pull_request()
+                numbers = [event.number] if event and event.number else repository.open_pulls_at(self.sha)
+                for number in numbers:
+                    body = f"{text or _NO_VERDICT}\n\nMeasured at {self.sha}."
+                    repository.keep_comment(number, MARKER, body, only_if_there=text is None)
+        except (ForgeError, InputError) as error:
+            note(f"warning: the comment could not be posted: {error}")
+            return
+        if not numbers:
+            note(f"No comment is posted, since no open pull request ends at {self.sha[:10]}")
+
     @property
     def _run_variable(self) -> str:
         return "GITHUB_RUN_ID" if self.server.is_github else "GITHUB_RUN_NUMBER"
 
 
 @contextmanager
-def reporting(path: Path, forge: str | None = None) -> Iterator[Outcome]:
+def reporting(path: Path, forge: str | None = None, *, comments: bool = False) -> Iterator[Outcome]:
     """Post `pending` for the checkout around `path`, and the outcome when the block ends, however it ends."""
     outcome = Outcome()
     try:
@@ -82,8 +104,12 @@ def reporting(path: Path, forge: str | None = None) -> Iterator[Outcome]:
             yield outcome
         except BaseException as error:
             commit.post("error", _why(first_cause(error)))
+            if comments:
+                commit.comment(None)
             raise
         is_posted = commit.post(outcome.state, outcome.description)
+    if comments:
+        commit.comment(outcome.comment)
     if is_pending and not is_posted and outcome.state == "success":
         raise ForgeError(f"the verdict is pass, but {CONTEXT} still shows pending; run this again to post it")
 
@@ -129,7 +155,8 @@ def _find_commit(path: Path, forge: str | None) -> _Commit:
     if edited := _edited_skill_file(top):
         raise InputError(f"{edited.relative_to(top)} is not committed, so no commit holds what is measured")
     if url == servers.actions_url() and (name := os.environ.get("GITHUB_REPOSITORY")):
-        return _Commit(server, name, _measured_commit(top, _pull_request_head()))
+        pull = _pull_request()
+        return _Commit(server, name, _measured_commit(top, pull.head.sha if pull else None))
     origin = servers.parse_remote(git.origin(top) or "")
     if origin is None:
         raise InputError(f"the `origin` of {top} names no repository")
@@ -177,17 +204,18 @@ class _Head(msgspec.Struct):
 
 class _PullRequest(msgspec.Struct):
     head: _Head
+    number: int | None = None
 
 
 class _Event(msgspec.Struct):
     pull_request: _PullRequest | None = None
 
 
-def _pull_request_head() -> str | None:
+def _pull_request() -> _PullRequest | None:
     if not (file := os.environ.get("GITHUB_EVENT_PATH")):
         return None
     try:
         event = msgspec.json.decode(Path(file).read_bytes(), type=_Event)
     except (OSError, msgspec.DecodeError) as error:
         raise InputError(f"the job's event cannot be read from {file}: {error}") from None
-    return event.pull_request.head.sha if event.pull_request else None
+    return event.pull_request

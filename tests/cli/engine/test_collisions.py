@@ -45,31 +45,58 @@ def test_a_new_skill_with_no_case_and_one_that_claims_everything(world, tried):
     assert tried() == {"ledger": ["books", "greedy"], "audit": ["greedy"], "garden": ["greedy"]}
 
 
-def test_the_few_nearest_are_tried_and_a_broken_one_is_no_obstacle(world, tried):
+def test_the_nearest_come_first_and_a_broken_one_is_no_obstacle(world, tried):
     for number in range(6):
         world.case(skill=f"vague-{number}", prompt="Check the report.")
     world.case(skill="broken", prompt="Balance the ledger.", nonsense=1)
     world.commit()
     world.skill("books", "Balances ledgers for a report")
-    assert list(tried()) == ["ledger", "vague-0", "vague-1"]
+    assert list(tried()) == ["ledger", *(f"vague-{number}" for number in range(6))]
 
 
-async def test_a_neighbour_that_keeps_its_prompts_is_cleared_in_few_runs(world, tried, autojump_clock):
+def test_the_skill_whose_subject_it_shares_is_tried_however_many_share_a_word(world, tried):
+    for topic in "cli context database design grpc lint naming safety testing".split():
+        for number in range(3):
+            world.skill(f"go-{topic}", f"Go {topic}")
+            world.case(skill=f"go-{topic}", name=f"c{number}", prompt=f"Write Go {topic} code, handling any error.")
+    world.skill("go-wrapping", "Error handling in Go: wrapping errors, and sentinel errors")
+    world.case(skill="go-wrapping", prompt="Return what went wrong to the caller.")
+    world.commit()
+    world.skill("go-errors", "Use for Go error handling.")
+    assert next(iter(tried())) == "go-wrapping"
+
+
+async def test_a_neighbour_that_keeps_its_prompts_is_cleared_by_trigger_trials(world, tried, autojump_clock):
     world.skill("books", "Balance the books")
-    options = Options(paths=(str(world.repo),), changed_since="main", concurrency=1)
-    client = FakeClient(lambda request: "right" if request.trial.trial % 2 else "wrong")
+    options, asked = Options(paths=(str(world.repo),), changed_since="main"), []
+    client = FakeClient(lambda request: asked.append(request) or "wrong")
     report = await evaluated(skill_eval(load_config(world.config_file), options), client)
-    assert (report.verdict, len(client.started)) == ("pass", 16)
+    assert report.verdict == "pass"
+    assert [(each.prompt, each.until_loaded, each.ends_at_any_load) for each in asked] == [
+        ("Balance the ledger.", True, True)
+    ] * 2
     assert report.reason.startswith("ledger was tried because books could take its prompts")
 
 
-async def test_one_whose_trials_load_the_rival_is_not_cleared_so_soon(world, tried, autojump_clock):
+@pytest.mark.parametrize(("does_harm", "verdict"), [(True, "fail"), (False, "pass")])
+async def test_only_a_case_whose_prompt_was_taken_runs_whole(world, tried, autojump_clock, does_harm, verdict):
+    world.case(skill="ledger", name="kept", prompt="Balance the ledger again.")
+    world.commit()
     world.skill("books", "Balance the books")
-    options = Options(paths=(str(world.repo),), changed_since="main", concurrency=1)
-    lost = {"outcome": "turn_cap", "skills_loaded": ("repo/books",)}
-    client = FakeClient(lambda request: "right" if request.trial.trial % 2 else lost)
-    await evaluated(skill_eval(load_config(world.config_file), options), client)
-    assert len(client.started) > 16
+
+    def agent(request):
+        if request.trial.arm == "base" or "again" in request.prompt:
+            return "right"
+        return (
+            {"outcome": "success", "skills_loaded": ("repo/books",)} if does_harm or request.until_loaded else "right"
+        )
+
+    options, client = Options(paths=(str(world.repo),), changed_since="main"), FakeClient(agent)
+    client.cost_usd = 0.44
+    report = await evaluated(skill_eval(load_config(world.config_file), options), client)
+    assert report.verdict == verdict
+    assert {trial.case for trial in client.started} == {"kept (trigger)", "one (trigger)", "one"}
+    assert report.reason.startswith("books collides with ledger") == does_harm
 
 
 async def test_a_neighbours_own_faults_do_not_hold_up_the_change(world, tried, autojump_clock):
