@@ -17,6 +17,8 @@ def main():
     parser.add_argument("--peers", type=Path, metavar="DIR", help="a folder with the programs promptfoo and inspect")
     parser.add_argument("--outcomes", type=Path, metavar="FILE", help="suites with each case's true rates")
     parser.add_argument("--old", type=Path, metavar="FILE", help="an earlier release's `harness` command")
+    parser.add_argument("--skills", type=Path, metavar="DIR", help="a checkout of samber/cc-skills-golang")
+    parser.add_argument("--prettier", type=Path, metavar="FILE", help="the program prettier")
     options = parser.parse_args()
     if unknown := set(options.names) - set(names):
         parser.error(f"no benchmark is named {min(unknown)}")
