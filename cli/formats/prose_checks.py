@@ -1,7 +1,7 @@
 """Tells which checks, written in English, only ask whether a skill was read. The without-arm could never pass those."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import NamedTuple
 
 _VERB = (
@@ -44,11 +44,13 @@ class LoadCheck(NamedTuple):
     other: str | None = None  # The skill that it speaks of, if that is not the tested one.
 
 
-def load_check(text: str, own_names: Iterable[str]) -> LoadCheck | None:
+def load_check(text: str, own_names: Collection[str]) -> LoadCheck | None:
     """`own_names` are the skill's names and its documents. None if the check asks for anything more."""
     if len(text) > MAX_CHARS:
         return None
     words = text.lower().replace("\u2019", "'").replace("won't", "will not").replace("n't", " not")
+    if "skill" not in words and not any(n in words or n.replace("-", " ") in words for n in map(str.lower, own_names)):
+        return None
     if not all(
         re.search(r"skill|\.md\b", aside) and not re.search(r"\b(then|and)\b", aside) for aside in _ASIDE.findall(words)
     ):
@@ -58,6 +60,8 @@ def load_check(text: str, own_names: Iterable[str]) -> LoadCheck | None:
     words = re.sub(r"[`*\"“”]", " ", _ASIDE.sub(" ", words))
     for name in sorted({"skill.md", *map(str.lower, own_names)}, key=len, reverse=True):
         for spelling in dict.fromkeys((name, name.replace("-", " "))):
+            if spelling not in words:  # Each pattern would have to be compiled.
+                continue
             # Plain words, such as pdf or data analysis, name the skill only where "skill" follows.
             plain = spelling.replace(" ", "").isalpha() and "skill" not in spelling.split()
             follows = r"(?=(?:'s?)?[ /]+skill)" if plain else ""

@@ -1,5 +1,6 @@
 """Whose cases are being read, and which files they may hand to an agent."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,5 +35,5 @@ class Scope:
 
 def named(folder: Path, name: str) -> Path | None:
     """The entry of this name, in whatever letter case it was saved."""
-    entries = folder.iterdir() if folder.is_dir() else ()
-    return min((path for path in entries if path.name.lower() == name), default=None)
+    entries = os.listdir(folder) if os.path.isdir(folder) else ()
+    return min((folder / entry for entry in entries if entry.lower() == name), default=None)

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 import yaml
 
 from protocol.files.decoding import suggest
-from protocol.skills import LIST_FIELDS, SECTIONS, read_fields, section_text, sections, split_front_matter
+from protocol.skills import LIST_FIELDS, SECTIONS, read_fields, section_text, sections, split_front_matter, yaml_loader
 
 LEVELS = ("atomic", "composite", "pattern")
 STATUSES = ("active", "retired")
@@ -97,9 +98,17 @@ def line_of(key: str, text: str) -> int:
     return 1
 
 
+def _composed(text: str) -> Any:
+    """The quick loader first. The other says better what is wrong, and refuses tabs that libyaml takes."""
+    with suppress(yaml.YAMLError, ValueError):
+        if "\t" not in text:
+            return yaml.compose(text, Loader=yaml_loader(text))
+    return yaml.compose(text, Loader=yaml.BaseLoader)
+
+
 def _of_yaml(text: str, first_line: int) -> Iterator[Breach]:
     try:
-        root = yaml.compose(text, Loader=yaml.BaseLoader)
+        root = _composed(text)
     except yaml.MarkedYAMLError as error:
         # An unclosed quote or bracket is noticed only at the end, and fixed where it was opened.
         at_end = error.problem_mark is None or error.problem_mark.index >= len(text)

@@ -81,8 +81,11 @@ def changed_skills(paths: Sequence[Path], revision: str, config: Config, *, alon
         scopes[repository].append(path.relative_to(repository.root))
     changes: list[Change] = []
     for head, within in scopes.items():
-        with checked_out(head.root, base_commit(head.root, revision)) as folder:
-            changes += _compare(head, head.earlier(folder), within, revision, alone)
+        commit = base_commit(head.root, revision)
+        with checked_out(head.root, commit) as folder:
+            changes += _compare(
+                head, head.earlier(folder), within, revision, git.edited_since(head.root, commit), alone
+            )
     return changes
 
 
@@ -112,7 +115,7 @@ def subject_of(change: Change, *, with_triggers: bool) -> Subject | Unmeasured:
 
 
 def _compare(
-    head: SkillRepository, base: SkillRepository, within: Sequence[Path], revision: str, alone: bool
+    head: SkillRepository, base: SkillRepository, within: Sequence[Path], revision: str, edited: set[Path], alone: bool
 ) -> Iterator[Change]:
     established = frozenset(folder.name for folder in base.folders(base.root))
     now, before = (
@@ -121,12 +124,15 @@ def _compare(
     for path in within:
         if not any(place.is_relative_to(path) for place in (*now, *before)):
             raise InputError(f"{head.root / path}: no SKILL.md in it, now or at {revision}")
+    holding_edits = edited.union(*(path.parents for path in edited))
     gone = {place: subject for place, subject in before.items() if place not in now}
     for place, subject in now.items():
         if not any(place.is_relative_to(path) for path in within):
             continue
         earlier = before.get(place) or _take_renamed(subject, gone)
-        if place in before and _is_untouched(subject, before[place]):
+        # Git names a submodule without the files in it.
+        may_differ = subject.folder in holding_edits or not edited.isdisjoint(subject.folder.parents)
+        if place in before and _is_untouched(subject, before[place], may_differ):
             continue
         loaded = _loaded(partial(earlier.candidate, alone=alone)) if earlier else None
         near = () if alone else tuple(_collisions(subject, earlier if loaded else None, now, before))
@@ -148,8 +154,8 @@ def _collisions(
                 yield collision(now[place].candidate(), then, changed.skill.id, cases)
 
 
-def _is_untouched(subject: SkillFolder, base: SkillFolder) -> bool:
-    if subject.version != base.version:
+def _is_untouched(subject: SkillFolder, base: SkillFolder, may_differ: bool) -> bool:
+    if may_differ and subject.version != base.version:
         return False
     with suppress(InputError):  # A file that it links to can change outside its folder.
         return subject.served.digest == base.served.digest

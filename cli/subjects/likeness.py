@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from protocol.skills import Skill
@@ -33,8 +34,9 @@ class Likeness:
         return sorted(found.union(self._by_words.get(_words(skill.body), ())))
 
 
-def _lines(text: str) -> set[str]:
-    return {_words(line) for line in text.splitlines()} - {""}
+@lru_cache(maxsize=2048)  # A change and its base have nearly the same skills.
+def _lines(text: str) -> frozenset[str]:
+    return frozenset(filter(None, map(_words, text.splitlines())))
 
 
 def _words(text: str) -> str:

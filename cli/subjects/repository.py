@@ -44,7 +44,9 @@ class SkillRepository:
         self._served = "."  # The folder that its skills are served from.
         self._warns = True
         self._ignored = ignored
+        self._folders: dict[Path, list[Path]] = {}
         self._loaded: dict[Path, Skill] = {}
+        self._without_cases: dict[tuple[Path, Path | None], Served] = {}
 
     def adopt(self, config: Config) -> None:
         """If it is a configured skill repo, serve it to trials as it is served every day."""
@@ -58,10 +60,12 @@ class SkillRepository:
         return other
 
     def is_ignored(self, path: Path) -> bool:
-        return path in self._ignored or not self._ignored.isdisjoint(path.parents)
+        return bool(self._ignored) and (path in self._ignored or not self._ignored.isdisjoint(path.parents))
 
     def folders(self, under: Path, on_link: Callable[[Path], object] | None = None) -> list[Path]:
-        return [folder for folder in find_skills(under, on_link) if not self.is_ignored(folder)]
+        if on_link or under not in self._folders:
+            self._folders[under] = [folder for folder in find_skills(under, on_link) if not self.is_ignored(folder)]
+        return self._folders[under]
 
     def skill(self, folder: Path) -> Skill:
         if folder not in self._loaded:
@@ -111,10 +115,12 @@ class SkillRepository:
 
     def without_cases(self, folder: Path, given: Path | None = None) -> Served:
         """A skill as an agent gets it, wherever in its folder its cases are, or the suite that is `given` for it."""
-        whole, paths = self.skill(folder), [*self.suites_of(folder), *self.places.listed.get(folder, ()), given]
-        inside = tuple(f"{path.relative_to(folder)}/" for path in paths if path and folder in path.parents)
-        files = {name: file for name, file in whole.files.items() if not f"{name}/".startswith(inside)}
-        return as_served(replace(whole, files=files), folder)
+        if (folder, given) not in self._without_cases:
+            whole, paths = self.skill(folder), [*self.suites_of(folder), *self.places.listed.get(folder, ()), given]
+            inside = tuple(f"{path}/".removeprefix(f"{folder}/") for path in paths if path and path != folder)
+            files = {name: file for name, file in whole.files.items() if not f"{name}/".startswith(inside)}
+            self._without_cases[folder, given] = as_served(replace(whole, files=files), folder)
+        return self._without_cases[folder, given]
 
     @cached_property
     def names(self) -> dict[Path, list[str]]:

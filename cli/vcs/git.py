@@ -62,6 +62,12 @@ def ignored_paths(top: Path) -> set[Path]:
     return set(git_paths(top, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory"))
 
 
+def edited_since(top: Path, commit: str) -> set[Path]:
+    """With what is not committed."""
+    changed = git_paths(top, "diff", "--name-only", "--no-renames", commit, "--")
+    return {*changed, *git_paths(top, "ls-files", "--others", "--exclude-standard")}
+
+
 def origin(folder: Path) -> str | None:
     """The URL of the remote `origin`. It may hold credentials."""
     try:

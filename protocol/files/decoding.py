@@ -106,13 +106,18 @@ def _declared(kind: type[Table]) -> dict[str, msgspec.structs.FieldInfo]:
     return {field.encode_name: field for field in msgspec.structs.fields(kind)}
 
 
+@functools.cache
+def _required(kind: type[Table]) -> list[str]:
+    return [name for name, field in _declared(kind).items() if field.required]
+
+
 def _fields(kind: type[Table], data: dict[str, object], file: str, key: str) -> dict[str, object]:
     fields = _declared(kind)
     for name in data:
         if name not in fields:
             raise InputError(f"{file}: unknown key `{_join(key, name)}`; {suggest(str(name), fields)}")
-    for name, field in fields.items():
-        if field.required and name not in data:
+    for name in _required(kind):
+        if name not in data:
             raise InputError(f"{file}: `{_join(key, name)}` is missing")
     return {fields[name].name: _decode(fields[name].type, data[name], file, _join(key, name)) for name in data}
 

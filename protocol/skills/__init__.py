@@ -1,5 +1,6 @@
 """SKILL.md, read as leniently as agents read it."""
 
+import functools
 import os
 import re
 import textwrap
@@ -232,7 +233,7 @@ def load_skill(
 
     def withheld(item: Path) -> bool:
         is_cases = item.name.lower() == EVALS and skill_file(item.parent) is not None
-        return is_cases or item.name == ".git" or ignored(item) or (item.is_dir() and skill_file(item) is not None)
+        return is_cases or item.name == ".git" or ignored(item) or skill_file(item) is not None
 
     def shareable(target: Path) -> bool:
         return target.is_relative_to(root) and {EVALS, ".git"}.isdisjoint(
@@ -291,13 +292,19 @@ def _as_typed(value: str) -> str:
     return text[1:-1] if text[:1] in ("'", '"') and text.endswith(text[0]) else text
 
 
+def yaml_loader(text: str) -> Any:
+    import yaml
+
+    return yaml.CBaseLoader if yaml.__with_libyaml__ and len(text) <= _MAX_LIBYAML_CHARS else yaml.BaseLoader
+
+
+@functools.lru_cache(maxsize=1024)  # A command reads each skill several times. No caller changes the result.
 def _yaml(text: str) -> object:
     import yaml
 
-    quick = yaml.__with_libyaml__ and len(text) <= _MAX_LIBYAML_CHARS
     try:
         # With a base loader, every scalar stays the text that was typed.
-        return yaml.load(text, Loader=yaml.CBaseLoader if quick else yaml.BaseLoader)
+        return yaml.load(text, Loader=yaml_loader(text))
     except (yaml.YAMLError, RecursionError, ValueError, OverflowError):  # The last two: an escape beyond Unicode.
         return None
 

@@ -92,15 +92,27 @@ def replayed(team):
         ("a harmless edit", lambda: team.append(ERRORS, "Thank you."), "success", ERRORS),
         ("a harmless edit, with 24 cases", lambda: team.append(STYLE, "Thank you."), "success", STYLE),
         ("an edit that breaks a case", lambda: team.append(ERRORS, "Skip the first."), "failure", ERRORS),
-        ("a new skill that collides", lambda: world.skill("go-errors", "Use for Go error handling."), "failure", ERRORS),
-        ("a rule goes from another skill's file", rewrite("skills/golang-lint/references/house.md"), "failure", "golang-context"),
+        (
+            "a new skill that collides",
+            lambda: world.skill("go-errors", "Use for Go error handling."),
+            "failure",
+            ERRORS,
+        ),
+        (
+            "a rule goes from another skill's file",
+            rewrite("skills/golang-lint/references/house.md"),
+            "failure",
+            "golang-context",
+        ),
         ("a rule goes from a file two links away", rewrite("shared/house.md"), "failure", "golang-grpc"),
         ("one skill breaks, beside two too large for the cap", break_one_of_three, "failure", ERRORS),
     ):
         report, status = team.gate("-".join(filter(str.isalnum, what.split())), change)
         measured = f"{status['status']}, ${report['known_cost_usd']:.2f}"
         met = status["status"] == state and named in status["description"]
-        yield Figure(what, measured, state, met, f"{sum(r['runs'] for r in report['results'])} runs; {status['description']}")
+        yield Figure(
+            what, measured, state, met, f"{sum(r['runs'] for r in report['results'])} runs; {status['description']}"
+        )
 
 
 def formatted(world, prettier):
@@ -108,7 +120,9 @@ def formatted(world, prettier):
     command = [prettier, "--write", "--prose-wrap=always", "--embedded-language-formatting=off", "skills/**/*.md"]
     for what, argv in (("Prettier rewraps the prose", command), ("and formats the code", [*command[:3], command[4]])):
         subprocess.run(argv, cwd=world.repo, env=world.env, check=True, capture_output=True)
-        found = json.loads(world.run("eval", "run", "--changed-since", "main", "--dry-run", "--private", "--json").stdout)
+        found = json.loads(
+            world.run("eval", "run", "--changed-since", "main", "--dry-run", "--private", "--json").stdout
+        )
         free = Counter("formatting" in each["reason"] for each in found["not_measured"])[True]
         names = [result["skill"] for result in found["results"]]
         yield Figure(what, f"{free} free, {len(names)} measured", beside=" ".join(names))

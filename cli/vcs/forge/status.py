@@ -177,8 +177,7 @@ def _server(url: str, forge: str | None) -> Server:
 
 
 def _edited_skill_file(top: Path) -> Path | None:
-    changed = git.git_paths(top, "diff", "--name-only", "--no-renames", "HEAD")
-    for path in (*changed, *git.git_paths(top, "ls-files", "--others", "--exclude-standard")):
+    for path in sorted(git.edited_since(top, "HEAD")):
         folders = [folder for folder in path.parents if folder.is_relative_to(top)]
         is_measured = LITTER.isdisjoint(path.relative_to(top).parts)
         if is_measured and (path.name.lower() == SKILL_FILE.lower() or any(map(skill_file, folders))):
