@@ -167,6 +167,18 @@ def test_what_the_agent_leaves_running_is_gone_before_grading_unless_it_is_kept(
     assert scores == {("one", 0), ("kept", None), ("set-up", 1), ("served", None)}
 
 
+def test_on_a_shared_loopback_no_case_is_graded_on_the_server_of_another(world):
+    serve = "python3 -I -S -m http.server --bind 127.0.0.1 28112 2>/dev/null & sleep 2; kill -0 $!"
+    fetch = "import urllib.request as r; print(r.urlopen('http://' + 'localhost:28112/name').read().decode())"
+    for name in ("one", "two"):
+        check = {"type": "command", "run": ["sh", "-c", f'[ "$(python3 -I -S -c "$0")" = {name} ]', fetch]}
+        world.case(check, name=name, setup=["sh", "-c", f"echo {name} > name; {serve}"], network="host")
+    world.agent()
+    trials = world.evaluate(trials=1)["trials"]
+    assert [trial["score"] for trial in trials if trial["score"] is not None] == [1] * 4
+    assert any("fixed port" in (trial["reason"] or "") for trial in trials)
+
+
 def test_a_machine_that_allows_no_namespace_runs_a_case_that_serves_alone_and_says_so(world):
     unit = world.root / "unit"
     unit.write_text("SystemCallFilter=~@reboot\nRestrictNamespaces=user mnt pid ipc\n")
