@@ -20,6 +20,8 @@ COMMANDS = {
     "status": "show the daemon and its actors",
     "eval": "measure whether skills help",
     "eval run": "run agents with and without skills, and give a verdict",
+    "eval try": "run an edited skill a few times, and see which checks moved",
+    "eval history": "list a skill's versions, with their scores and cost",
     "eval compare": "compare drafts, versions or sections with one control",
     "eval list": "list suite runs, newest first",
     "eval show": "show a suite run and its trials",

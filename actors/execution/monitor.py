@@ -63,6 +63,7 @@ class AgentMonitor:
         self.wall_seconds: float | None = None
         self.spoiled: Callable[[], Ending | None] = lambda: None  # The caller's own reason to pay for no more turns.
         self.is_answered: Callable[[], bool] = lambda: False  # The caller has seen all that it ran the agent for.
+        self.enough_turns = math.inf  # The same, once these have been made and their tools have run.
         self.before_request: Callable[[], Awaitable[Ending | None]] | None = None  # The same, asked by the relay.
         self._agent = agent
         self._caps = caps
@@ -109,7 +110,7 @@ class AgentMonitor:
     async def _objection(self) -> str | None:
         """Money is looked at here, and not as it is spent: the answer that used it up may be the last."""
         await self.spending.update(self.trace)
-        self._end_if_answered()
+        self._end_if_answered(self.trace.main_turns())
         ending = self._refused or self._over_a_cap() or self._on_extra_usage()
         ending = ending or (await self.before_request() if self.before_request else None)
         if ending and self.trace.final is None:
@@ -117,8 +118,8 @@ class AgentMonitor:
             self._news.set()
         return ending.reason if ending else None
 
-    def _end_if_answered(self) -> None:
-        if not self._refused and self.trace.final is None and self.is_answered():
+    def _end_if_answered(self, whole_turns: int) -> None:
+        if not self._refused and self.trace.final is None and (self.is_answered() or whole_turns >= self.enough_turns):
             self._refused = Ending("success", "it was ended early, since its answer was known")
 
     async def converse(
@@ -209,7 +210,7 @@ class AgentMonitor:
             self._news = trio.Event()
             await self._catch_up(home)
             self.progressed.set()
-            self._end_if_answered()
+            self._end_if_answered(self.trace.main_turns() - 1)
             self.stopped_for = (
                 self._pin_broken() or self._refused or self._over_a_cap() or self._hopeless() or self.spoiled()
             )

@@ -46,6 +46,7 @@ def build_record(
             run,
             skill_listed=exposure.was_listed,
             why_unlisted=exposure.why_unlisted(),
+            description_shown=exposure.description_shown,
             control_exposed=exposure.saw_foreign,
         )
     run = msgspec.structs.replace(

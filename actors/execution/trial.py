@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import math
 from collections.abc import Awaitable, Callable, Mapping
 
 import msgspec
@@ -173,6 +174,7 @@ class TrialRun:
             self.monitor.before_request = self._reporter.before_request
             access.provide_files = SkillShelf(sandbox).provide
             self.monitor.spoiled = self._spoiled
+            self.monitor.enough_turns = request.until_turns or math.inf
             if request.until_loaded:
                 self.monitor.is_answered = self._has_loaded
             start = functools.partial(self._launch, agent, sandbox)

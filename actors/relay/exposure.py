@@ -1,6 +1,7 @@
 """Watches a trial's requests for the text that is tested. Only what was found is kept, never a request."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -14,6 +15,9 @@ LEAST_FOUND = 2  # One passage could be a line of a search's output, or a stock 
 MAX_REMEMBERED = 256
 BLOCK_BYTES = 8192  # Longer than any passage, however it is spelled.
 
+LEAST_LETTERS = 12  # Of a description, to know its start or its end by.
+
+_NOT_LETTERS = re.compile(r"\\[nrt]|&#?\w+;|</name>|<description>|[\W_]")  # With what JSON and XML add.
 _MODELS_ROLES = ("assistant", "model")
 _MODELS_ITEMS = ("function_call", "custom_tool_call", "local_shell_call", "reasoning")
 
@@ -104,9 +108,21 @@ def _written_by_model(request: dict[str, object]) -> Iterator[object]:
                 yield item
 
 
+def _share_shown(skill: Skill, request: bytes) -> float | None:
+    """Of a description that follows its skill's name and breaks off. Only letters count, since agents escape others."""
+    texts = (skill.description, skill.name, json.dumps(json.loads(request), ensure_ascii=False))
+    whole, name, sent = (_NOT_LETTERS.sub("", text) for text in texts)
+    listed = [sent[at.end() : at.end() + 2 * len(whole)] for at in re.finditer(name + whole[:LEAST_LETTERS], sent)]
+    if not listed or any(whole[-LEAST_LETTERS:] in whole[:LEAST_LETTERS] + rest for rest in listed):
+        return None
+    shown = max(len(os.path.commonprefix([whole, whole[:LEAST_LETTERS] + rest])) for rest in listed)
+    return round(shown / len(whole), 2)
+
+
 class Exposure:
     def __init__(self, sought: Sought, projected: Skill | None, *, ends_run: bool = False) -> None:
         self.ends_run = ends_run  # Then the request that would carry the body need not be paid for.
+        self.description_shown: float | None = None
         self._skill = projected
         body = _Search(sought.body, LEAST_FOUND, is_at_start=sought.is_addon)
         self._body = _Search(sought.names, 1) if sought.names else body
@@ -124,6 +140,7 @@ class Exposure:
             names = {self._skill.name, self._skill.slug} if self._skill and not self._description.result else ()
             shapes = (rf"\\n- {name}(:|\\n|\")|/{name}/SKILL\.md" for name in map(re.escape, names))
             self._is_named = any(re.search(shape.encode(), request) for shape in shapes)
+            self.description_shown = _share_shown(self._skill, request) if self._skill else None
 
     def was_loaded(self, *, by_trace: bool) -> bool:
         """The trace decides only where the requests cannot: for a glimpse of the text, or one with no passage."""
@@ -133,7 +150,7 @@ class Exposure:
 
     @property
     def was_listed(self) -> bool | None:
-        return None if self._is_named is None else self._description.result
+        return None if self._is_named is None else bool(self.description_shown) or self._description.result
 
     @property
     def saw_foreign(self) -> bool:

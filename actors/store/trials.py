@@ -1,5 +1,7 @@
 """Suite runs and their trials."""
 
+from collections import defaultdict
+
 import apsw
 import msgspec
 
@@ -9,16 +11,34 @@ from protocol.messages.history import (
     CountOpenRuns,
     FindTrials,
     ForgetReused,
+    GetSkillRuns,
     GetSuiteRun,
     ListSuiteRuns,
+    PastVerdict,
     SaveSuiteRun,
     SaveTrials,
+    SkillRun,
     StoredSuiteRun,
     TypicalCost,
 )
 from protocol.records import SuiteRun, Trial
 from protocol.reports.skills import SkillReport
 from protocol.reports.suites import KIND, SuiteReport
+
+MAX_TRIALS_OF_A_SKILL = 10_000  # The store serves one request at a time, so the look back is bounded.
+
+_TRIALS_OF_A_SKILL = (
+    "SELECT record FROM trials WHERE record ->> 'repo' = :repo AND record ->> 'skill' = :skill "
+    "ORDER BY id DESC LIMIT :limit"
+)
+_VERDICTS_ON_A_SKILL = """
+SELECT json_object(
+    'skill_version', value ->> 'skill_version', 'target', value ->> 'target',
+    'verdict', coalesce(value ->> '$.compared.verdict', value ->> 'verdict'),
+    'cases_left_out', coalesce(value ->> 'cases_left_out', 0)
+) FROM suite_runs, json_each(report, '$.results')
+WHERE suite_run_id = ? AND value ->> 'repo' = ? AND value ->> 'skill' = ?
+"""
 
 
 def save_trial(db: apsw.Connection, trial: Trial) -> None:
@@ -91,6 +111,23 @@ def _find(request: FindTrials, db: apsw.Connection) -> list[Trial]:
         (to_json(request.conditions), request.since),
     )
     return records(Trial, rows)
+
+
+@handle.register
+def _skill_runs(request: GetSkillRuns, db: apsw.Connection) -> list[SkillRun]:
+    repo, skill, trials = request.repo, request.skill, defaultdict(list)
+    rows = db.execute(_TRIALS_OF_A_SKILL, {"repo": repo, "skill": skill, "limit": MAX_TRIALS_OF_A_SKILL})
+    for trial in reversed(records(Trial, rows)):
+        trials[trial.suite_run_id].append(trial)
+    named = "SELECT record FROM suite_runs WHERE suite_run_id IN (SELECT value FROM json_each(?)) ORDER BY id"
+    return [
+        SkillRun(
+            suite_run=run,
+            trials=trials[run.suite_run_id],
+            verdicts=records(PastVerdict, db.execute(_VERDICTS_ON_A_SKILL, (run.suite_run_id, repo, skill))),
+        )
+        for run in records(SuiteRun, db.execute(named, (to_json(list(trials)),)))
+    ]
 
 
 @handle.register

@@ -17,8 +17,16 @@ def add_cases(parser: argparse.ArgumentParser) -> None:
 
 
 def add_measuring(parser: argparse.ArgumentParser) -> None:
+    add_agents(parser)
+    size = parser.add_argument_group("how much")
+    options.add_size(size)
+    add_spending(size)
+    size.add_argument("--fresh", action="store_true", help="reuse no stored trial")
+
+
+def add_agents(parser: argparse.ArgumentParser, by_default: str = "every") -> None:
     add_cases(parser)
-    who = parser.add_argument_group("what runs (default: every [eval_target.*] in the config)")
+    who = parser.add_argument_group(f"what runs (default: {by_default} [eval_target.*] in the config)")
     who.add_argument("--target", action="append", default=[], metavar="NAME", help="a configured target; repeatable")
     agents = ", ".join(name for name in ADAPTERS if name != "jsonl")
     about = f"with no config, and the key in your shell: {agents}; repeatable"
@@ -32,8 +40,9 @@ def add_measuring(parser: argparse.ArgumentParser) -> None:
     who.add_argument("--delivery", choices=("search", "project"), help="serve skills over MCP, or put them in HOME")
     who.add_argument("--alone", action="store_true", help="give no arm the repository's other skills")
     who.add_argument("--no-sandbox", action="store_true", help="run the agent with your own access to every file")
-    size = parser.add_argument_group("how much")
-    options.add_size(size)
+
+
+def add_spending(size: argparse._ArgumentGroup) -> None:
     size.add_argument(
         "--concurrency", type=options.positive_int, metavar="N", help="trials at once (default: it adapts)"
     )
@@ -41,7 +50,6 @@ def add_measuring(parser: argparse.ArgumentParser) -> None:
         "--max-cost-usd", type=options.positive_float, metavar="X", help="for the run, judge included (default: 20)"
     )
     options.add_extra_usage(size)
-    size.add_argument("--fresh", action="store_true", help="reuse no stored trial")
 
 
 def chosen_options(arguments: argparse.Namespace, paths: Sequence[str | Path]) -> Options:

@@ -5,6 +5,7 @@ from cli.client import daemon
 from cli.terminal import show, show_json, show_table
 from cli.text import moment, money
 from protocol.messages.history import ListSuiteRuns
+from protocol.records import TRY, SuiteRun
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -18,8 +19,16 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         show_json({"schema": 1, "suite_runs": suite_runs})
     elif suite_runs:
-        rows = [(s.suite_run_id, moment(s.started_at), s.verdict, money(s.cost_usd), s.title) for s in suite_runs]
+        rows = [(s.suite_run_id, moment(s.started_at), _verdict(s), money(s.cost_usd), _of(s)) for s in suite_runs]
         show_table(("id", "started", "verdict", "cost", "of"), rows)
     else:
         show("No suite runs yet. Start one with `harness eval run`.")
     return 0
+
+
+def _verdict(suite_run: SuiteRun) -> str:
+    return "none (a try)" if suite_run.kind == TRY else suite_run.verdict
+
+
+def _of(suite_run: SuiteRun) -> str:
+    return ": ".join(filter(None, (suite_run.title, suite_run.note)))

@@ -3,10 +3,15 @@ from pathlib import Path
 
 from cli.arguments import options
 from cli.client import daemon
+from cli.editing.try_report import try_summary
+from cli.editing.working_copy import stored_try
 from cli.reports.outputs import add_outputs, check_outputs, chosen_outputs, write_outputs
+from cli.reports.page.model import plain_page
+from cli.reports.summary import Summary
 from cli.terminal import note, show, show_json
 from cli.verdicts.stored import stored_report
 from protocol.messages.history import GetSuiteRun
+from protocol.records import TRY
 
 EXAMPLES = """\
 With no file named, it writes harness-ID.html in this folder, and prints that path.
@@ -28,12 +33,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     state = options.state_of(arguments)
     with daemon.connect(state):  # Held, so that the daemon stays.
-        report = stored_report(daemon.ask(GetSuiteRun(arguments.id), state))
+        stored = daemon.ask(GetSuiteRun(arguments.id), state)
+        is_try = stored.suite_run.kind == TRY
+        report = try_summary(stored_try(stored, state)) if is_try else stored_report(stored)
         named = bool(chosen_outputs(arguments))
         if not named or (arguments.open and not arguments.html):
             arguments.html = Path(f"harness-{report.suite_run_id}.html")
         check_outputs(arguments)
-        write_outputs(arguments, state, report)
+        write_outputs(arguments, state, plain_page(report) if isinstance(report, Summary) else report)
     files = {form: str(path.absolute()) for form, path in chosen_outputs(arguments).items()}
     if arguments.open:
         import webbrowser

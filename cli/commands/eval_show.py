@@ -5,10 +5,12 @@ import msgspec
 from cli.arguments import options
 from cli.client import daemon
 from cli.reports.suite_text import show_suite_report
+from cli.reports.summary import show_summary
 from cli.reports.text import show_report, show_trials
 from cli.terminal import show, show_json
 from cli.verdicts.stored import stored_report
 from protocol.messages.history import GetSuiteRun
+from protocol.records import TRY
 from protocol.reports.suites import SuiteReport
 
 
@@ -20,6 +22,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     stored = daemon.ask(GetSuiteRun(arguments.id), options.state_of(arguments))
+    if stored.suite_run.kind == TRY:
+        from cli.editing.try_report import try_summary
+        from cli.editing.working_copy import stored_try
+
+        tried = stored_try(stored, options.state_of(arguments))
+        if arguments.json:
+            show_json(msgspec.to_builtins(tried) | {"trials": stored.trials})
+        else:
+            show_summary(try_summary(tried))
+        return 0
     report = stored_report(stored)
     if isinstance(report, SuiteReport):
         (show_json if arguments.json else show_suite_report)(report)

@@ -42,8 +42,8 @@ class Trier:
         `parent` is the suite run that made this version as a draft, which the user's own folder never held.
         """
         client, whole = self._session.client, self._found.subjects[0]
-        chosen = [case for case in cases or whole.cases if trials.get(case.name)]
-        subject = dataclasses.replace(whole, head=candidate, arms=[Arm(TRY, candidate)], tested=TRY, cases=chosen)
+        arms, cases = [Arm(TRY, candidate)], cases or whole.cases
+        subject = dataclasses.replace(whole, head=candidate, arms=arms, tested=TRY, cases=cases)
         found = dataclasses.replace(self._found, subjects=[subject], agents=self._found.agents[:1])
         suite_run_id = await claim(client, new_id())
         planned = await plan_skill_eval(client, self._config, self._options, found, suite_run_id, self._places)

@@ -26,6 +26,8 @@ from protocol.messages.treatments import Treatment
 from protocol.records import Trial
 from protocol.system.confinement import Limits, stricter
 
+TRIGGER_TURNS = 8  # Of real runs that load a skill, 96 in 100 have done so by then, at about a third of their cost.
+
 
 @dataclass(frozen=True)
 class Planner:
@@ -109,6 +111,7 @@ class Planner:
             workspace=spec,
             probes=GraderSet(case.graders).probes,
             until_loaded=bool(template.skill) and case.only_asks_about_loading and not treatment.has_addon,
+            until_turns=TRIGGER_TURNS if template.skill and not (case.is_scored or case.max_turns) else None,
             treatment=replace(treatment, stand_ins=stand_ins),
         )
 

@@ -41,6 +41,10 @@ def report_junit(report: AnyReport) -> str:
     return _document(summary, tests)
 
 
+def summary_junit(summary: Summary) -> str:
+    return _document(summary, [_section_test("harness", section) for section in summary.sections])
+
+
 def _skill_tests(report: SkillReport, summary: Summary) -> list[Test]:
     """A skill's cases have no verdict of their own, so each skill on each target is one test."""
     tests = [

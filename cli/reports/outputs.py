@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from protocol.errors import InputError
+from protocol.reports import Report
 
 if TYPE_CHECKING:
+    from cli.reports.page.model import Page
     from cli.reports.summary import AnyReport
 
 FORMS = {
@@ -35,7 +37,7 @@ def check_outputs(arguments: argparse.Namespace, also: Iterable[str] = ()) -> No
             raise InputError(f"--{other} and --{form} name the same file, {path}")
 
 
-def write_outputs(arguments: argparse.Namespace, state: Path, report: "AnyReport") -> None:
+def write_outputs(arguments: argparse.Namespace, state: Path, report: "AnyReport | Page") -> None:
     """Write every file that can be written, and then raise for those that could not. It never starts a daemon."""
     problems = []
     for form, path in chosen_outputs(arguments).items():
@@ -72,8 +74,15 @@ def _obstacle(path: Path) -> str | None:
     return None if os.access(nearest, os.W_OK) else f"{nearest} is not writable"
 
 
-def _render(form: str, state: Path, report: "AnyReport") -> str:
+def _render(form: str, state: Path, report: "AnyReport | Page") -> str:
     """Most runs ask for no file, so each form is imported here."""
+    if not isinstance(report, Report):
+        from cli.reports import junit, markdown
+        from cli.reports.page.render import render
+
+        if form == "html":
+            return render(report)
+        return junit.summary_junit(report.summary) if form == "junit" else markdown.markdown(report.summary)
     if form == "html":
         from cli.reports.page import report_page
 

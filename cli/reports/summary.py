@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cli.reports import suite_text, text
+from cli.terminal import show, show_table, show_verdict, show_wrapped
 from protocol.reports.skills import Result, SkillReport
 from protocol.reports.suites import SuiteReport
 
@@ -44,6 +45,25 @@ def summarise(report: AnyReport) -> Summary:
         sections, closing = [section_of(result) for result in report.results], text.closing_lines(report)
         overview = [Grid(text.OVERVIEW_COLUMNS, text.overview_rows(report)), Grid(*text.target_grid(report))]
     return Summary(report.suite_run_id, report.started_at, report.verdict, report.reason, sections, closing, overview)
+
+
+def show_summary(summary: Summary) -> None:
+    for section in summary.sections:
+        show_verdict(section.verdict, f"{section.title}: {section.reason}")
+        show()
+        for finding in section.findings:
+            show_wrapped(finding, "  * ")
+        if section.findings:
+            show()
+        for grid in (grid for grid in section.tables if grid.rows):
+            show_table(*grid, "  ")
+            show()
+        for line in (*(f"{name}: {said}" for name, said in section.figures), *section.lines):
+            show_wrapped(line, "  ")
+    if summary.closing:
+        show()
+    for line in summary.closing:
+        show_wrapped(line)
 
 
 def section_of(result: Result) -> ReportSection:

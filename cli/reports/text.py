@@ -7,7 +7,7 @@ from cli.terminal import show, show_table, show_verdict, show_wrapped
 from cli.text import duration, money, one_line, plural
 from protocol.records import Trial
 from protocol.reports import WORST_FIRST, Interval
-from protocol.reports.skills import ArmReport, CaseReport, CheckCount, CheckTally, Result, SkillReport
+from protocol.reports.skills import ArmReport, CaseReport, CheckCount, CheckTally, Move, Result, SkillReport
 
 CASE_COLUMNS = ("case", "arm", "passed", "95% CI", "score", "delta", "turns", "tokens", "cost", "time")
 OVERVIEW_COLUMNS = ("verdict", "skill", "target", "delta", "loaded", "tokens", "why")
@@ -55,10 +55,16 @@ def check_rows(result: Result) -> list[list[str]]:
     """With one check a case, they would only repeat the cases' own counts."""
     if len(result.checks) <= len(result.cases):
         return []
-    return [
-        [check.case, check.check, *(f"{arm.passed}/{arm.trials}" if arm else "-" for arm in _check_arms(result, check))]
-        for check in result.checks
-    ]
+    return [[check.case, check.check, *map(passes, _check_arms(result, check))] for check in result.checks]
+
+
+def passes(count: CheckCount | None) -> str:
+    return f"{count.passed}/{count.trials}" if count else "-"
+
+
+def move_line(move: Move) -> str:
+    check = one_line(move.check, 200)
+    return f'In {move.case}, "{check}" {move.direction} from {passes(move.before)} to {passes(move.now)}.'
 
 
 def check_columns(result: Result) -> tuple[str, ...]:

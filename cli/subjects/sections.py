@@ -12,6 +12,7 @@ from protocol.files.trees import File
 from protocol.skills import SKILL_FILE, headings, split_front_matter
 
 OPENING = "(opening)"
+WITHOUT_SECTION = "without "  # Starts the name of an arm that lacks one.
 CHARS_A_TOKEN = 4
 
 

@@ -15,6 +15,16 @@ def never_shown(plan: ComparisonPlan, trials: Sequence[Trial]) -> str | None:
     return f"the agent was never shown this skill, because {holding[0].why_unlisted}"
 
 
+def description_cut(plan: ComparisonPlan, trials: Sequence[Trial]) -> str | None:
+    shares = [trial.description_shown for trial in trials if trial.arm == plan.tested and trial.description_shown]
+    if not shares:
+        return None
+    return (
+        f"The agent was shown only the first {min(shares):.0%} of the description, as happens to a long one or among "
+        "many skills. Say when to use the skill in its first words."
+    )
+
+
 def measures_nothing(plan: ComparisonPlan, trials: Sequence[Trial]) -> str | None:
     """Where the other arm's version was shown, hiding the skill is the change under test, and the gate decides."""
     was_shown = any(trial.skill_listed or (trial.skill_loaded and not trial.control_exposed) for trial in trials)

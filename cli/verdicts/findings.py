@@ -1,6 +1,7 @@
 """Why a result is what it is, and what to do next. Worked out from the trials alone, with no model call."""
 
 import math
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from statistics import NormalDist, fmean
 
 from cli.statistics import Difference, difference, moments, wilson
 from cli.text import one_line, plural
-from cli.verdicts.exposure import control_exposed, never_shown
+from cli.verdicts.exposure import control_exposed, description_cut, never_shown
 from cli.verdicts.gates.regression import BROKEN_FALL
 from cli.verdicts.plan import BASE, WITH, WITHOUT, ComparisonPlan
 from protocol.records import Trial
@@ -18,9 +19,11 @@ from protocol.reports.skills import CheckCount, CheckTally, Finding
 MAX_FINDINGS = 3
 FALSE_ALARM = 0.01  # For each kind, over all the cases or checks that it looks at.
 NOTABLE_TOKENS = 0.2
+MOST_LEADS = 5
 
 # With one of these, more trials would only measure the same fault more exactly.
 _CAUSES = ("not_shown", "control_exposed", "other_skill_loaded", "rarely_loaded", "asked_question")
+_NO_FAULT = ("case_fixed", "token_cost", "description_cut")  # Alone, these leave a failure unexplained.
 _NOTHING_COULD_LOAD = ("no_answer", "overflow", "no_tool_called")
 
 
@@ -106,10 +109,14 @@ class Measured:
         return gap.mean / fmean(means) if gap and any(means) else None
 
 
-def findings_of(measured: Measured, doubt: str | None = None) -> tuple[Finding, ...]:
+def findings_of(measured: Measured, doubt: str | None = None, verdict: str = "pass") -> tuple[Finding, ...]:
     """The few that matter most. Where a doubt explains why nothing was loaded, the description is not to blame."""
     finders = [find for find in _FINDERS if not (find is _rarely_loaded and doubt in _NOTHING_COULD_LOAD)]
-    return tuple(filter(None, (find(measured) for find in finders)))[:MAX_FINDINGS]
+    found = list(filter(None, (find(measured) for find in finders)))
+    needs_advice = verdict in ("fail", "inconclusive") and not doubt and not measured.plan.contenders
+    if needs_advice and all(finding.kind in _NO_FAULT for finding in found):
+        found[:0] = filter(None, [_leads(measured) or _too_easy(measured)])
+    return tuple(found[:MAX_FINDINGS])
 
 
 def has_cause(findings: Iterable[Finding]) -> bool:
@@ -119,6 +126,11 @@ def has_cause(findings: Iterable[Finding]) -> bool:
 def _not_shown(measured: Measured) -> Finding | None:
     why = never_shown(measured.plan, measured.counted)
     return Finding(kind="not_shown", message=f"T{why[1:]}.") if why else None
+
+
+def _description_cut(measured: Measured) -> Finding | None:
+    message = description_cut(measured.plan, measured.counted)
+    return Finding(kind="description_cut", message=message) if message else None
 
 
 def _control_exposed(measured: Measured) -> Finding | None:
@@ -280,12 +292,44 @@ def _token_cost(measured: Measured) -> Finding | None:
     return Finding(kind="token_cost", message=message)
 
 
+def _leads(measured: Measured) -> Finding | None:
+    """Where nothing is certain, what failed most."""
+    failed = [trial for trial in measured.counted if trial.arm == measured.tested and not trial.passed]
+    checks = [check for check in measured.checks if check.with_skill.passed < check.with_skill.trials]
+    checks.sort(key=lambda check: (not check.counted, (check.with_skill.passed + 1) / (check.with_skill.trials + 2)))
+    if not (failed or checks):
+        return None
+    case = checks[0].case if checks else failed[0].case
+    listed = "; ".join(
+        f'"{one_line(c.check)}" of {c.case} passed {c.with_skill.passed} of {c.with_skill.trials}'
+        for c in checks[:MOST_LEADS]
+    )
+    message = f"The checks that failed most are leads: {listed}." if checks else f"Trials of {case} did not finish."
+    message += "".join([f" See why: harness runs {trial.run_id[:8]}." for trial in failed if trial.case == case][:1])
+    message += f" Then edit the skill, and run: harness eval try SKILL --case {shlex.quote(case)}"
+    return Finding(kind="leads", message=message, case=case)
+
+
+def _too_easy(measured: Measured) -> Finding | None:
+    """The tested arm passed every trial."""
+    control = [trial for arms in measured.by_case.values() for trial in arms[measured.control]]
+    passed = sum(bool(trial.passed) for trial in control)
+    if measured.plan.is_of_a_change or not control:
+        message = "No check failed, and there is too little to decide on. Add cases that check the work."
+    elif passed == len(control):
+        message = "Both arms always pass. Write harder cases, or retire the skill if the agent no longer needs it."
+    else:
+        message = f"The agent passes {passed} of {len(control)} trials without the skill. Write harder cases."
+    return Finding(kind="too_easy", message=message) if measured.counted else None
+
+
 _FINDERS: tuple[Callable[[Measured], Finding | None], ...] = (  # What matters most comes first.
     _not_shown,
     _control_exposed,
     _checks_tampered,
     _other_skill_loaded,
     _rarely_loaded,
+    _description_cut,
     _case_worse,
     _errors_differ,
     _asked_question,

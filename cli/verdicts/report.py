@@ -100,7 +100,7 @@ def _result(planned: ComparisonPlan, trials: Sequence[Trial], cut_short: str | N
     decision = Decision("partial", cut_short) if cut_short else tally.decision or undecided
     verdict, reason, advice = decision[:3]
     measured = Measured(planned, counted, errors, [trial for trial in with_arm if trial.skill_loaded is not None])
-    findings = findings_of(measured, decision.doubt)
+    findings = findings_of(measured, decision.doubt, verdict)
     reason += f"; {advice}" if advice and not has_cause(findings) else ""
     notes = [*planned.notes, *decision.notes, *_notes(cases, measured), *record_notes([*counted, *errors])]
     loaded = Counter(name for trial in counted if trial.arm == WITHOUT for name in trial.skills_loaded)

@@ -53,6 +53,28 @@ class FindTrials(StoreRequest[list[Trial]], frozen=True):
     since: float
 
 
+class PastVerdict(Record, frozen=True, kw_only=True):
+    skill_version: str
+    target: str
+    verdict: str  # For a comparison, what it found of the candidate.
+    cases_left_out: int
+
+
+class SkillRun(Record, frozen=True, kw_only=True):
+    """One skill's part of a suite run."""
+
+    suite_run: SuiteRun
+    trials: list[Trial]
+    verdicts: list[PastVerdict] = []
+
+
+class GetSkillRuns(StoreRequest[list[SkillRun]], frozen=True):
+    """The latest suite runs of any kind that have trials of this skill, oldest first."""
+
+    repo: str
+    skill: str
+
+
 class CountOpenRuns(StoreRequest[int], frozen=True):
     suite_run_id: str
 

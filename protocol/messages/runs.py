@@ -165,6 +165,7 @@ class RunTrial(Request[TrialResult], frozen=True, kw_only=True):
     treatment: Treatment
     until_loaded: bool = False  # It only asks whether the skill is loaded, so it ends once it is.
     ends_at_any_load: bool = False  # With `until_loaded`, another skill's load answers it too.
+    until_turns: int | None = None  # It has shown all that it is run for after so many responses.
     sought: Sought | None = None  # For a worker, which is not sent the texts that these passages come from.
     usage_limit_seconds: float = 0  # A usage limit that resets within this time is waited out.
 

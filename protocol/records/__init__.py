@@ -128,6 +128,7 @@ class Run(Record, frozen=True, kw_only=True):
     rests_on_trace: bool = True
     skill_listed: bool | None = None  # The tested skill's description reached the model.
     why_unlisted: str | None = None  # The likely cause, where it was projected and did not.
+    description_shown: float | None = None  # The share of it that reached the model, if the agent cut it short.
     control_exposed: bool = False  # The model got passages of what this arm was to be without.
     rate_limits: int = 0  # Answers with the status 429 or 529.
     waited_seconds: float = 0.0  # On a rate limit or a dead endpoint. No part of `wall_seconds`.
@@ -250,6 +251,7 @@ class Trial(Record, frozen=True, kw_only=True):
     went_silent: bool = False
     skill_listed: bool | None = None
     why_unlisted: str | None = None
+    description_shown: float | None = None
     control_exposed: bool = False
     waited_seconds: float = 0.0
     refused_hosts: tuple[str, ...] = ()  # To its setup, its agent or its graders.
@@ -338,7 +340,7 @@ def new_id() -> str:
 _FROM_THE_RUN = (
     "run_id started_at served_model sandbox skills_loaded rests_on_trace skill_listed why_unlisted on_subscription "
     "on_extra_usage model_answered went_silent control_exposed waited_seconds refused_hosts turns tool_calls "
-    "fixed_ports tool_errors usage cost_usd cost_source wall_seconds"
+    "description_shown fixed_ports tool_errors usage cost_usd cost_source wall_seconds"
 ).split()
 _SCORE_ZERO: dict[str | None, TrialOutcome] = {
     "timed_out": "timeout",

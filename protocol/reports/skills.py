@@ -12,6 +12,21 @@ from protocol.reports.calibration import Calibration
 ComparedVerdict = Literal["better", "worse", "same", "inconclusive"]
 
 
+class CheckCount(Record, frozen=True, kw_only=True):
+    passed: int
+    trials: int
+
+
+class Move(Record, frozen=True, kw_only=True):
+    """A check that passes much more often, or much less, than in an earlier version or a control."""
+
+    case: str
+    check: str
+    direction: Literal["rose", "fell"]
+    before: CheckCount
+    now: CheckCount
+
+
 class Compared(Record, frozen=True, kw_only=True):
     """One candidate of `eval compare` against the control, on one target."""
 
@@ -27,6 +42,9 @@ class Compared(Record, frozen=True, kw_only=True):
     control_tokens: float | None = None
     section: str | None = None  # Under --sections, the one that was left out.
     section_tokens: int | None = None  # An estimate.
+    moved: tuple[Move, ...] = ()
+    trigger: "Triggering | None" = None
+    control_trigger: "Triggering | None" = None
 
 
 class ArmSummary(Record, frozen=True, kw_only=True):
@@ -117,11 +135,6 @@ class Finding(Record, frozen=True, kw_only=True):
     kind: str
     message: str
     case: str | None = None
-
-
-class CheckCount(Record, frozen=True, kw_only=True):
-    passed: int
-    trials: int
 
 
 class CheckTally(Record, frozen=True, kw_only=True):

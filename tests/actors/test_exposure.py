@@ -113,3 +113,18 @@ def test_a_passage_is_found_wherever_a_request_parts_from_the_one_before():
         said = [{"role": "assistant", "content": "I will look."}, {"role": "user", "content": "x" * length + line}]
         exposure.look_in(json.dumps({"messages": said}).encode(), is_aside=False)
         assert exposure.saw_foreign
+
+
+@pytest.mark.parametrize(
+    ("listed", "share"),
+    [
+        (f"- widget: {WIDGET.description} (file: widget/SKILL.md)", None),
+        (f"<name>widget</name>\n<description>{html.escape(WIDGET.description)}</description>", None),
+        ("- widget: Mends a widget that squeaks (file: widget/SKILL.md)\n- other: Opens", 0.51),
+        ("- other: Mends a widget that squeaks", None),
+    ],
+)
+def test_a_description_that_is_cut_short_is_noticed(listed, share):
+    exposure = after(listed, is_first=True)
+    assert exposure.description_shown == share
+    assert exposure.was_listed == ("- other" not in listed[:7])

@@ -16,6 +16,7 @@ def main():
     parser.add_argument("--retrieval", type=Path, metavar="DIR", help="a folder of query sets")
     parser.add_argument("--peers", type=Path, metavar="DIR", help="a folder with the programs promptfoo and inspect")
     parser.add_argument("--outcomes", type=Path, metavar="FILE", help="suites with each case's true rates")
+    parser.add_argument("--skill", type=Path, metavar="DIR", help="a skill whose suite has judged checks")
     parser.add_argument("--old", type=Path, metavar="FILE", help="an earlier release's `harness` command")
     parser.add_argument("--skills", type=Path, metavar="DIR", help="a checkout of samber/cc-skills-golang")
     parser.add_argument("--prettier", type=Path, metavar="FILE", help="the program prettier")

@@ -62,3 +62,14 @@ async def test_a_judges_latest_check_is_kept(connected):
         for misses in (5, 1):
             await client.ask(history.SaveJudgeCheck("judge", history.JudgeCheck(misses=misses, at=7)))
         assert await client.ask(history.GetJudgeCheck("judge")) == history.JudgeCheck(misses=1, at=7)
+
+
+async def test_a_skills_runs_come_oldest_first_with_their_verdicts(world, connected):
+    async with connected() as client:
+        first, second = await stored_trials(world, client), await stored_trials(world, client)
+        runs = await client.ask(history.GetSkillRuns(first[0].repo, "guide"))
+        assert await client.ask(history.GetSkillRuns(first[0].repo, "other")) == []
+    assert [run.trials for run in runs] == [first, second]
+    assert [[(each.skill_version, each.verdict) for each in run.verdicts] for run in runs] == [
+        [(first[0].skill_version, "fail")]
+    ] * 2

@@ -57,6 +57,8 @@ class FakeClient:
                 usable = (trial for trial in self.trials.values() if trial.score is not None or trial.ungraded)
                 found = (t for t in usable if t.conditions in request.conditions and t.started_at > request.since)
                 return sorted(found, key=lambda trial: (list(self.suite_runs).index(trial.suite_run_id), trial.trial))
+            case history.GetSkillRuns():
+                return [run for saved in self.suite_runs.values() if (run := self._skill_run(saved, request)).trials]
             case history.ForgetReused():
                 for key, trial in list(self.trials.items()):
                     if (key[0], trial.measurement) == (request.suite_run_id, request.measurement) and trial.reused_from:
@@ -74,6 +76,22 @@ class FakeClient:
             case _:
                 raise NotImplementedError(type(request).__name__)
         return None
+
+    def _skill_run(self, saved, request):
+        def own(records):
+            return [each for each in records if (each.repo, each.skill) == (request.repo, request.skill)]
+
+        verdicts = [
+            history.PastVerdict(
+                skill_version=result.skill_version,
+                target=result.target,
+                verdict=(result.compared or result).verdict,
+                cases_left_out=result.cases_left_out,
+            )
+            for result in own(saved.skill_report.results if saved.skill_report else ())
+        ]
+        trials = [trial for trial in own(self.trials.values()) if trial.suite_run_id == saved.suite_run.suite_run_id]
+        return history.SkillRun(suite_run=saved.suite_run, trials=trials, verdicts=verdicts)
 
     async def _run(self, request, on_progress):
         self.started.append(request.trial)

@@ -153,6 +153,15 @@ class Page(NamedTuple):
     missing: str = ""  # What the page lacks, and why.
 
 
+def plain_page(summary: Summary, plots: Sequence[Forest] = ()) -> Page:
+    """For what has no verdict: each section shows the plots, or else its first table."""
+    panels = [
+        Panel(section, (), (), section.lines, plots, checks=None if plots else section.tables[0])
+        for section in summary.sections
+    ]
+    return Page(summary, None, panels, (), ())
+
+
 def row_id(*names: object, among: str = "") -> str:
     """It depends on nothing else in the page, so a link outlives a rewrite. The digest keeps alike names apart."""
     words = re.findall(r"[a-z0-9]+", " ".join(map(str, names)).lower())

@@ -129,3 +129,22 @@ def test_at_most_five_of_a_hundred_healthy_suites_get_a_finding():
         return measured(rates, rounds=draw.choice([2, 4, 10]), checks=draw.choice([1, 1, 3, 5]), seed=seed)
 
     assert sum(bool(findings_of(healthy(seed))) for seed in range(400)) <= 20
+
+
+@pytest.mark.parametrize(
+    ("kind", "said", "suite"),
+    [
+        ("leads", '"check 2" of c1 passed 0 of 1', measured([(1, 1)] * 4, rounds=1, checks=3, change=failing_check)),
+        ("leads", "harness eval try SKILL --case c", measured(FLAT, rounds=3, checks=5)),
+        ("too_easy", "Write harder cases, or retire", measured([(1, 1)] * 4)),
+    ],
+)
+def test_a_result_that_is_no_pass_says_what_to_do_next(kind, said, suite):
+    first = findings_of(suite, None, "fail")[0]
+    assert first.kind == kind and said in first.message
+    assert kind not in [finding.kind for finding in findings_of(suite, None, "pass")]
+
+
+def test_a_description_that_was_cut_short_is_named():
+    (finding,) = findings_of(measured(FLAT, change=with_arm(description_shown=0.4)))
+    assert "only the first 40% of the description" in finding.message
