@@ -6,9 +6,9 @@ from cli.statistics import TOLERANCE
 from protocol.reports.skills import CheckCount, Move
 
 LEAST_TRIALS = 2  # Of each version.
-# Chosen by simulation. tests/bench/editing.py prints how often they show a move that is not there, or miss one.
-LEAST_CHANGE = 0.75
-MOST_CHANCE = 0.1
+# The least change of a pass rate, and the most that chance may explain it: a smaller change needs more trials. They
+# were chosen by simulation. tests/bench/editing.py prints how often they show a move that is not there, or miss one.
+BARS = ((0.85, 0.1), (0.75, 0.031), (0.5, 0.002))
 
 
 def move_of(case: str, check: str, before: CheckCount, now: CheckCount) -> Move | None:
@@ -16,7 +16,8 @@ def move_of(case: str, check: str, before: CheckCount, now: CheckCount) -> Move 
         return None
     change = now.passed / now.trials - before.passed / before.trials
     higher, lower = (now, before) if change > 0 else (before, now)
-    if abs(change) < LEAST_CHANGE - TOLERANCE or _chance(higher, lower) > MOST_CHANCE + TOLERANCE:
+    chance = _chance(higher, lower)
+    if not any(abs(change) >= least - TOLERANCE and chance <= most + TOLERANCE for least, most in BARS):
         return None
     return Move(case=case, check=check, direction="rose" if change > 0 else "fell", before=before, now=now)
 
