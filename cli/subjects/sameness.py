@@ -33,6 +33,7 @@ def why_the_same(now: Skill, base: Skill) -> str | None:
     return f"only the version or the licence in its front matter changed{formatting}"
 
 
+@cache  # Each changed skill asks this of all the others.
 def _is_same(first: File, second: File, *, with_release: bool = True) -> bool:
     if first.kind != second.kind or first.kind == "link" or first == second:
         return first == second

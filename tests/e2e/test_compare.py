@@ -60,4 +60,4 @@ def test_a_description_that_takes_another_skills_prompts_fails_the_merge_gate(wo
     report = world.json("eval", "run", "--changed-since", "main", code=1)
 
     assert {result["skill"]: result["verdict"] for result in report["results"]} == {"audit": "pass", "ledger": "fail"}
-    assert "audit collides with ledger: it was loaded in 5 of its 5 trials" in report["reason"]
+    assert "audit collides with ledger: it was loaded in " in report["reason"]

@@ -76,6 +76,16 @@ def test_a_file_that_a_skill_leads_to_measures_it_and_reaches_its_trials(world, 
     assert find_skill_folders([guide])[0].skill.installed_in("skills")[reached].data == b"Never wash."
 
 
+def test_reformatting_another_skill_adds_no_arm_to_an_edited_one(world):
+    world.case()
+    world.skill("other", body="One\ntwo")
+    world.commit()
+    world.skill("other", body="One two")
+    world.skill(body="New steps.")
+    (subject,) = find_subjects(Config(), Options(paths=(str(world.repo),), changed_since="main")).subjects
+    assert [arm.name for arm in subject.arms] == ["with", "base"]
+
+
 def test_links_lead_to_nothing_private_and_stop_at_another_skill_and_the_readme(world):
     kept_out = ["README.md", "shared/.env.local", "skills/other/SKILL.md", "skills/other/evals/answer.md"]
     links = " ".join(f"../../{name}" for name in (*kept_out, "shared/", "skills/other/"))
