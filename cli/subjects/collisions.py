@@ -4,11 +4,14 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from glob import escape, glob
+from os.path import isfile
 from pathlib import Path
 
 import msgspec
 
 from cli.formats.case import Case
+from cli.formats.fields import DATA_SUFFIXES
 from cli.grading.graders.calls import SkillLoaded
 from cli.subjects.candidate import Candidate
 from cli.subjects.skill_folder import SkillFolder
@@ -16,11 +19,13 @@ from cli.subjects.subject import Arm, Subject, against_base
 from cli.verdicts.collision import TRIGGER
 from cli.verdicts.plan import BASE, WITH
 from protocol.errors import InputError
+from protocol.files.decoding import read_text
 from protocol.skills import Skill
 from protocol.skills.text_ranking import best_first
 
 MAX_PROMPTS = 8  # For each changed description.
 MAX_PROMPTS_OF_A_SKILL = 3
+MAX_SUITES = 60  # Loading hundreds is slow, so past this their raw text is ranked first.
 
 # Chinese and Japanese have no spaces, so there each pair of characters is a word.
 _UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]{2,}")
@@ -54,10 +59,15 @@ def nearest_cases(
     now, then = advertised(changed.skill), advertised(base.skill) if base and not base.skill.retired else ""
     if changed.skill.retired or now.split() == then.split():
         return {}
-    asked = [(place, case) for place, other in before.items() if other is not base for case in _asked_of(other)]
+    query = _spaced(_BOILERPLATE.sub(" ", now))
+    places = [place for place, other in before.items() if other is not base and other.has_evals]
+    if len(places) > MAX_SUITES:
+        order = best_first(query, [_as_written(before[place]) for place in places])
+        places = [places[n] for n in dict.fromkeys((*order, *range(len(places))))][:MAX_SUITES]
+    asked = [(place, case) for place in places for case in _asked_of(before[place])]
     skills = {place: before[place].skill for place, _ in asked}
     rows = [(skills[p].name, _spaced(skills[p].description), _spaced(case.prompt)) for p, case in asked]
-    order = best_first(_spaced(_BOILERPLATE.sub(" ", now)), rows)
+    order = best_first(query, rows)
     if _CLAIMS_EVERYTHING.search(now):
         order = list(dict.fromkeys((*order, *range(len(asked)))))
     nearest = dict[Path, list[Case]]()
@@ -67,6 +77,20 @@ def nearest_cases(
         if len(chosen := nearest.setdefault(place, [])) < MAX_PROMPTS_OF_A_SKILL:
             chosen.append(case)
     return nearest
+
+
+def _as_written(other: SkillFolder) -> tuple[str, str, str]:
+    """Its name, its description, and the text of its suites."""
+    files = []
+    for suite in other.repository.suites_of(other.folder):
+        files += [*glob(f"{escape(str(suite))}/*.*"), *glob(f"{escape(str(suite))}/*/*.*"), str(suite)]
+    texts = []
+    for file in (file for file in files if file.endswith((*DATA_SUFFIXES, ".toml", ".md")) and isfile(file)):
+        with suppress(InputError):
+            texts.append(read_text(Path(file)))
+    with suppress(InputError):
+        return other.skill.name, _spaced(other.skill.description), _spaced(" ".join(texts))
+    return "", "", ""
 
 
 def _asked_of(other: SkillFolder) -> list[Case]:

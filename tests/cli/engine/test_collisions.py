@@ -66,6 +66,14 @@ def test_the_skill_whose_subject_it_shares_is_tried_however_many_share_a_word(wo
     assert next(iter(tried())) == "go-wrapping"
 
 
+def test_among_very_many_skills_the_nearest_is_still_found_by_its_prompt(world, tried, monkeypatch):
+    monkeypatch.setattr("cli.subjects.collisions.MAX_SUITES", 2)
+    world.case(skill="zoo", prompt="Feed the penguins.")
+    world.commit()
+    world.skill("birds", "Penguin care")
+    assert tried() == {"zoo": ["birds"]}
+
+
 async def test_a_neighbour_that_keeps_its_prompts_is_cleared_by_trigger_trials(world, tried, autojump_clock):
     world.skill("books", "Balance the books")
     options, asked = Options(paths=(str(world.repo),), changed_since="main"), []
