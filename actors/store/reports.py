@@ -23,9 +23,9 @@ found AS (
         PARTITION BY json_extract(value, '$.repo', '$.skill', '$.target') ORDER BY earlier.id DESC
     ) AS age
     FROM earlier, json_each(earlier.report, '$.results')
-    WHERE value ->> 'gate' != 'comparison' AND json_extract(value, '$.repo', '$.skill', '$.target') IN (
+    WHERE value ->> 'compared' IS NULL AND json_extract(value, '$.repo', '$.skill', '$.target') IN (
         SELECT json_extract(value, '$.repo', '$.skill', '$.target') FROM this, json_each(this.plan, '$.measurements')
-        WHERE value ->> 'gate' != 'comparison'
+        WHERE value ->> '$.contenders[0]' IS NULL
     )
 )
 SELECT suite_run_id, started_at, value FROM found WHERE age <= :limit ORDER BY id DESC

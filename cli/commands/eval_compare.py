@@ -25,11 +25,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sections", action="store_true", help="leave out each section of a skill or CLAUDE.md in turn"
     )
+    parser.add_argument("--section", action="append", default=[], metavar="NAME", help="only this one; repeatable")
     add_running(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     words: list[str] = arguments.paths
+    arguments.sections, arguments.section = arguments.sections or bool(arguments.section), tuple(arguments.section)
     if arguments.sections and (words or not arguments.resume) and (len(words) != 1 or NONE in words):
         raise InputError("--sections takes one skill: harness eval compare SKILL --sections")
     if not arguments.sections and (words or not arguments.resume) and len(words) < 2:

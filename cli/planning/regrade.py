@@ -101,7 +101,7 @@ async def _comparison(planner: Planner, index: int, subject: Subject, plan: Comp
         case = now.get(before.name)
         if case is None:
             raise InputError(f"{plan.folder}: the case {before.name} is no longer there")
-        if planner.inputs(case) != before.inputs or case.is_scored != before.scored:
+        if planner.inputs(case) != before.inputs or (case.is_scored != before.scored and not plan.contenders):
             raise InputError(
                 f"{case.source}: more than the graders has changed (the prompt, files, setup or limits), "
                 "so the stored runs answer another task. Use `harness eval run`"

@@ -99,7 +99,7 @@ def _comparison(
     planner: Planner, options: Options, blank: Trial, subject: Subject, seats: Mapping[str | None, _Seat], targets: int
 ) -> Comparison:
     head, (agent, places), config = subject.head, seats[None], planner.config
-    target, first, rule = agent.agent.target, next(iter(places.values())).ready, _rule(config, options, subject.cases)
+    target, first, rule = agent.agent.target, next(iter(places.values())).ready, _rule(config, options, subject)
     if subject.contenders:
         rule = replace(rule, comparisons=max(1, len(subject.arms) - 1) * targets)
     tasks, identity = dict[tuple[str, str], Task](), _identity(planner, subject, seats, rule)
@@ -125,7 +125,7 @@ def _comparison(
         adapter=target.adapter,
         model=target.model,
         expose=agent.expose,
-        cases=tuple(_planned_case(planner, options, rule, case, redactor) for case in subject.cases),
+        cases=tuple(_planned_case(planner, options, rule, subject, case, redactor) for case in subject.cases),
         cases_left_out=subject.cases_left_out,
         rule=rule,
         min_recall=options.min_recall or config.eval.min_recall,
@@ -198,16 +198,18 @@ def _given_in(arm: Arm) -> tuple[str, str | None]:
     return arm.candidate.others_digest, arm.candidate.digest if arm.has_it else None
 
 
-def _planned_case(planner: Planner, options: Options, rule: Rule, case: Case, redactor: Redactor) -> PlannedCase:
-    trials = _trials(planner.config, options, case)
+def _planned_case(
+    planner: Planner, options: Options, rule: Rule, subject: Subject, case: Case, redactor: Redactor
+) -> PlannedCase:
+    trials, scored = _trials(planner.config, options, case), _is_scored(subject, case)
     rounds = (trials or USUAL_TRIALS) if options.fixed else None
     return PlannedCase(
         name=case.name,
         version=case.version,
         prompt=redactor.text(case.prompt, MAX_SHOWN_PROMPT_BYTES),
         inputs=planner.inputs(case),
-        rounds=rounds if rounds or case.is_scored else min(TRIGGER_TRIALS, trials or rule.max_trials),
-        scored=case.is_scored,
+        rounds=rounds if rounds or scored else min(TRIGGER_TRIALS, trials or rule.max_trials),
+        scored=scored,
         should_trigger=case.should_trigger,
         left_out=case.left_out,
         checks=tuple(redactor.text(grader.asks(), MAX_SHOWN_PROMPT_BYTES) for grader in case.graders),
@@ -224,10 +226,16 @@ def _trials(config: Config, options: Options, case: Case) -> int | None:
     return options.trials or case.trials or config.eval.trials
 
 
-def _rule(config: Config, options: Options, cases: Sequence[Case]) -> Rule:
+def _is_scored(subject: Subject, case: Case) -> bool:
+    """Where a trigger set is all that candidates are compared on, the score is for loading rightly."""
+    return case.is_scored or (bool(subject.contenders) and not any(each.is_scored for each in subject.cases))
+
+
+def _rule(config: Config, options: Options, subject: Subject) -> Rule:
+    cases = subject.cases
     unset = USUAL_TRIALS if options.fixed else 1
     trials = max(_trials(config, options, case) or unset for case in cases)
-    scored = sum(case.is_scored for case in cases)
+    scored = sum(_is_scored(subject, case) for case in cases)
     return rule_for(config.eval, max(1, scored), trials, options.max_trials, fixed=options.fixed)
 
 

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from cli.grading.labels.calibration import wording
 from cli.terminal import show, show_table, show_verdict, show_wrapped
 from cli.text import duration, money, one_line, plural
+from cli.verdicts.comparisons import in_words
 from protocol.records import Trial
 from protocol.reports import WORST_FIRST, Interval
-from protocol.reports.skills import ArmReport, CaseReport, CheckCount, CheckTally, Move, Result, SkillReport
+from protocol.reports.skills import ArmReport, CaseReport, CheckCount, CheckTally, Compared, Move, Result, SkillReport
 
 CASE_COLUMNS = ("case", "arm", "passed", "95% CI", "score", "delta", "turns", "tokens", "cost", "time")
 OVERVIEW_COLUMNS = ("verdict", "skill", "target", "delta", "loaded", "tokens", "why")
@@ -88,7 +89,7 @@ def worst_first(results: Sequence[Result]) -> list[Result]:
 def overview_rows(report: SkillReport) -> list[list[str]]:
     return [
         [
-            verdict_of(result).upper(),
+            verdict_in_words(result).upper(),
             _name(result),
             result.target,
             figure(_gated(result), "+.2f") + (" on base" if result.change is not None else ""),
@@ -110,7 +111,7 @@ def target_grid(report: SkillReport) -> tuple[list[str], list[list[str]]]:
     skills: dict[tuple[str, str, str], dict[str, str]] = {}
     for result in worst_first(report.results) if len(targets) > 1 else ():
         cells = skills.setdefault((_name(result), result.repo, result.skill_version), {})
-        cells[result.target] = f"{verdict_of(result)} {figure(_gated(result), '+.2f')}".removesuffix(" -")
+        cells[result.target] = f"{verdict_in_words(result)} {figure(_gated(result), '+.2f')}".removesuffix(" -")
     return ["skill", *targets], [[key[0], *(cells.get(t, "-") for t in targets)] for key, cells in skills.items()]
 
 
@@ -138,7 +139,19 @@ def summary_lines(result: Result) -> list[str]:
         lines.append(f"Triggering: {found.verdict}{gating}: {found.reason}.")
         for words, cases in (("Missed in", found.missed_in), ("Wrongly loaded in", found.wrongly_loaded_in)):
             lines += [f"{words}: {', '.join(cases)}."] if cases else []
-    return [*lines, *result.notes]
+    return [*lines, *(compared_lines(result.compared) if result.compared else ()), *result.notes]
+
+
+def compared_lines(compared: Compared) -> list[str]:
+    lines = list(map(move_line, compared.moved))
+    if compared.verdict == "same" and compared.possible_loss is not None:
+        lines.append(f"No large loss was seen. A loss of up to {compared.possible_loss:.2f} remains possible.")
+    if (now := compared.trigger) and (before := compared.control_trigger):
+        pairs = {"Recall": (now.recall, before.recall), "Precision": (now.precision, before.precision)}
+        said = (f"{name} {figure(a, '.0%')}, against {figure(b, '.0%')}." for name, (a, b) in pairs.items())
+        trials = now.rightly_loaded + now.wrongly_loaded + now.missed + now.rightly_left
+        lines.append(f"{' '.join(said)} That is from {plural(trials, 'trial')}.")
+    return lines
 
 
 def _loads(result: Result) -> str:
@@ -174,6 +187,12 @@ def verdict_of(result: Result) -> str:
     return result.compared.verdict if result.compared and result.verdict != "partial" else result.verdict
 
 
+def verdict_in_words(result: Result) -> str:
+    if result.compared and result.verdict != "partial":
+        return in_words(result.compared.verdict, by_section=bool(result.compared.section))
+    return result.verdict
+
+
 def show_report(report: SkillReport, *, in_full: bool = False) -> None:
     if len(report.results) != 1:
         show_verdict(report.verdict, report.reason)
@@ -189,7 +208,7 @@ def show_report(report: SkillReport, *, in_full: bool = False) -> None:
 
 
 def _show_result(result: Result) -> None:
-    show_verdict(verdict_of(result), f"{title(result)}: {result.reason}")
+    show_verdict(verdict_in_words(result), f"{title(result)}: {result.reason}")
     show()
     for finding in result.findings:
         show_wrapped(finding.message, "  * ")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from cli.subjects.candidate import Candidate
 from cli.subjects.finder import NONE, Finder, split_revision
 from cli.subjects.repository import Served
-from cli.subjects.sections import Part, trimmed_versions
+from cli.subjects.sections import WITHOUT_SECTION, Part, trimmed_versions
 from cli.subjects.subject import Arm, Subject
 from cli.text import plural
 from cli.verdicts.plan import Contender, Options
@@ -24,13 +24,15 @@ def find_contest(config: Config, options: Options) -> Subject:
         others = _common_others(working or present[:1], present)
         found = [each and replace(each, others=others) for each in found]
         head = next((each for each in found if each and any(case.is_scored for case in each.cases)), None)
+        if head is None and all(found) and not options.sections:  # A trigger set can compare descriptions.
+            head = next((each for each in found if each and each.cases), None)
         if head is None:
             raise InputError("no candidate has a case that checks the work. Name a suite with --cases PATH")
         arms = [Arm(label, each or head, bool(each)) for label, each in zip(options.labels, found, strict=True)]
-        trimmed = trimmed_versions(head) if options.sections else {}
+        trimmed = trimmed_versions(head, options.section) if options.sections else {}
     if options.control_agent:
         arms[0] = arms[0]._replace(name=f"{arms[0].name} on {options.control_agent}", target=options.control_agent)
-    parts = {f"without {part.title}": part for part in trimmed}
+    parts = {WITHOUT_SECTION + part.title: part for part in trimmed}
     return contest_of(head, [*arms, *(Arm(label, trimmed[part]) for label, part in parts.items())], parts)
 
 
@@ -52,14 +54,17 @@ def contest_of(head: Candidate, arms: Sequence[Arm], sections: Mapping[str, Part
                 section_tokens=part.tokens if part else None,
             )
         )
-    cases, notes = [case for case in head.cases if case.is_scored], []
+    descriptions = {tuple(skill.description for skill in arm.candidate.skills) for arm in arms}
+    has_work = any(case.is_scored for case in head.cases)
+    tests_loading = not has_work or (len(descriptions) > 1 and all(arm.has_it for arm in arms))
+    cases, notes = [case for case in head.cases if case.is_scored or tests_loading], []
     if not head.suite.is_given and len({arm.candidate.folder for arm in arms}) > 1:
         notes.append(f"The cases are those of {next(a.name for a in arms if a.candidate is head and a.has_it)}.")
     if left_out := len(head.cases) - len(cases):
         notes.append(f"Left out, since loading is not scored: {plural(left_out, 'trigger case')}.")
     return Subject(
         head=head,
-        gate="comparison",
+        gate="regression" if sections else "comparison",  # A cut is a change that must do no harm.
         arms=list(distinct.values()),
         tested=arms[-1].name,
         control=arms[0].name,

@@ -5,7 +5,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from cli.statistics import Z95, difference, moments
+from cli.verdicts.moves import move_of
 from cli.verdicts.plan import ComparisonPlan, Contender, SkillPlan
+from cli.verdicts.triggers import triggering
+from protocol.records import Trial
 from protocol.reports import Effect
 from protocol.reports.skills import Compared, ComparedVerdict, Result, SkillReport
 
@@ -19,13 +23,21 @@ _BY_EFFECT: dict[Effect, ComparedVerdict] = {
 }
 
 
-def with_comparisons(report: SkillReport, plan: SkillPlan) -> SkillReport:
+def in_words(verdict: ComparedVerdict, *, by_section: bool) -> str:
+    """Neither test can see a small difference, so `same` never claims that there is none."""
+    if verdict != "same":
+        return verdict
+    return "no large loss seen" if by_section else "no large difference"
+
+
+def with_comparisons(report: SkillReport, plan: SkillPlan, trials: Sequence[Trial]) -> SkillReport:
     """`report` has a result for each pair."""
     pending, results, comparisons = iter(report.results), list[Result](), list[Compared]()
-    for whole in plan.measurements:
+    for index, whole in enumerate(plan.measurements):
+        scored = [trial for trial in trials if trial.measurement == index and trial.score is not None]
         by_arm = {arm: next(pending) for arm in whole.arms[1:]}
         for each in whole.contenders[1:]:
-            comparisons.append(compared := _compared(whole, each, by_arm.get(each.arm)))
+            comparisons.append(compared := _compared(whole, each, by_arm.get(each.arm), scored))
             if each.arm == each.label:
                 results.append(_restated(by_arm[each.arm], compared))
     counts = Counter(each.verdict for each in comparisons)
@@ -34,13 +46,17 @@ def with_comparisons(report: SkillReport, plan: SkillPlan) -> SkillReport:
         report,
         verdict="partial" if stopped else "done",
         reason=stopped
-        or ", ".join(f"{counts[verdict]} {verdict}" for verdict in _BY_EFFECT.values() if counts[verdict]),
+        or ", ".join(
+            f"{counts[verdict]} {'with ' * (verdict == 'same')}{in_words(verdict, by_section=plan.options.sections)}"
+            for verdict in _BY_EFFECT.values()
+            if counts[verdict]
+        ),
         results=results,
         comparisons=tuple(comparisons),
     )
 
 
-def _compared(whole: ComparisonPlan, tested: Contender, result: Result | None) -> Compared:
+def _compared(whole: ComparisonPlan, tested: Contender, result: Result | None, trials: Sequence[Trial]) -> Compared:
     same = Compared(
         tested=tested.label,
         control=whole.contenders[0].label,
@@ -54,16 +70,36 @@ def _compared(whole: ComparisonPlan, tested: Contender, result: Result | None) -
     )
     if result is None:
         return same
+    controls, key = (case.arms().get(result.control_key) for case in result.cases), result.control_key
+    counts = ((each, each.arms().get(key)) for each in result.checks)
+    moves = (move_of(each.case, each.check, before, each.with_skill) for each, before in counts if before)
     return replace(
         same,
         verdict=_BY_EFFECT[result.effect or "undecided"],
         reason=result.reason,
-        delta=result.delta,
+        delta=result.change if whole.is_of_a_change else result.delta,
         delta_ci=result.delta_ci,
+        possible_loss=_possible_loss(whole, tested.arm, trials) if tested.section else None,
         trials=sum(case.with_skill.trials for case in result.cases),
-        tokens=_mean([case.with_skill.tokens.mean for case in result.cases]),
-        control_tokens=_mean([case.without.tokens.mean for case in result.cases if case.without]),
+        tokens=_mean([case.with_skill.tokens.mean for case in result.cases if case.arms().get(key)]),
+        control_tokens=_mean([control.tokens.mean for control in controls if control]),
+        moved=tuple(filter(None, moves)),
+        trigger=result.trigger,
+        control_trigger=triggering(whole, trials, whole.control),
     )
+
+
+def _possible_loss(whole: ComparisonPlan, arm: str, trials: Sequence[Trial]) -> float | None:
+    """At the end of the interval. Where the control did not run, it may have had full marks."""
+    strata = []
+    for case in (case.name for case in whole.cases if case.counts):
+        cut, uncut = (
+            [t.score or 0 for t in trials if (t.case, t.arm) == (case, each)] for each in (arm, whole.control)
+        )
+        if not cut:
+            return None
+        strata.append((moments(cut), moments(uncut or [1.0] * len(cut))))
+    return max(0.0, -difference(strata).interval(whole.rule.stricter(Z95))[0]) if strata else None
 
 
 def _restated(result: Result, compared: Compared) -> Result:
@@ -73,4 +109,4 @@ def _restated(result: Result, compared: Compared) -> Result:
 
 def _mean(values: Sequence[float | None]) -> float | None:
     known = [value for value in values if value is not None]
-    return sum(known) / len(known) if len(known) == len(values) else None
+    return sum(known) / len(known) if known and len(known) == len(values) else None

@@ -42,6 +42,7 @@ class Options(Record, frozen=True, kw_only=True):
     alone: bool = False
     labels: tuple[str, ...] = ()  # Only for `eval compare`: each of `paths` as it was typed. The control is first.
     sections: bool = False
+    section: tuple[str, ...] = ()  # The only ones to leave out.
     control_agent: str | None = None  # The target of the control, if it has its own.
 
     @property
@@ -176,7 +177,7 @@ class ComparisonPlan(Record, frozen=True, kw_only=True):
     def pair(self, place: int, number: int) -> list[Slot]:
         """A case's trial in each arm. The arms take turns to go first, so that neither always meets a warmer cache."""
         case, arms = self.cases[place], self.arms if (place + number) % 2 else self.arms[::-1]
-        return [(case.name, arm, number) for arm in (arms if case.scored else (self.tested,))]
+        return [(case.name, arm, number) for arm in (arms if case.scored or self.contenders else (self.tested,))]
 
     def slots(self, number: int) -> list[Slot]:
         """A round of every case. The first holds all the trials of those that only test triggering."""
@@ -191,7 +192,8 @@ class ComparisonPlan(Record, frozen=True, kw_only=True):
     def runs_until(self, last: int) -> int:
         """In so many rounds of every case."""
         scored = sum(min(last, case.rounds or last) for case in self.cases if case.scored)
-        return scored * len(self.arms) + sum(case.rounds or 1 for case in self.cases if not case.scored)
+        triggers = sum(case.rounds or 1 for case in self.cases if not case.scored)
+        return scored * len(self.arms) + triggers * (len(self.arms) if self.contenders else 1)
 
     def slots_until(self, last: int) -> list[Slot]:
         return [slot for number in range(1, last + 1) for slot in self.slots(number)]

@@ -74,7 +74,7 @@ def build_report(
         results=results,
         not_measured=plan.unmeasured,
     )
-    return with_comparisons(report, plan) if plan.options.labels else report
+    return with_comparisons(report, plan, trials) if plan.options.labels else report
 
 
 def _result(planned: ComparisonPlan, trials: Sequence[Trial], cut_short: str | None, unfinished: str | None) -> Result:

@@ -18,9 +18,11 @@ class Rated(NamedTuple):
     reason: str
 
 
-def triggering(plan: ComparisonPlan, trials: Iterable[Trial]) -> Triggering | None:
+def triggering(plan: ComparisonPlan, trials: Iterable[Trial], arm: str = "") -> Triggering | None:
+    """Of the tested arm, unless another is named."""
+    arm = arm or plan.tested
     wanted = {case.name: case.should_trigger for case in plan.cases if case.should_trigger is not None}
-    answers = [(t.case, _was_loaded(t, wanted[t.case])) for t in trials if t.arm == plan.tested and t.case in wanted]
+    answers = [(t.case, _was_loaded(t, wanted[t.case])) for t in trials if t.arm == arm and t.case in wanted]
     if not answers:
         return None
     seen = Counter((wanted[case], loaded) for case, loaded in answers)

@@ -42,6 +42,7 @@ class Compared(Record, frozen=True, kw_only=True):
     control_tokens: float | None = None
     section: str | None = None  # Under --sections, the one that was left out.
     section_tokens: int | None = None  # An estimate.
+    possible_loss: float | None = None  # Of the mean score, the most that cutting it may cost.
     moved: tuple[Move, ...] = ()
     trigger: "Triggering | None" = None
     control_trigger: "Triggering | None" = None

@@ -29,7 +29,7 @@ def test_each_command_in_it_runs(world):
         """
     )
     commands = re.findall(r"(?m)^harness (.*)", (SKILL / "SKILL.md").read_text())
-    assert len(commands) == 8
+    assert len(commands) == 11
     for command in commands:
         said = world.run(*shlex.split(command.replace("--agent claude-code", "--target mine")), code=0).stdout
         assert "compare" not in command or "better" in said

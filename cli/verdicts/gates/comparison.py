@@ -38,7 +38,8 @@ def decide(pairs: Pairs, rounds: int, rule: Rule) -> Conclusion | None:
     if is_over and not matters and size + Z95 * gap.cautious_se <= WIDEST_SAME:
         loss, gain = max(0, reach - gap.mean), max(0, reach + gap.mean)
         return Conclusion(
-            "neither", f"{change}; a loss of up to {loss:.2f} or a gain of up to {gain:.2f} remains possible"
+            "neither",
+            f"no large difference: {change}; a loss of up to {loss:.2f} or a gain of up to {gain:.2f} remains possible",
         )
     undecided = Conclusion("undecided", f"{change}, which chance could explain", "a higher --max-trials may decide it")
     return undecided if last else None

@@ -169,8 +169,32 @@ async def test_sections_finds_the_one_that_carries_the_lift(world, run):
     assert client.given["without Filler"]["guide"].endswith(
         "---\n# Guide\n\n## Facts\n### Deep\nThe answer.\n## End\nBye.\n"
     )
-    runs = Counter(trial.arm for trial in client.started)
-    assert runs["without Facts"] < runs["without End"]
+    assert all(0 < each.possible_loss <= 1 for each in report.comparisons)
+    assert report.reason == "1 worse, 2 with no large loss seen"
+    chosen = await run(Reader(), "skills/guide", sections=True, section=("deep",))
+    assert verdicts(chosen) == {"without Deep": "worse"}
+    assert [move.direction for move in chosen.comparisons[0].moved] == ["fell"]
+    with pytest.raises(InputError, match="did you mean `filler`"):
+        await run(Reader(), "skills/guide", sections=True, section=("Filer",))
+
+
+@pytest.mark.parametrize(("has_work", "verdict"), [(False, "better"), (True, "same")])
+async def test_descriptions_are_compared_on_a_trigger_set(world, run, has_work, verdict):
+    queries = json.dumps({"should_trigger": ["Mend it", "Fix it"], "should_not_trigger": ["Sing"]})
+    files = {"evals/triggers.json": queries}
+    for slug in ("vague", "clear"):
+        world.skill(slug, description=slug, body="The answer.", files=files)
+    if has_work:
+        world.case(skill="vague")
+    client = Reader()
+
+    def agent(request):
+        is_loaded = request.trial.skill == "clear" and "Sing" not in request.prompt
+        return {"outcome": "success", "skills_loaded": (request.trial.skill_id,) * is_loaded, "tool_calls": 1}
+
+    client.agent = lambda request: "right" if "widget" in request.prompt else agent(request)
+    (compared,) = (await run(client, "skills/vague", "skills/clear", alone=True)).comparisons
+    assert (compared.verdict, compared.trigger.recall, compared.control_trigger.recall) == (verdict, 1, 0)
 
 
 async def test_an_instruction_files_section_takes_its_imports_with_it(world, run):
@@ -190,6 +214,7 @@ async def test_an_instruction_files_section_takes_its_imports_with_it(world, run
         ("Intro\n## A\na\n## A\nb", ["(opening)", "A", "A (2)"]),
         ("# T\n## Steps\n### One\n1\n### Two\n2", ["One", "Two"]),
         ("# T\nWhy\n## A\n```\n# no heading\n```", ["T", "A"]),
+        ("Persona\n# T\nWhy\n## A\na\n## B\nb", ["(opening)", "T", "A", "B"]),
         ("# T\nAll in one", []),
     ],
 )
