@@ -9,6 +9,7 @@ from protocol.reports.skills import CheckCount, Move
 
 USUAL_RUNS = 8
 TRIALS_A_CASE = 4  # With fewer, chance often looks like a move.
+ENOUGH_OF_A_CASE = 7  # One of them may go the other way, and the move still shows. An eighth adds nothing to that.
 FIRST_LOOK_TRIALS = LEAST_TRIALS
 
 
@@ -45,7 +46,8 @@ def choose(cases: Sequence[str], stored: Sequence[Trial], runs: int | None, *, a
         return -failed, case in newest, last_run.get(case, 0)
 
     unseen = [case for case in cases if case not in newest]
-    runs = runs or (FIRST_LOOK_TRIALS * len(cases) if len(unseen) == len(cases) else USUAL_RUNS)
+    usual = min(USUAL_RUNS, ENOUGH_OF_A_CASE * len(cases))
+    runs = runs or (FIRST_LOOK_TRIALS * len(cases) if len(unseen) == len(cases) else usual)
     chosen, left = dict[str, int](), runs
     for case in sorted(cases, key=rank):
         wanted = 1 if are_named else FIRST_LOOK_TRIALS if case in unseen else TRIALS_A_CASE

@@ -54,6 +54,7 @@ def _model(seen):
         return [_writing({"SKILL.md": DISTILLED}), "Done."][seen.step]
     if ticket := re.search(r"commit subject for (SHOP-\d+)", said):
         steps = [Call("skill", {"name": "commit-messages"})] * ("commit-messages: Use when" in seen.text)
+        steps += [Call("shell", {"command": "ls"})] * ("commit-messages: Our conventions" in seen.text)
         return [*steps, f"[{ticket[1]}] Fix it" if "in square brackets" in seen.text else f"Fix {ticket[1]}"][seen.step]
     if "split-bills: Use when" in seen.text:
         return [Call("skill", {"name": "split-bills"}), _writing({"share.sh": ROUND_UP}), "Done."][seen.step]

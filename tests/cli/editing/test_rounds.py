@@ -36,7 +36,7 @@ def test_the_cases_that_fail_most_in_their_newest_version_come_first():
 
 def test_named_cases_share_the_runs():
     stored = [*trials("a", "0"), *trials("b", "1"), *trials("c", "1")]
-    assert choose(["a"], stored, None, are_named=True) == {"a": 8}
+    assert choose(["a"], stored, None, are_named=True) == {"a": 7}
     assert choose(list("abc"), stored, None, are_named=True) == {"a": 3, "b": 3, "c": 2}
 
 
