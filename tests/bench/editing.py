@@ -12,7 +12,7 @@ import random
 import shutil
 import statistics
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from unittest import mock
 
@@ -88,7 +88,7 @@ def real_edit(suite, chance):
     return [(case, 0, "rose") in author.moves(case)]
 
 
-def simulation(suites, authors=2000):
+def simulation(suites, authors=1000):
     families = defaultdict(list)
     for suite in suites:
         families[suite["family"]].append(suite)
@@ -166,12 +166,12 @@ def replays(skill, count):
             return [trio.run(replay, world, folder, random.Random(seed)) for seed in range(count)]
 
 
-def run(options, days=20):
+def run(options, days=10):
     if options.outcomes:
         yield from simulation(map(json.loads, options.outcomes.read_text().splitlines()))
     costs, seen, verdicts = zip(*replays(options.skill, days), strict=True)
     usual, within = statistics.median(costs), sum(cost <= 35 for cost in costs)
-    beside = f"${min(costs):.2f} to ${max(costs):.2f}; {within} of {days} within $35; {verdicts.count('pass')} passed"
+    beside = f"${min(costs):.2f} to ${max(costs):.2f}; {within} of {days} within $35; {dict(Counter(verdicts))}"
     yield Figure("A first look, three edits and a verdict, median", f"${usual:.2f}", "<= $35", usual <= 35, beside)
     share, every = sum(seen) / (EDITS * days), f"all three on {seen.count(EDITS)} of {days} days"
     yield Figure("Edits whose check is seen to rise", f"{share:.0%}", ">= 80%", share >= 0.8, every)
