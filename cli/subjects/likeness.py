@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import lru_cache
 from pathlib import Path
 
 from protocol.skills import Skill
@@ -12,20 +11,29 @@ NEAR_COPY_SHARE = 0.9  # Of the lines of a skill's body.
 
 class Likeness:
     def __init__(self, skills: Mapping[Path, Skill]) -> None:
-        self._lines = {folder: _lines(skill.body) for folder, skill in skills.items()}
-        self._by_name, self._by_words, self._by_line = (defaultdict[str, list[Path]](list) for _ in range(3))
+        self._skills = skills
+        self._by_name = defaultdict[str, list[Path]](list)
         for folder, skill in skills.items():
             self._by_name[skill.name].append(folder)
-            self._by_words[_words(skill.body)].append(folder)
-            for line in self._lines[folder]:
-                self._by_line[line].append(folder)
+        self._lines: dict[Path, frozenset[str]] = {}
+        self._by_words, self._by_line = (defaultdict[str, list[Path]](list) for _ in range(2))
 
     def namesakes(self, skill: Skill) -> list[Path]:
         return self._by_name.get(skill.name, [])
 
+    def _index_bodies(self) -> None:
+        """Most changes add no skill, and so never need this."""
+        for folder, skill in self._skills.items():
+            self._lines[folder] = _lines(skill.body)
+            self._by_words[_words(skill.body)].append(folder)
+            for line in self._lines[folder]:
+                self._by_line[line].append(folder)
+
     def near_copies(self, skill: Skill) -> list[Path]:
         if not (lines := _lines(skill.body)):
             return []
+        if not self._lines:
+            self._index_bodies()
         enough = NEAR_COPY_SHARE * len(lines)
         # One that lacks all of these lacks too many.
         rarest = sorted((self._by_line.get(line, ()) for line in lines), key=len)[: len(lines) - int(enough) + 1]
@@ -34,7 +42,6 @@ class Likeness:
         return sorted(found.union(self._by_words.get(_words(skill.body), ())))
 
 
-@lru_cache(maxsize=2048)  # A change and its base have nearly the same skills.
 def _lines(text: str) -> frozenset[str]:
     return frozenset(filter(None, map(_words, text.splitlines())))
 

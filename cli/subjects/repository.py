@@ -19,7 +19,7 @@ from protocol.config import Config
 from protocol.errors import InputError
 from protocol.files.trees import digest, read_tree, tree_sha
 from protocol.messages.treatments import Delivery
-from protocol.skills import EVALS, Skill, find_skills, load_skill, read_skill, skill_file
+from protocol.skills import EVALS, Skill, find_skills, read_skill, skill_file
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +45,7 @@ class SkillRepository:
         self._warns = True
         self._ignored = ignored
         self._folders: dict[Path, list[Path]] = {}
+        self._texts: dict[Path, Skill] = {}  # Without their files.
         self._loaded: dict[Path, Skill] = {}
         self._without_cases: dict[tuple[Path, Path | None], Served] = {}
 
@@ -73,6 +74,11 @@ class SkillRepository:
                 folder, self.name, self.root, self._ignored.__contains__, self._is_private
             )
         return self._loaded[folder]
+
+    def _read(self, folder: Path) -> Skill:
+        if folder not in self._texts:
+            self._texts[folder] = read_skill(folder, self.name, self.root)
+        return self._texts[folder]
 
     def _is_private(self, path: Path) -> bool:
         return path in self._private or not self._private.isdisjoint(path.parents)
@@ -128,7 +134,7 @@ class SkillRepository:
         names = {folder: [folder.name] for folder in self.folders(self.root)}
         for folder, known in names.items():
             with suppress(InputError):
-                known.append(read_skill(folder, self.name, self.root).name)
+                known.append(self._read(folder).name)
         return names
 
     @cached_property

@@ -88,6 +88,8 @@ class SkillFolder:
     def near_copies(self) -> list[Path]:
         """The skills that would hand this one to the without-arm under another name."""
         mine, skills = self.skill, self.repository.skills
+        if self.established and all(other.slug in self.established for other in skills.values()):
+            return []
         copies = ((folder, skills[folder]) for folder in self.repository.likeness.near_copies(mine))
         return [
             folder

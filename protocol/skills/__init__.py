@@ -220,16 +220,19 @@ def read_skill(folder: Path, repo: str, root: Path) -> Skill:
     return parse_skill(read_text(path), repo, folder.name)
 
 
-def load_skill(
+def load_skill(folder: Path, repo: str, root: Path, ignored: Callable[[Path], bool] = lambda _: False) -> Skill:
+    return with_files(read_skill(folder, repo, root), folder, root, ignored)
+
+
+def with_files(
+    skill: Skill,
     folder: Path,
-    repo: str,
     root: Path,
     ignored: Callable[[Path], bool] = lambda _: False,
     is_private: Callable[[Path], bool] = lambda _: False,
 ) -> Skill:
-    """Read a skill and its files. Links are followed only inside `root`, its repository, and to nothing private."""
+    """Links are followed only inside `root`, its repository, and to nothing private."""
     path = skill_file(folder)
-    skill = read_skill(folder, repo, root)
 
     def withheld(item: Path) -> bool:
         is_cases = item.name.lower() == EVALS and skill_file(item.parent) is not None
