@@ -19,7 +19,7 @@ from protocol.config import Config
 from protocol.errors import InputError
 from protocol.files.trees import digest, read_tree, tree_sha
 from protocol.messages.treatments import Delivery
-from protocol.skills import EVALS, Skill, find_skills, read_skill, skill_file
+from protocol.skills import EVALS, Skill, find_skills, read_skill, skill_file, with_files
 
 log = logging.getLogger(__name__)
 
@@ -70,8 +70,8 @@ class SkillRepository:
 
     def skill(self, folder: Path) -> Skill:
         if folder not in self._loaded:
-            self._loaded[folder] = load_skill(
-                folder, self.name, self.root, self._ignored.__contains__, self._is_private
+            self._loaded[folder] = with_files(
+                self._read(folder), folder, self.root, self._ignored.__contains__, self._is_private
             )
         return self._loaded[folder]
 
