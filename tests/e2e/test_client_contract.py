@@ -17,7 +17,9 @@ from tests.support.fake_client import FakeClient, evaluated
 def connected(request, world, monkeypatch):
     @asynccontextmanager
     async def fake():
-        yield FakeClient(lambda request: "right")
+        client = FakeClient(lambda request: "right")
+        client.seconds = 0  # The clock is real here.
+        yield client
 
     world.case()
     world.shell_agent("finish right")
