@@ -41,6 +41,7 @@ _BY_STATUS: dict[int | None, _Meanings] = {
     408: ({}, "transport"),
     429: ({"unpaid": "setup"}, "quota"),
 }
+_WEB_PAGE = re.compile(r"<(!doctype html|html|head|body|h1|title)\b", re.IGNORECASE)
 # How agents quote a status. Any other number, as in "Requested 402", is none.
 _QUOTED_STATUS = re.compile(
     r"(?:\A\W*|\b(?:api|error|status(?:.?code)?|code|answered|http)\W{0,3}|\((?=\d{3}\)))([45]\d\d)\b"
@@ -54,6 +55,8 @@ def classify_failure(message: str, status: int | None = None) -> ErrorClass:
     words = re.sub(r"https?://\S+", "", message)[:2000]
     if status is None and (quoted := _QUOTED_STATUS.search(words)):
         status = int(quoted[1] or quoted[2])
+    if status and status < 500 and status not in (401, 403, 408, 429) and _WEB_PAGE.search(words):
+        return "setup"  # A filter or a gateway wrote it, so its words say nothing of the task.
     by_words, otherwise = _BY_STATUS.get(status) or ({}, "transport" if (status or 0) >= 500 else "other")
     found = (meaning for name, meaning in by_words.items() if re.search(_WORDS[name], words, re.IGNORECASE | re.DOTALL))
     return next(found, otherwise)

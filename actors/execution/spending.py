@@ -8,7 +8,7 @@ from trio.to_thread import run_sync
 
 from protocol.adapters.trace import Trace
 from protocol.messages.runs import Agent
-from protocol.models.prices import Cost, price
+from protocol.models.prices import DEAR_MODEL, Cost, price
 from protocol.models.responses import Turn
 from protocol.records import CostSource
 
@@ -40,9 +40,18 @@ class Spending:
                 own, own_known = await self._by_the_agent(trace)
                 # The agent's sum lags behind the responses, and may leave some out.
                 cost, known = own if own_known >= known else None, max(known, own_known)
-            with_estimate = round(self._by_the_relay[1] + self._estimate_usd, 10)
+            unpriced = 0.0 if cost else self._of_unpriced(trace)
+            with_estimate = round(self._by_the_relay[1] + self._estimate_usd + unpriced, 10)
             self.is_estimate = with_estimate > known
             self.cost, self.known_usd = (None, with_estimate) if self.is_estimate else (cost, known)
+
+    def _of_unpriced(self, trace: Trace) -> float:
+        """A provider's newest model is in no table yet, and is billed all the same."""
+        target, turns = self._agent.target, trace.metered() or trace.own_spending()
+        if not target.is_billed(trace.served_model()):
+            return 0.0
+        usages = (turn.usage for turn in turns if turn.usage and turn.cost_usd is None and not self._prices.get(turn))
+        return sum(DEAR_MODEL.of(usage) for usage in usages)
 
     async def _estimate(self, responses: Sequence[Turn], counted: Sequence[Turn], trace: Trace) -> float:
         """Each costs as much as its size suggests, and no less than the run's mean response."""

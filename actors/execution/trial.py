@@ -62,6 +62,7 @@ class TrialRun:
         self.redactor = Redactor(
             index_secrets(dict(spec.isolation.network_settings), own, spec.env)
             | request.treatment.secrets()
+            | request.agent.target.url_secrets()
             | request.agent.secrets
             | {"HARNESS_MCP_TOKEN": access.gateway.token}
         )

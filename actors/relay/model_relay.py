@@ -260,6 +260,8 @@ class ModelRelay:
         """An outage is waited out. Any other refusal is for the agent, which may have a way on, as by compacting."""
         status, said = response.status_code, body.decode(errors="replace").strip()
         message, error_class = f"{self._route.url} answered {status}: {said}", classify_failure(said, status)
+        if error_class == "refusal" and not said.startswith(("{", "[")):  # No model's API wrote that.
+            error_class = "setup"
         if error_class in OUTAGES and status != 501:
             return Outage(Failure(message, error_class), status in (429, 529), seconds_asked(response.headers, body))
         if error_class == "auth" and self._agent.target.subscription_in(self._agent.secrets) and not self._pin:

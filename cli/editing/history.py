@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from cli.subjects.finder import NONE
 from cli.subjects.sections import WITHOUT_SECTION
-from cli.verdicts.plan import BASE_WITHOUT, WITHOUT
+from cli.verdicts.plan import WITHOUT
 from protocol.messages.history import SkillRun
 from protocol.records import Record, Trial, known_spend
 
@@ -37,7 +37,7 @@ class Version(Record, frozen=True, kw_only=True):
 
 
 def has_the_skill(trial: Trial) -> bool:
-    return trial.arm not in (WITHOUT, BASE_WITHOUT) and trial.arm.partition(" on ")[0] != NONE
+    return trial.arm not in (WITHOUT, "base-without") and trial.arm.partition(" on ")[0] != NONE
 
 
 def own_trials(runs: Sequence[SkillRun]) -> list[Trial]:

@@ -20,6 +20,7 @@ from cli.text import money, one_line, plural
 from cli.verdicts.collision import with_taken_cases
 from cli.verdicts.plain.rerun_tally import RerunTally
 from cli.verdicts.plan import ComparisonPlan, Slot
+from cli.verdicts.rule import LEAST_SAMPLE
 from cli.verdicts.several_arms import tally_for
 from cli.verdicts.tally import FixedTally, GateTally, Tally
 from protocol.errors import DaemonError, Missing, ModelApiError
@@ -56,9 +57,8 @@ class ComparisonRun:
         self._reached_the_cap = False  # Before its verdict. One that came sooner stands, whoever spends the rest.
         self._first_models = {(t.target, t.served_model) for t in earlier if t.score is not None and t.served_model}
         plan = comparison.plan if self.is_gated else None
-        self._least_runs, self._most_runs = (
-            map(plan.runs_until, plan.round_range(comparison.cost_known)) if plan else (0, 0)
-        )
+        self._least_runs = (2 * LEAST_SAMPLE if plan.may_sample else plan.least_runs) if plan else 0
+        self._most_runs = plan.runs_until(plan.round_range(comparison.cost_known)[1]) if plan else 0
         self._usual_runs = spending.usual_runs(plan, comparison.cost_known) if plan else 0
 
     @property

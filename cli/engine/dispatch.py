@@ -73,8 +73,12 @@ class PairScheduler:
         return None
 
     def _can_pay(self, run: ComparisonRun, pair: Pair) -> bool:
-        """Half a pair is of no use. Nor is the start of a verdict, where another could have the money."""
-        trials = max(len(pair), run.least_runs_left if len(self._runs) > 1 and not run.trials else 0)
+        """Half a pair is of no use. Nor is the start of a verdict, where another has had the money.
+
+        Where none has, it starts all the same, so that running a job again always gets further.
+        """
+        is_late = any(not trial.reused_from for other in self._runs for trial in other.trials.values())
+        trials = max(len(pair), run.least_runs_left if is_late and not run.trials else 0)
         if self._budget.covers(trials if not run.pairs_under_way else len(pair), run.target):
             return True
         self._runner.stop_if_out_of_money()

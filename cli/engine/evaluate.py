@@ -1,5 +1,6 @@
 """The one loop: for each comparison, get the trials that its gate asks for, until it has decided."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -11,7 +12,7 @@ from cli.client import Client, DaemonGone
 from cli.engine.comparison_run import ComparisonRun
 from cli.engine.dispatch import PairScheduler
 from cli.engine.events import Note, OnEvent
-from cli.engine.reuse import name_earlier_verdicts
+from cli.engine.reuse import keep_from_reuse, name_earlier_verdicts
 from cli.engine.runner import TrialRunner
 from cli.engine.spending import Need
 from cli.planning.experiment import Experiment
@@ -27,6 +28,8 @@ from protocol.messages.skills import PrepareCatalog
 from protocol.records import TRY
 from protocol.reports import Report
 from protocol.reports.skills import SkillReport
+
+MARGIN = 1.3  # On an estimate of the cost.
 
 
 async def evaluate(
@@ -54,12 +57,19 @@ async def evaluate(
     unpaid = {run: dispatcher.need(run) for run in runs if run.lacks_money and run.is_gated and not run.is_decided}
     for run, need in unpaid.items():
         run.cut_short = f"{run.cut_short}; it needs {_about([need])}"
+        if len(runs) == 1:
+            run.cut_short += _how_to_finish(budget, [need])
     return await _finish(experiment, runner, runs, list(unpaid.values()))
 
 
 def _about(needs: Sequence[Need]) -> str:
     runs, usd = sum(need.runs for need in needs), sum(need.usd for need in needs)
     return f"about {plural(runs, 'more run')}, {money(usd)}"
+
+
+def _how_to_finish(budget: Budget, needs: Sequence[Need]) -> str:
+    cap = math.ceil(budget.spent_usd + MARGIN * sum(need.usd for need in needs))
+    return f". Run it again to go on from its stored trials, or set --max-cost-usd {cap}"
 
 
 async def _begin(experiment: Experiment, client: Client) -> None:
@@ -89,6 +99,7 @@ async def _finish(
         report = build_report(experiment.suite_run, plan, trials, cut_short, experiment.unfinished)
         if unpaid and len(runs) > 1:
             left = f"The cap left {len(unpaid)} without a verdict, which would take {_about(unpaid)}"
+            left += _how_to_finish(runner.budget, unpaid)
             report = replace(report, reason=f"{report.reason}. {left}")
     else:
         assert experiment.outline
@@ -98,8 +109,9 @@ async def _finish(
             report = build_suite_report(experiment.outline, trials, experiment.unfinished)
     report = replace(report, capped=runner.is_capped, needed_usd=sum(need.usd for need in unpaid) or None)
     try:
-        if isinstance(report, SkillReport) and not report.regraded_from:
+        if isinstance(report, SkillReport) and isinstance(plan, SkillPlan) and not report.regraded_from:
             await name_earlier_verdicts(runner.client, report)
+            await keep_from_reuse(runner.client, plan, trials, report)
         await runner.client.ask(saving(experiment.suite_run, plan, report))
     except DaemonError as error:  # The trials are stored, so resuming gives the report again.
         runner.on_event(Note(f"warning: the report is not stored: {error}"))

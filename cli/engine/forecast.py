@@ -118,19 +118,16 @@ def _forecast_of(
     own: Sequence[Trial],
     typical_cost: float | None,
 ) -> ComparisonForecast:
-    tally, (least, most) = tally_for(planned, own or cache.take_pooled()), planned.round_range(cost_known)
+    tally, (_, most) = tally_for(planned, own or cache.take_pooled()), planned.round_range(cost_known)
     while stored := [t for slot in tally.next_slots(1) if slot not in tally.latest and (t := cache.take(*slot))]:
         for trial in stored:
             tally.add(trial)
 
-    def runs_until(last: int) -> int:
-        have = {slot for slot, trial in tally.latest.items() if not trial.ungraded}
-        return 0 if tally.decision else sum(slot not in have for slot in planned.slots_until(last))
-
+    done = sum(not trial.ungraded for trial in tally.latest.values())
+    coming = sum(slot not in tally.latest for slot in tally.next_slots(1))
     costs = moments(trial.cost_usd for trial in tally.counted() if trial.cost_usd is not None)
-    min_runs = runs_until(max(least, tally.rounds + 1))
-    max_runs = runs_until(max(most, tally.rounds + 1)) + (0 if tally.decision else planned.further_runs)
-    done = len(tally.latest)
+    min_runs = 0 if tally.decision else max(coming, planned.least_runs - done)
+    max_runs = 0 if tally.decision else max(min_runs, planned.runs_until(most) + planned.further_runs - done)
     likely_runs = spending.runs_left(done, spending.usual_runs(planned, cost_known), done + max_runs)
     return ComparisonForecast(
         repo=planned.repo,

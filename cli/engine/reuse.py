@@ -5,7 +5,7 @@ No key can hold a whole machine, so only whole pairs, which ran side by side, ar
 
 import time
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import groupby
 
 from msgspec.structs import replace
@@ -13,8 +13,11 @@ from msgspec.structs import replace
 from cli.client import Client
 from cli.planning.experiment import Comparison
 from cli.statistics import TOLERANCE, difference, moments
+from cli.verdicts.doubts import OF_THE_SET_UP
+from cli.verdicts.plan import SkillPlan
 from cli.verdicts.rule import HIGHEST_Z
-from protocol.messages.history import FindTrials
+from cli.verdicts.several_arms import pairs_with_trials
+from protocol.messages.history import FindTrials, SaveTrials
 from protocol.messages.reports import GetPastResults
 from protocol.messages.runs import RunTrial
 from protocol.models.prices import Price, price
@@ -43,8 +46,15 @@ class TrialCache:
             origin = _origin(trial)
             taken[origin, trial.case, trial.arm] += 1
             partners = min(counts[origin, trial.case, arm] for arm in arms.get(trial.case, (trial.arm,)))
-            # The candidates of `eval compare` stop at different times, and only the same comparison has their key.
-            if taken[origin, trial.case, trial.arm] <= partners or (plan and plan.contenders):
+            # A change's trials may run alone, and its base's only beside them. The candidates of `eval compare` stop
+            # at different times, and only the same comparison has their key. Ungraded work is never thrown away.
+            if plan and plan.is_of_a_change:
+                is_usable = counts[origin, trial.case, self._tested] > 0
+            else:
+                is_usable = taken[origin, trial.case, trial.arm] <= partners or bool(plan and plan.contenders)
+            if is_usable or (
+                trial.ungraded and trial.skill_version == self._tasks[trial.case, trial.arm].template.skill_version
+            ):
                 self._queues[trial.case, trial.arm].append(replace(trial, borrowed=False))
         queued = (trial for queue in self._queues.values() for trial in queue)
         self._known_models = {(trial.target, trial.served_model) for trial in queued if trial.served_model}
@@ -70,8 +80,10 @@ class TrialCache:
         cases = self._scored_cases if self._can_pool else []
         if len({_origin(trial) for case in cases for trial in self._queues[case, self._tested]}) < 2:
             return []
-        pairs = sorted((number, case) for case in cases for number in range(len(self._queues[case, self._tested])))
-        taken = (self.take(case, arm, number + 1) for number, case in pairs for arm in self._arms)
+        slots = [
+            (case, arm, n + 1) for case in cases for arm in self._arms for n in range(len(self._queues[case, arm]))
+        ]
+        taken = (self.take(*slot) for slot in slots)
         return [replace(trial, pooled=True) for trial in taken if trial]
 
     def is_outdated_by(self, fresh: Trial) -> bool:
@@ -142,6 +154,16 @@ def _at_todays_price(trial: Trial, prices: Mapping[str, Price]) -> Trial:
 async def cache_for(client: Client, comparison: Comparison, counted: Collection[Trial]) -> TrialCache:
     conditions = tuple(task.template.conditions for task in comparison.tasks.values())
     return TrialCache(comparison, await client.ask(FindTrials(conditions, time.time() - MAX_AGE_SECONDS)), counted)
+
+
+async def keep_from_reuse(client: Client, plan: SkillPlan, trials: Sequence[Trial], report: SkillReport) -> None:
+    """No key knows of a server's context or its chat template. So trials that those may have failed lose their key."""
+    spoiled = set[int]()
+    for (index, pair, own), result in zip(pairs_with_trials(plan, trials), report.results, strict=True):
+        if result.doubt in OF_THE_SET_UP or (pair.has_own_endpoint and any(t.outcome == "overflow" for t in own)):
+            spoiled.add(index)
+    if spoiled:
+        await client.ask(SaveTrials(tuple(replace(t, conditions="") for t in trials if t.measurement in spoiled)))
 
 
 async def name_earlier_verdicts(client: Client, report: SkillReport) -> None:

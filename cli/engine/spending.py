@@ -12,6 +12,7 @@ from cli.verdicts.plan import ComparisonPlan
 from protocol.messages.history import TypicalCost
 
 USUAL_ROUNDS_OF_ONE_CASE = 10  # By simulation. The rounds fall with the square root of the number of cases.
+USUAL_FURTHER_RUNS = 10  # Of a change, after its first round, beside one for every other case.
 
 
 class RunCost(NamedTuple):
@@ -40,6 +41,8 @@ def assumed_cost(comparison: Comparison) -> RunCost | None:
 def usual_runs(plan: ComparisonPlan, cost_known: bool | None) -> int:
     least, most = plan.round_range(cost_known)
     cases = sum(case.scored for case in plan.cases)
+    if plan.is_of_a_change and not plan.rule.fixed:
+        return min(plan.runs_until(most), plan.least_runs + bool(cases) * (USUAL_FURTHER_RUNS + cases // 2))
     usual = round(USUAL_ROUNDS_OF_ONE_CASE * math.sqrt(cases)) * len(plan.arms)
     return min(plan.runs_until(most), max(usual, plan.runs_until(max(least, plan.rule.trials))))
 

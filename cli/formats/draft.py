@@ -151,8 +151,9 @@ class Draft:
     def copy(self, key: str, path: Path, place: str, *, replaces: bool = False) -> None:
         """Put a file, or what a folder holds, in the workspace."""
         own = self.scope.skill_file
-        if path == own:
-            self.not_applied.append(f"`{key}`: {path.name}, which is the skill itself, so only the with-arm has it")
+        if path.is_file() and self.scope.is_part_of_the_skill(path):
+            what = "the skill itself" if path == own else "a part of the skill"
+            self.not_applied.append(f"`{key}`: {path.name}, which is {what}, so only the with-arm has it")
         elif self.source.resolve().is_relative_to(path) or (own and own.is_relative_to(path)):
             raise InputError(f"{self.where}: `{key}`: {path} holds what an arm must not see: the skill or a case")
         elif path.is_dir():

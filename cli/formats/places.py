@@ -57,6 +57,12 @@ def looks_like_suite(path: Path) -> bool:
     return False
 
 
+def has_tasks(path: Path) -> bool:
+    with suppress(InputError):
+        return _A_TASK.search(read_text(path)) is not None
+    return False
+
+
 def suite_files(folder: Path) -> list[Path]:
     """The files in a folder of cases that may hold a list of them, `evals.json` first."""
     found = [path for path in _walk(folder, lambda _: False, inside=True) if _is_suite_file(path)]

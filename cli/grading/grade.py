@@ -174,6 +174,7 @@ class Grading:
             type=grader.type,
             passed=None if mark.unseen else mark.passed,
             unseen=mark.unseen,
+            lacks_program=mark.lacks_program,
             score=mark.score,
             evidence=self._kept(mark.evidence),
             votes=mark.votes,

@@ -104,7 +104,8 @@ def stated(reply: str, key: str, value: str, work: str = "") -> str | None:
         return found[0] if (found := re.fullmatch(value, str(whole).strip(), re.IGNORECASE)) else None
     reply = without_quoted_objects(reply, work)
     # The instructions' own `"PASS" or "FAIL"`, when they are echoed, is no answer.
-    pattern = rf"(?:\b{key}[\\\"'*]*\s*[:=][\s\\\"'*]*|\A[\"'*]*(?=(?:{value})[\"'*.]*\Z))({value})\b(?![\"']? or\b)"
+    leads = rf"\A[\"'*]*(?=(?:{value})[\"'*]*(?:\.|\s*[-\u2013\u2014]\s|\s*\n|\Z))"
+    pattern = rf"(?:\b{key}[\\\"'*]*\s*[:=][\s\\\"'*]*|{leads})({value})\b(?![\"']? or\b)"
     values, in_work = ({found.upper() for found in re.findall(pattern, text, re.IGNORECASE)} for text in (reply, work))
     # Where the work says the same, it counts only in an object of the judge's own, or on a line by itself.
     is_own = key in json_in(reply) or re.search(rf"(?im)^\W*(?:{key}\W+)?(?:{value})\W*$", reply)

@@ -15,7 +15,7 @@ from cli.planning.targets import Choice
 from protocol.adapters import ADAPTERS
 from protocol.config import Config
 from protocol.errors import InputError
-from protocol.models.providers import PROVIDERS, Provider, keys_of
+from protocol.models.providers import PROVIDERS, Provider, keys_of, maker_of
 
 
 def find_judge(config: Config, chosen: str | None, agents: Sequence[Choice] = (), no_sandbox: bool = False) -> Judge:
@@ -97,13 +97,9 @@ def _chat_url(provider: Provider, moved_to: str | None) -> str:
 
 
 def _provider_of(model: str) -> str | None:
-    """By its name. A gateway at OPENAI_BASE_URL serves Google's too, and anybody may serve OpenAI's open models."""
-    name = next(
-        (name for name, each in PROVIDERS.items() if each.family and model.lower().startswith(each.family)), None
-    )
-    if name == "google" and os.environ.get("OPENAI_BASE_URL"):
-        return "openai"
-    return None if model.lower().startswith("gpt-oss") else name
+    """A gateway at OPENAI_BASE_URL serves Google's models too, and any whose name has a provider before it."""
+    name = None if "/" in model else maker_of(model)
+    return "openai" if name == "google" and os.environ.get("OPENAI_BASE_URL") else name
 
 
 def _only_embeds(config: Config) -> bool:

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -74,7 +75,11 @@ class Planner:
             fixtures=self.offer(case.fixtures),
             checks=self.offer(case.checks),
             project_files=ADAPTERS[adapter].project_files if adapter else (),
-            may_edit=(*case.may_edit, *map(glob.escape, (*(case.solution or ()), *case.deleted_by_solution))),
+            may_edit=(
+                *case.may_edit,
+                *map(glob.escape, (*(case.solution or ()), *case.deleted_by_solution)),
+                *_asked_for(case),
+            ),
             setup=case.setup,
             setup_once=case.setup_once and not isolation.container,  # There it can change more than its folders.
             env={**case.env, **env},
@@ -156,6 +161,13 @@ class Planner:
             given = digest((given, denied))
         confinement = (*reach, case.keep_running, self.limits(case))
         return given if confinement == ("public", (), False, Limits()) else digest((given, confinement))
+
+
+def _asked_for(case: Case) -> list[str]:
+    """A new file that the prompt names is the task, even if a test runner reads files of that name."""
+    there = {os.path.basename(name) for name in (*case.scaffold, *case.checks)}
+    words = dict.fromkeys(re.findall(r"[\w-]+(?:\.\w+)+|\b[A-Z]\w*file\b", case.prompt))
+    return [pattern for word in words if word not in there for pattern in (word, f"*/{word}")]
 
 
 def trial_template(suite_run_id: str, case: Case, agent: ChosenAgent, ready: Readiness) -> Trial:

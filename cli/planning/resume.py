@@ -60,7 +60,9 @@ def resumed(experiment: Experiment, stored: StoredSuiteRun, before: SkillPlan | 
             f"{money(experiment.max_cost_usd)}. Resume it with a higher --max-cost-usd, which covers the whole run"
         )
     outline = experiment.outline and replace(experiment.outline, started_at=suite_run.started_at)
-    earlier = _without_split_pairs(experiment, stored.trials)
+    is_spoiled = isinstance(before, SkillPlan) and suite_run.verdict != "pass"
+    trials = [t.set_aside("its set-up was in doubt") if is_spoiled and not t.conditions else t for t in stored.trials]
+    earlier = _without_split_pairs(experiment, trials)
     return dataclasses.replace(experiment, suite_run=suite_run, earlier=earlier, outline=outline)
 
 

@@ -1,5 +1,6 @@
 """The experiment of `eval run`: a comparison for each skill on each target."""
 
+import dataclasses
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -56,12 +57,15 @@ async def plan_skill_eval(
                 notes += (note for place in where.values() for note in own.notes(judge, place.ready, most_at_once))
             blank = Trial(suite_run_id=suite_run_id, case="", measurement=len(comparisons))
             comparisons.append(_comparison(planner, options, blank, subject, seats, len(agents)))
+    cap = options.max_cost_usd or config.eval.max_cost_usd
+    share = cap / max(1, len(agents) * sum(not subject.rivals for subject in found.subjects))
+    comparisons = [dataclasses.replace(c, plan=c.plan and replace(c.plan, max_cost_usd=share)) for c in comparisons]
     plan = SkillPlan(
         options=options,
         measurements=tuple(comparison.plan for comparison in comparisons if comparison.plan),
         unmeasured=tuple(found.unmeasured),
         judge=judge,
-        max_cost_usd=options.max_cost_usd or config.eval.max_cost_usd,
+        max_cost_usd=cap,
     )
     return Experiment(
         suite_run=header(plan, suite_run_id),
@@ -133,7 +137,6 @@ def _comparison(
         calibration=subject.calibration,
         judge=planner.judge.model if planner.judge else None,
         has_own_endpoint=bool(target.base_url),
-        max_cost_usd=options.max_cost_usd or config.eval.max_cost_usd,
         # A tripped regression gate tops up whatever the cost: stopping at `trials` would fail harmless edits.
         needs_cost=not (options.max_trials or options.fixed or subject.base),
         notes=(*head.notes, *subject.notes, *suite_notes(head.suite, as_run)),
@@ -244,11 +247,11 @@ def _outlook(comparisons: Sequence[Comparison]) -> Iterator[str]:
         if plan.tested == TRY:
             yield from plan.notes
             continue
-        low, high = map(plan.runs_until, plan.round_range(cost_known))
+        low, high = plan.least_runs, plan.runs_until(plan.round_range(cost_known)[1])
         runs = f"{low} to {high}" if low < high else str(low)
         line = f"{plan.title}: {plural(len(plan.cases), 'case')}, {runs} agent runs"
         if cost_known is False:
-            line += f". The cost of {plan.model} is unknown, so only that number bounds it (set [budget.prices])"
+            line += f". The cost of {plan.model} is unknown (set [budget.prices])"
         elif cost_known is None and plan.needs_cost:
             trials = plural(plan.rule.unpriced_trials, "trial")
             line += f". If it reports no cost, it stops at {trials} of each case and arm"

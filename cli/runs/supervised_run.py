@@ -70,7 +70,11 @@ def start(
     policy = isolation(config, chosen)
     daemon.ask(UseConfig(str(locations.config_file())))  # It is the daemon that applies the budgets.
     ready = _prepare(config, chosen.agent, policy, workdir, sandbox=sandbox)
-    if ready.cost_known is False and (caps.cost_usd or limits.cost_usd or config.budget.daily_cost_usd):
+    if (
+        ready.cost_known is False
+        and not choice.target.is_billed(None)
+        and (caps.cost_usd or limits.cost_usd or config.budget.daily_cost_usd)
+    ):
         note(
             f"{choice.target.model} has no known price, so no cost cap can stop this run; its time limit still does. "
             "Add the price to [budget.prices]."

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from cli.formats.case import Case
 from cli.subjects.candidate import Candidate
-from cli.subjects.sameness import why_the_same
-from cli.verdicts.plan import BASE, BASE_WITHOUT, WITH, WITHOUT, Contender, GateName
+from cli.verdicts.plan import BASE, WITH, WITHOUT, Contender, GateName
 from protocol.reports.calibration import Calibration
 
 
@@ -49,19 +48,10 @@ def against_absence(head: Candidate) -> Subject:
 
 
 def against_base(head: Candidate, base: Candidate, *, with_triggers: bool = False) -> Subject:
-    """On the base's cases. Where the other skills are the same, one without-arm would serve both, and cancel."""
-    arms = [Arm(WITH, head), Arm(BASE, base)]
-    if not _has_the_same_company(head, base):
-        arms = [arms[0], Arm(WITHOUT, head, has_it=False), arms[1], Arm(BASE_WITHOUT, base, has_it=False)]
+    """On the base's cases."""
+    arms = Arm(WITH, head), Arm(BASE, base)
     cases = [case for case in base.cases if case.is_scored or with_triggers]
     return Subject(head=head, base=base, gate="regression", arms=arms, tested=WITH, control=BASE, cases=cases)
-
-
-def _has_the_same_company(head: Candidate, base: Candidate) -> bool:
-    """A formatter that touches the other skills must not double the price of this one."""
-    now, then = ({other.skill.slug: other for other in each.others} for each in (head, base))
-    changed = (slug for slug in now if now[slug].digest != then[slug].digest)
-    return now.keys() == then.keys() and all(why_the_same(now[slug].skill, then[slug].skill) for slug in changed)
 
 
 def _is_copy(first: Candidate | None, second: Candidate | None) -> bool:

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from cli.grading.judge_check import EXAMPLES, MOST_MISSES
-from cli.text import plural
+from cli.text import one_line, plural
 from cli.verdicts.exposure import control_exposed, measures_nothing
 from cli.verdicts.gates import GATES
 from cli.verdicts.gates.samples import Observation
-from cli.verdicts.plan import BASE_WITHOUT, ComparisonPlan
+from cli.verdicts.plan import ComparisonPlan
 from protocol.adapters import ADAPTERS
 from protocol.records import Grade, Trial
 from protocol.reports import Effect, Verdict
@@ -23,6 +23,8 @@ Reading = Callable[[Trial], Observation | None]  # None leaves the trial out.
 
 FULL_MARKS, NO_MARKS = Observation(1.0, True), Observation(0.0, False)
 TRIALS_TO_EXPECT_AN_ANSWER = 3
+# These are mended outside anything that Harness can see, so their trials must not answer the next run too.
+OF_THE_SET_UP = ("no_answer", "overflow", "no_tool_called", "silent_timeouts", "crashes", "missing_program")
 
 
 class Doubt(NamedTuple):
@@ -45,8 +47,7 @@ class Standing(NamedTuple):
 
     def would_overturn(self, trial: Trial) -> bool:
         """Whether a better score for this trial speaks against the conclusion."""
-        helps_the_tested = trial.arm == self.plan.tested or (self.plan.is_of_a_change and trial.arm == BASE_WITHOUT)
-        return helps_the_tested != self.passes
+        return (trial.arm == self.plan.tested) != self.passes
 
     def by_arm(self, arms: Iterable[str]) -> str:
         counts = Counter(arms)
@@ -54,17 +55,41 @@ class Standing(NamedTuple):
 
 
 def as_scored(trial: Trial) -> Observation:
-    spend = trial.tokens, trial.cost_usd, not trial.lost_cache
-    return Observation(trial.score or 0.0, bool(trial.passed), trial.outcome != "completed", *spend)
+    grades = [grade for grade in trial.graders if grade.counted]
+    return Observation(
+        trial.score or 0.0,
+        bool(trial.passed),
+        capped=trial.outcome != "completed",
+        tokens=trial.tokens,
+        cost=trial.cost_usd,
+        usual_spend=not trial.lost_cache,
+        checks=tuple(1.0 if grade.unseen else grade.points / grade.weight for grade in grades),
+        judged=tuple(map(is_judged, grades)),
+        origin=trial.reused_from or trial.suite_run_id,
+    )
 
 
 def _rescored(trial: Trial, marks: tuple[float, bool] | None) -> Observation:
-    return as_scored(trial)._replace(score=marks[0], passed=marks[1]) if marks else as_scored(trial)
+    return as_scored(trial)._replace(score=marks[0], passed=marks[1], checks=()) if marks else as_scored(trial)
 
 
 def _without(trials: Iterable[Trial]) -> Reading:
     slots = {trial.slot for trial in trials}
     return lambda trial: None if trial.slot in slots else as_scored(trial)
+
+
+def _turned_against(standing: Standing, is_in_doubt: Callable[[Trial, Grade], bool]) -> Reading:
+    """Those checks go whichever way speaks against the conclusion."""
+
+    def reading(trial: Trial) -> Observation:
+        counted = [(grade, is_in_doubt(trial, grade)) for grade in trial.graders if grade.counted and not grade.unseen]
+        if not any(doubted for _, doubted in counted):
+            return as_scored(trial)
+        points = sum(g.weight * standing.would_overturn(trial) if doubted else g.points for g, doubted in counted)
+        score = points / sum(grade.weight for grade, _ in counted)
+        return _rescored(trial, (score, score == 1))
+
+    return reading
 
 
 def _no_model_answered(standing: Standing) -> Doubt | None:
@@ -79,7 +104,8 @@ def _no_model_answered(standing: Standing) -> Doubt | None:
 
 def _not_shown(standing: Standing) -> Doubt | None:
     # A neighbour that is shown in neither arm has no prompts to lose, and must not hold up another's change.
-    why = None if standing.plan.rivals else measures_nothing(standing.plan, standing.trials)
+    is_base_to_come = standing.plan.is_of_a_change and standing.effect is None
+    why = None if standing.plan.rivals or is_base_to_come else measures_nothing(standing.plan, standing.trials)
     return Doubt("not_shown", why) if why else None
 
 
@@ -157,14 +183,18 @@ def _unseen_work(standing: Standing) -> Doubt | None:
 
 def _crashes(standing: Standing) -> Doubt | None:
     def as_failure(trial: Trial) -> Observation:
-        return as_scored(trial)._replace(score=0.0, passed=False, capped=True) if trial.crashes else as_scored(trial)
+        return (
+            as_scored(trial)._replace(score=0.0, passed=False, capped=True, checks=())
+            if trial.crashes
+            else as_scored(trial)
+        )
 
     crashed = [trial.arm for trial in standing.trials for _ in range(trial.crashes)]
     if not crashed:
         return None
     message = (
         f"runs ended in errors with no known cause ({standing.by_arm(crashed)}). The verdict with them left out does "
-        "not hold with them scored 0. Find their cause with `harness eval show`, and run again with --fresh"
+        "not hold with them scored 0. Find their cause with `harness eval show`, and run it again"
     )
     return Doubt("crashes", message, as_failure, verdict="partial")
 
@@ -188,24 +218,34 @@ def _checks_not_applied(standing: Standing) -> Doubt | None:
     return Doubt("checks_not_applied", message, against_it)
 
 
+def _missing_program(standing: Standing) -> Doubt | None:
+    grades = [(trial.case, grade) for trial in standing.trials for grade in trial.graders if grade.counted]
+    ran = {(case, grade.spec_hash) for case, grade in grades if not grade.lacks_program}
+    never = [(case, grade) for case, grade in grades if (case, grade.spec_hash) not in ran]
+    if not never or standing.effect != "neither":  # It can only hide a difference.
+        return None
+    case, grade = never[-1]
+    said = one_line(grade.evidence.rpartition("\n")[2], 200)
+    message = f"a check of {case} found its program missing in every trial ({said}). Install it, or add it to `expose`"
+    reading = _turned_against(standing, lambda trial, grade: (trial.case, grade.spec_hash) not in ran)
+    return Doubt("missing_program", message, reading, f"{message[0].upper()}{message[1:]}.")
+
+
 def _poor_judge(standing: Standing) -> Doubt | None:
     misses = standing.plan.judge_misses or 0
     if misses <= MOST_MISSES or standing.effect != "neither":  # It can only hide a difference.
         return None
 
-    def against_it(trial: Trial) -> Observation:
-        counted = [grade for grade in trial.graders if grade.counted and not grade.unseen]
-        if not any(map(is_judged, counted)):
-            return as_scored(trial)
-        points = sum(g.weight * standing.would_overturn(trial) if is_judged(g) else g.points for g in counted)
-        score = points / sum(grade.weight for grade in counted)
-        return _rescored(trial, (score, score == 1))
-
     poor = f"{standing.plan.judge} graded {misses} of {len(EXAMPLES)} plain examples wrongly"
     message = (
         f"the judge {poor}, so it may hide a difference. Try a better one: `harness eval regrade last --judge MODEL`"
     )
-    return Doubt("poor_judge", message, against_it, f"The judge {poor}, but the verdict does not rest on it.")
+    return Doubt(
+        "poor_judge",
+        message,
+        _turned_against(standing, lambda trial, grade: is_judged(grade)),
+        f"The judge {poor}, but the verdict does not rest on it.",
+    )
 
 
 def is_judged(grade: Grade) -> bool:
@@ -223,6 +263,7 @@ DOUBTS: tuple[Callable[[Standing], Doubt | None], ...] = (
     _tampering,
     _unseen_work,
     _crashes,
+    _missing_program,
     _poor_judge,
     _checks_not_applied,
 )

@@ -11,7 +11,7 @@ from statistics import NormalDist, fmean
 from cli.statistics import Difference, difference, moments, wilson
 from cli.text import one_line, plural
 from cli.verdicts.exposure import control_exposed, description_cut, never_shown
-from cli.verdicts.gates.regression import BROKEN_FALL
+from cli.verdicts.gates.breaks import BROKEN_FALL
 from cli.verdicts.plan import BASE, WITH, WITHOUT, ComparisonPlan
 from protocol.records import Trial
 from protocol.reports.skills import CheckCount, CheckTally, Finding

@@ -5,13 +5,13 @@ from typing import Literal, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from cli.verdicts.rule import Rule
+from cli.verdicts.rule import LEAST_SAMPLE, Rule
 from protocol.messages.treatments import Delivery
 from protocol.records import Record
 from protocol.reports.calibration import Calibration
 from protocol.reports.skills import Unmeasured
 
-WITH, WITHOUT, BASE, BASE_WITHOUT = "with", "without", "base", "base-without"
+WITH, WITHOUT, BASE = "with", "without", "base"
 
 GateName = Literal["promotion", "regression", "comparison"]
 Slot = tuple[str, str, int]  # Case, arm, and the trial's number within them, from 1.
@@ -109,7 +109,7 @@ class ComparisonPlan(Record, frozen=True, kw_only=True):
     judge: str | None = None
     judge_misses: int | None = None  # Of the plain examples, once the judge has been tried on them.
     has_own_endpoint: bool = False  # The target's model is not at its provider's address.
-    max_cost_usd: float | None = None
+    max_cost_usd: float | None = None  # Its share of the cap.
     needs_cost: bool = False  # Without a known cost, no cap would hold it, so it stops early.
     notes: tuple[str, ...] = ()  # On what the arms get.
     identity: dict[str, str] = {}  # What a resumed run must not have changed, by the words for it.
@@ -157,7 +157,19 @@ class ComparisonPlan(Record, frozen=True, kw_only=True):
 
     @property
     def least_rounds(self) -> int:
-        return max(self.rule.first_look, self.rule.trials if self.is_of_a_change else 0)
+        return self.rule.trials if self.is_of_a_change else self.rule.first_look
+
+    @property
+    def least_runs(self) -> int:
+        """With every case. A change that scores full marks needs no trial of its base."""
+        triggers, runs = len(self.trigger_slots()), self.runs_until(self.least_rounds)
+        return triggers + (runs - triggers) // (len(self.arms) if self.is_of_a_change and not self.rule.fixed else 1)
+
+    @property
+    def may_sample(self) -> bool:
+        """Whether a first verdict may rest on some of its cases."""
+        is_free = self.gate == "promotion" and self.rule.trials == 1 and not self.rule.fixed
+        return is_free and self.max_cost_usd is not None and sum(case.counts for case in self.cases) > LEAST_SAMPLE
 
     @property
     def tests_absence(self) -> bool:
@@ -174,29 +186,16 @@ class ComparisonPlan(Record, frozen=True, kw_only=True):
         unpriced = self.needs_cost and cost_known is False
         return self.least_rounds, self.rule.unpriced_trials if unpriced else self.rule.max_trials
 
-    def pair(self, place: int, number: int) -> list[Slot]:
-        """A case's trial in each arm. The arms take turns to go first, so that neither always meets a warmer cache."""
-        case, arms = self.cases[place], self.arms if (place + number) % 2 else self.arms[::-1]
-        return [(case.name, arm, number) for arm in (arms if case.scored or self.contenders else (self.tested,))]
-
-    def slots(self, number: int) -> list[Slot]:
-        """A round of every case. The first holds all the trials of those that only test triggering."""
-        slots = []
-        for place, case in enumerate(self.cases):
-            if case.counts and number <= (case.rounds or number):
-                slots += self.pair(place, number)
-            elif not case.scored and number == 1:
-                slots += [slot for each in range(1, (case.rounds or 1) + 1) for slot in self.pair(place, each)]
-        return slots
+    def trigger_slots(self) -> list[Slot]:
+        """All the trials of the cases that only test triggering. They are in the first round."""
+        arms, cases = self.arms if self.contenders else (self.tested,), [case for case in self.cases if not case.scored]
+        return [(case.name, arm, n + 1) for case in cases for n in range(case.rounds or 1) for arm in arms]
 
     def runs_until(self, last: int) -> int:
         """In so many rounds of every case."""
         scored = sum(min(last, case.rounds or last) for case in self.cases if case.scored)
         triggers = sum(case.rounds or 1 for case in self.cases if not case.scored)
         return scored * len(self.arms) + triggers * (len(self.arms) if self.contenders else 1)
-
-    def slots_until(self, last: int) -> list[Slot]:
-        return [slot for number in range(1, last + 1) for slot in self.slots(number)]
 
 
 class SkillPlan(Record, frozen=True, kw_only=True):

@@ -88,7 +88,7 @@ def _result(planned: ComparisonPlan, trials: Sequence[Trial], cut_short: str | N
     for trial in (*counted, *errors):
         groups[trial.case, trial.arm].append(trial)
     cases = [_case(case, planned, groups) for case in planned.cases]
-    names = [case.name for case in planned.cases if case.counts]
+    names = tally.drawn
     lift, change = (_difference(planned, names, groups, key) for key in (WITHOUT, BASE))
     unwanted = {case.name for case in planned.cases if case.should_trigger is False}
     with_arm = [t for t in counted if t.arm == planned.tested and t.case not in unwanted and not planned.tests_absence]
@@ -145,6 +145,7 @@ def _result(planned: ComparisonPlan, trials: Sequence[Trial], cut_short: str | N
         clustered_ci=_clipped(mean_interval(deltas, lift.shown_se(z) * z / Z95)) if lift else None,
         min_delta=planned.rule.min_delta,
         cases_left_out=planned.cases_left_out,
+        sampled=len(names) if len(names) < sum(case.counts for case in planned.cases) and tally.decision else None,
         base_version=planned.base_version,
         change=_tidy(change.mean) if change else None,
         load_rate=loads / len(with_arm) if with_arm else None,

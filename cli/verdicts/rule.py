@@ -13,6 +13,7 @@ USUAL_TRIALS = 5  # Of each case and arm, where the evidence cannot be what ends
 DEFAULT_TRIALS_AN_ARM = 100
 FIRST_LOOK_TRIALS_AN_ARM = 5
 CONFIRMING_TRIALS = 20
+LEAST_SAMPLE = 8  # Of a suite's cases, where the cap cannot pay for them all.
 
 # The boundary's constants were chosen by simulation. tests/bench/gate.py prints the error rates that they give.
 SINGLE_LOOK_Z = 2.0

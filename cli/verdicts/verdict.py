@@ -44,7 +44,7 @@ def decide(
 ) -> Decision | Round:
     """`look` asks the gate again. A round is given where more trials could outweigh a doubt."""
     gate, standing = GATES[plan.gate], Standing(plan, trials, conclusion.effect)
-    wanted, notes = set[int](), list[str]()
+    wanted, notes = set[tuple[int, int]](), list[str]()
     for doubt in filter(None, (raise_doubt(standing) for raise_doubt in DOUBTS)):
         if samples := _as_read(standing, doubt):
             other = look(samples)
@@ -88,7 +88,9 @@ def _is_small(standing: Standing, samples: Samples) -> bool:
     plan, scores = standing.plan, defaultdict(list)
     for trial in standing.trials:
         scores[trial.case, trial.arm].append(trial.score or 0.0)
-    cases = [case.name for case in plan.cases if case.counts]
+    cases = [case for case, arm in scores if arm == plan.control and (case, plan.tested) in scores]
+    if not cases:
+        return True
     scored = fmean(fmean(scores[case, plan.tested]) - fmean(scores[case, plan.control]) for case in cases)
     read = fmean(samples[case, plan.tested].scores.mean - samples[case, plan.control].scores.mean for case in cases)
     crosses_a_bar = any((scored > bar) != (read > bar) for bar in (plan.rule.min_delta, -plan.rule.min_delta))

@@ -12,7 +12,8 @@ from protocol.adapters.base import Settings
 from protocol.config.models import check_url
 from protocol.config.pins import ModelPin
 from protocol.files.decoding import Amount, Positive, Text, suggest
-from protocol.models.providers import ANY_KEY, keys_of
+from protocol.models.prices import OLLAMA_PORT
+from protocol.models.providers import ANY_KEY, keys_of, maker_of
 from protocol.secrets.redaction import Redactor
 from protocol.system.confinement import NetworkMode, check_hosts
 
@@ -93,6 +94,22 @@ class Target(Settings, frozen=True, kw_only=True):
             return not ipaddress.ip_address(host).is_global
         except ValueError:
             return bool(host) and ("." not in host or host.endswith((".local", ".lan", ".internal")))
+
+    def is_billed(self, served_model: str | None) -> bool:
+        """Whether somebody charges for its model: it is at its provider's address, or only a provider serves it."""
+        if urlsplit(self.base_url or "").port == OLLAMA_PORT:
+            return False
+        is_at_a_provider = not self.base_url and bool(ADAPTERS[self.adapter].credentials)
+        return is_at_a_provider or any(maker_of(model) for model in (served_model, self.model) if model)
+
+    def url_secrets(self) -> dict[str, str]:
+        """Some gateways take their token in the address."""
+        parts = re.findall(r"[\w.~+=-]{16,}", urlsplit(self.base_url or "").path)
+        return {
+            f"BASE_URL_TOKEN_{number}": part
+            for number, part in enumerate(parts)
+            if not part.replace("-", "").islower() or re.search(r"\d", part)
+        }
 
     def subscription_in(self, given: Mapping[str, str]) -> bool:
         return not given.keys().isdisjoint(ADAPTERS[self.adapter].subscriptions)

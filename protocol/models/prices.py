@@ -25,6 +25,20 @@ class Price(Table, frozen=True, kw_only=True):
     cache_read_per_mtok: Rate | None = None
     cache_write_per_mtok: Rate | None = None
 
+    def of(self, usage: Usage) -> float:
+        read, write = self.cache_read_per_mtok, self.cache_write_per_mtok
+        micro_usd = (
+            usage.input * self.input_per_mtok
+            + usage.output * self.output_per_mtok
+            + usage.cache_read * (self.input_per_mtok if read is None else read)
+            + usage.cache_write * (self.input_per_mtok if write is None else write)
+        )
+        return micro_usd / 1e6
+
+
+# What a hosted model with no known price counts as, towards a cap.
+DEAR_MODEL = Price(input_per_mtok=5, output_per_mtok=25, cache_read_per_mtok=0.5, cache_write_per_mtok=6.25)
+
 
 class Cost(NamedTuple):
     usd: float
@@ -43,14 +57,7 @@ def price(
     names = [model for model in models if model]
     for name in names:
         if rates := prices.get(name):
-            read, write = rates.cache_read_per_mtok, rates.cache_write_per_mtok
-            micro_usd = (
-                usage.input * rates.input_per_mtok
-                + usage.output * rates.output_per_mtok
-                + usage.cache_read * (rates.input_per_mtok if read is None else read)
-                + usage.cache_write * (rates.input_per_mtok if write is None else write)
-            )
-            return Cost(micro_usd / 1e6, "configured", name)
+            return Cost(rates.of(usage), "configured", name)
     if base_url and urlsplit(base_url).port == OLLAMA_PORT:
         return None  # Its models bear the names of hosted ones, whose prices are not theirs.
     entries = filter(None, map(_listing, names))

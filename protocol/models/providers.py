@@ -51,3 +51,10 @@ ANY_KEY = tuple(dict.fromkeys(name for provider in PROVIDERS.values() for name i
 def keys_of(provider: str) -> tuple[str, ...]:
     known = PROVIDERS[provider].keys if provider in PROVIDERS else ()
     return known or (f"{provider.upper().replace('-', '_')}_API_KEY",)
+
+
+def maker_of(model: str) -> str | None:
+    """The provider that alone serves it, by its name. Anybody may serve OpenAI's open models."""
+    name = model.rpartition("/")[2].lower()
+    makers = (maker for maker, each in PROVIDERS.items() if each.family and name.startswith(f"{each.family}-"))
+    return None if name.startswith("gpt-oss") else next(makers, None)

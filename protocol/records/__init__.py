@@ -203,6 +203,7 @@ class Grade(Record, frozen=True, kw_only=True):
     cut: str | None = None  # What was left out of the judge's input.
     unseen: bool = False  # It could not be decided without that. It has no `passed`, and is left out of the score.
     tampered: tuple[str, ...] = ()  # It passed only with these files, which steer the test runner, as they were left.
+    lacks_program: bool = False  # Its command ended as a shell's does when it cannot find a program.
     spec_hash: str | None = None  # Tells whether the grader has changed since.
 
     @property

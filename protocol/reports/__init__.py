@@ -11,7 +11,7 @@ Verdict = Literal["pass", "fail", "inconclusive", "partial", "done"]  # The last
 Effect = Literal["better", "worse", "neither", "undecided"]  # What a gate finds of the tested arm.
 Interval = tuple[float, float]
 
-WORST_FIRST: tuple[Verdict, ...] = ("partial", "fail", "inconclusive", "pass")
+WORST_FIRST: tuple[Verdict, ...] = ("fail", "partial", "inconclusive", "pass")  # A decided failure stands.
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "done": 0, "fail": 1, "inconclusive": 1, "partial": 3}
 
 

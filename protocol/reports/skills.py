@@ -167,8 +167,9 @@ class Result(ResultSummary, frozen=True, kw_only=True):
     clustered_ci: Interval | None  # For cases like these.
     min_delta: float
     cases_left_out: int = 0  # By --case. The verdict says nothing of them.
+    sampled: int | None = None  # How many cases the verdict rests on, if that is a random sample of them.
     base_version: str | None = None
-    change: float | None = None  # Under the regression gate, the mean score less the base's.
+    change: float | None = None  # Under the regression gate, the mean score less the base's, if that ran every case.
     load_rate: float | None
     trigger: Triggering | None = None
     judge_calibration: Calibration | None = None

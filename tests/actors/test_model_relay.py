@@ -164,3 +164,14 @@ async def test_extra_usage_is_not_drawn_on_unless_allowed(serve, stops):
         for _ in range(3):
             await client.post("/chat/completions", json=ASK)
     assert (len(model.seen), watch.trace.on_extra_usage) == (1 if stops else 3, True)
+
+
+@pytest.mark.parametrize(("name", "known_usd"), [("claude-newest-9", 0.007), ("llama-at-home", 0)])
+async def test_a_hosted_model_that_has_no_price_still_counts_towards_the_cap(serve, name, known_usd):
+    stream = (ENDED + USED).replace(b"dear-model", name.encode())
+    model = serve(lambda seen: Status(200, {"Content-Type": "text/event-stream"}, stream))
+    watch = AgentMonitor(Agent(target=Target(adapter="pi", model=name, base_url=model.url)), Caps(seconds=60))
+    async with relayed(watch) as agent, httpx.AsyncClient(base_url=agent.target.base_url, timeout=60) as client:
+        await client.post("/chat/completions", json=ASK)
+    await watch.spending.update(watch.trace)
+    assert (watch.spending.cost, watch.spending.known_usd) == (None, known_usd)

@@ -25,7 +25,7 @@ def test_each_missing_piece_is_named_before_anything_runs(world, real_program):
     world.run("init", "skills/guide", code=0)
     assert "TODO" in world.run("eval", "run", "--agent", "claude-code", code=2).stderr
     world.case({"type": "judge", "rubric": "Good."}, name="case-1")
-    assert "--judge claude-code:haiku" in world.run("eval", "run", "--agent", "claude-code", code=2).stderr
+    assert "the judge claude-code:haiku" in world.run("eval", "run", "--agent", "claude-code", code=2).stderr
     world.env["OPENAI_API_KEY"] = "dummy"
     assert "needs ANTHROPIC_API_KEY" in world.run("eval", "run", "--judge", "claude-haiku-4-5", code=2).stderr
     assert world.json("runs")["runs"] == []

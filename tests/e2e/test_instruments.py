@@ -10,6 +10,7 @@ from tests.support.judging import judging
 from tests.support.model_server import Call, Status
 from tests.support.real_agents import write_codex_login
 
+TOKEN = "gw-4f9a1c77e2b04d3a"
 JUDGED = {"type": "judge", "rubric": "It is right."}
 NEEDS_A_LIBRARY = {"type": "command", "run": ["sh", "-c", "echo No module named yaml; exit 1"]}
 
@@ -46,7 +47,7 @@ async def test_an_endpoint_that_never_answers_as_a_model_stops_the_run(serve, tr
     too_long = Status(400, body={"error": {"message": "the request exceeds the available context size"}})
     results = await trials.together(
         {
-            "filtered": {"adapter": "claude-code", "url": serve(lambda seen: page).url},
+            "filtered": {"adapter": "claude-code", "url": f"{serve(lambda seen: page).url}/{TOKEN}"},
             "small": {"adapter": "pi", "url": serve(lambda seen: too_long).url},
         }
     )
@@ -54,6 +55,7 @@ async def test_an_endpoint_that_never_answers_as_a_model_stops_the_run(serve, tr
         "filtered": ("auth", None),
         "small": ("setup", None),
     }
+    assert TOKEN not in results["filtered"].run.reason
     assert "smaller than the agent's first request" in results["small"].run.reason
 
 

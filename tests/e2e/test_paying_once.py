@@ -46,7 +46,7 @@ def test_after_an_edit_to_the_skill_only_new_trials_make_a_pass(world, meter):
     world.json("eval", "run", code=0)
     world.skill(body="Better steps.")
     forecast = world.json("eval", "run", "--dry-run")
-    assert (forecast["results"][0]["min_runs"], forecast["min_cost_usd"], len(meter.seen)) == (5, 0.05, 10)
+    assert (forecast["results"][0]["min_runs"], forecast["min_cost_usd"], len(meter.seen)) == (10, 0.1, 10)
     report = world.evaluate(code=0)
     assert not any(trial["reused_from"] for trial in report["trials"]) and len(meter.seen) == 20
 

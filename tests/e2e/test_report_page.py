@@ -144,8 +144,8 @@ def test_cases_that_only_test_triggering_are_plotted_apart(world, browser):
     queries = [{"query": "Fix it.", "should_trigger": True}, {"query": "Sing.", "should_trigger": False}]
     world.skill(files={"evals/trigger_eval.json": json.dumps(queries)})
     file = world.root / "page.html"
-    for code, headings in enumerate((["Triggering"], ["Delta by case", "Triggering", "Spend by arm", "History"])):
-        world.run("eval", "run", "--fixed", "--trials", 1, "--html", file, code=code)
+    for headings in (["Triggering"], ["Delta by case", "Triggering", "Spend by arm", "History"]):
+        world.run("eval", "run", "--fixed", "--trials", 1, "--html", file, code=1)
         with opened(browser, file) as tab:
             expect(tab.locator("#result-1 h2")).to_have_text(headings)
             assert sorted(tab.locator("h2:text('Triggering') + p + table b").all_text_contents()) == ["0%", "100%"]

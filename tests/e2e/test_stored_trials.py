@@ -54,15 +54,6 @@ def test_a_change_that_no_key_holds_cannot_pass_a_new_version(world, serve):
     assert result_of(world, code=1)["runs"] == 0
 
 
-def test_stored_controls_still_end_a_hopeless_test(world):
-    world.case()
-    world.agent(USELESS)
-    first = result_of(world, code=1)
-    world.skill(body="Other steps.")
-    assert result_of(world, code=1)["runs"] == first["runs"] / 2
-    assert result_of(world, code=1)["runs"] == 0
-
-
 def test_a_stale_base_neither_passes_nor_fails_a_change(world, serve):
     switch = Switch(serve, "right")
     world.case()

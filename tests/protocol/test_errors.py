@@ -10,6 +10,7 @@ FILTER_PAGE = "<html><h1>Blocked</h1>This site breaks the company's acceptable u
     [
         (403, FILTER_PAGE, "auth"),
         (403, "model-x requires moderation on OpenAI. Your input was flagged for violence", "refusal"),
+        (400, FILTER_PAGE, "setup"),
         (407, "Proxy Authentication Required", "setup"),
         (429, "Rate limit reached for tokens per minute. Limit 30000, Used 29900, Requested 402", "quota"),
         (429, "Too many requests: the maximum context length of this minute is used up", "quota"),

@@ -74,6 +74,7 @@ class Mark:
     malformed_votes: int = 0
     cut: str | None = None
     tampered: tuple[str, ...] = ()
+    lacks_program: bool = False
     unseen: bool = False  # Our own limits kept from the judge what it needed.
 
 

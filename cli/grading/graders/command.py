@@ -7,6 +7,8 @@ from protocol.errors import Missing
 from protocol.files.decoding import Argv, Count
 from protocol.messages.runs import Probes
 
+NOT_FOUND = 127
+
 
 class Command(AgentGrader, frozen=True, kw_only=True):
     run: Argv
@@ -28,4 +30,5 @@ class Command(AgentGrader, frozen=True, kw_only=True):
             said = f"`{shlex.join(self.run)}` passes only with {', '.join(result.steered_by)} as the agent left it"
             return Mark(False, f"{said}\n{clean.output}".strip(), tampered=result.steered_by)
         how = "ran out of time" if result.exit_code is None else f"exited with {result.exit_code}"
-        return Mark(result.exit_code == self.exit, f"`{shlex.join(self.run)}` {how}\n{result.output}".strip())
+        said = f"`{shlex.join(self.run)}` {how}\n{result.output}".strip()
+        return Mark(result.exit_code == self.exit, said, lacks_program=result.exit_code == NOT_FOUND != self.exit)

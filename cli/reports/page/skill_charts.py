@@ -10,7 +10,7 @@ from cli.reports.page.render import utc
 from cli.reports.summary import Grid, section_of
 from cli.statistics import Moments, difference, wilson
 from cli.text import duration, money, one_line, plural
-from cli.verdicts.gates.regression import BROKEN_FALL
+from cli.verdicts.gates.breaks import BROKEN_FALL
 from cli.verdicts.plan import BASE, WITH, WITHOUT
 from protocol.reports import Interval
 from protocol.reports.skills import ArmReport, CaseReport, Result

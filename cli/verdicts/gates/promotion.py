@@ -1,9 +1,20 @@
 """Does the skill earn its place? Either it lifts the score, or it keeps the score and saves spend."""
 
 import math
+from statistics import fmean
 
 from cli.statistics import TOLERANCE, Z95, Difference
-from cli.verdicts.gates.samples import METRICS, Conclusion, Pairs, Round, Saving, never_varied, saving, score_difference
+from cli.verdicts.gates.samples import (
+    METRICS,
+    Conclusion,
+    Pairs,
+    Round,
+    Saving,
+    in_both_arms,
+    never_varied,
+    saving,
+    score_difference,
+)
 from cli.verdicts.rule import HIGHEST_Z, SINGLE_LOOK_Z, Rule
 
 MIN_SAVING = 0.20
@@ -22,6 +33,7 @@ QUALITY_FUTILITY_Z = 2.2
 CLEAR_LIFT, CLEAR_LIFT_Z = 1.6, 1.3
 # Resting a case sooner hides its rare falls, and so flatters a skill that helps in one case and harms the rest.
 TRIALS_BEFORE_RESTING, RESTING_ROUNDS = 6, 3
+SAMPLE_STAKES, SAMPLE_WINNINGS, SAMPLE_FUTILITY_Z = (0.5, 0.95), 25, 1.65
 
 
 def look(pairs: Pairs, rounds: int, rule: Rule, affordable_rounds: float = math.inf) -> Conclusion | Round:
@@ -31,8 +43,8 @@ def look(pairs: Pairs, rounds: int, rule: Rule, affordable_rounds: float = math.
 def next_round(pairs: Pairs, rounds: int, rule: Rule) -> Round:
     """A case whose trials have all been equal says little, so it runs only in every third round."""
     if rounds < max(TRIALS_BEFORE_RESTING, rule.trials) or (rounds + 1) % RESTING_ROUNDS == 0:
-        return range(len(pairs))
-    return [index for index, pair in enumerate(pairs) if not never_varied(*pair)] or range(len(pairs))
+        return in_both_arms(range(len(pairs)))
+    return in_both_arms([place for place, pair in enumerate(pairs) if not never_varied(*pair)] or range(len(pairs)))
 
 
 def decide(pairs: Pairs, rounds: int, rule: Rule, affordable_rounds: float) -> Conclusion | None:
@@ -62,12 +74,31 @@ def decide(pairs: Pairs, rounds: int, rule: Rule, affordable_rounds: float) -> C
         hopeful = [found for found in hopeful if found.share >= MIN_SAVING - TOLERANCE]
     if not lift_has_prospect(lift, rounds, rule):
         if not hopeful:
-            lowers = lift.mean + Z95 * lift.cautious_se < 0
-            return Conclusion("worse" if lowers else "neither", _failure(pairs, lift, savings))
+            return _no_lift(pairs, lift, savings)
         needed = _rounds_to_rule_out_a_loss(pairs, lift, rounds, rule)
         if proven and needed > min(rule.max_trials, affordable_rounds):
             return _unproven_saving(lift, proven[0], rounds, needed, rule)
     return _undecided(pairs, lift, hopeful, rounds, rule) if last else None
+
+
+def decide_on_a_sample(pairs: Pairs, rule: Rule) -> Conclusion | None:
+    """From one pair of trials in each of some cases that were drawn at random.
+
+    The cases that were left out may hold a few large falls. So the evidence is what a bet on each gap has won, which
+    chance cannot make large however the gaps are spread, and however often it is looked at.
+    """
+    lift, gaps = score_difference(pairs), [tested.scores.mean - control.scores.mean for tested, control in pairs]
+    winnings = fmean(math.prod(1 + stake * gap for gap in gaps) for stake in SAMPLE_STAKES)
+    if _meets_the_bar(lift, rule) and winnings >= SAMPLE_WINNINGS:
+        return Conclusion("better", f"the skill raises the mean score by {lift.mean:.2f}, more than chance explains")
+    if lift.mean < rule.min_delta and lift.mean + SAMPLE_FUTILITY_Z * lift.cautious_se < 2 * rule.min_delta:
+        return _no_lift(pairs, lift, [])
+    return None
+
+
+def _no_lift(pairs: Pairs, lift: Difference, savings: list[Saving]) -> Conclusion:
+    lowers = lift.mean + Z95 * lift.cautious_se < 0
+    return Conclusion("worse" if lowers else "neither", _failure(pairs, lift, savings))
 
 
 def _meets_the_bar(lift: Difference, rule: Rule) -> bool:

@@ -22,6 +22,9 @@ class Observation(NamedTuple):
     tokens: float | None = None
     cost: float | None = None
     usual_spend: bool = True  # If not, something other than the arm swayed what it spent.
+    checks: tuple[float, ...] = ()  # The mark of each, if it was graded.
+    judged: tuple[bool, ...] = ()  # Which of those a judge gave.
+    origin: str = ""  # The suite run that it ran in.
 
 
 @dataclass(slots=True)
@@ -85,7 +88,10 @@ class Conclusion(NamedTuple):
 
 
 Pairs = Sequence[tuple[Sample, Sample]]  # For each case, the arm under test and the arm that it is compared with.
-Round = Sequence[int]  # The cases that each get one more trial in every arm, by their place in the pairs.
+TESTED, CONTROL = 0, 1
+Round = Sequence[
+    tuple[int, int]
+]  # Who gets one more trial: a case, by its place in the pairs, and one of its two arms.
 Look = Callable[[Pairs, int, Rule], Conclusion | Round]  # A gate, after so many complete rounds.
 
 
@@ -93,6 +99,10 @@ class Saving(NamedTuple):
     metric: str
     share: float  # Of the mean.
     logs: Difference  # Positive where the arm under test spends less.
+
+
+def in_both_arms(places: Iterable[int]) -> Round:
+    return [(place, side) for place in places for side in (TESTED, CONTROL)]
 
 
 def never_varied(tested: Sample, other: Sample) -> bool:

@@ -36,8 +36,9 @@ def coin(rate: float, token_ratio: float = 1.0, checks: int = 1) -> Draw:
     """Trials whose score is the share of their checks that pass, with log-normal token counts."""
 
     def draw(chance: random.Random) -> Observation:
-        passed = sum(chance.random() < rate for _ in range(checks))
-        return Observation(passed / checks, passed == checks, tokens=token_ratio * math.exp(chance.gauss(0, _LOG_SD)))
+        marks = tuple(float(chance.random() < rate) for _ in range(checks))
+        tokens = token_ratio * math.exp(chance.gauss(0, _LOG_SD))
+        return Observation(sum(marks) / checks, all(marks), tokens=tokens, checks=marks)
 
     return draw
 
@@ -50,13 +51,13 @@ def simulate(cases: Draws, rule: Rule, suites: int, seed: int = 0, gate: GateNam
     chance, verdicts, runs = random.Random(seed), Counter[Verdict](), []
     for _ in range(suites):
         pairs, rounds = [(Sample(), Sample()) for _ in cases], 0
-        step: Conclusion | Round = range(len(cases))
+        step: Conclusion | Round = GATES[gate].first_round(len(cases), rule)
         while not isinstance(step, Conclusion):
             _play(step, pairs, cases, chance)
             rounds += 1
             step = GATES[gate].look(pairs, rounds, rule)
         verdicts[GATES[gate].verdict(step.effect)] += 1
-        runs.append(2 * sum(tested.scores.n for tested, _ in pairs))
+        runs.append(sum(arm.scores.n for pair in pairs for arm in pair))
     return Outlook(verdicts, sorted(runs))
 
 
@@ -81,6 +82,5 @@ def _like(sample: Sample) -> Draw:
 
 
 def _play(round_: Round, pairs: Pairs, cases: Draws, chance: random.Random) -> None:
-    for place in round_:
-        for sample, draw in zip(pairs[place], cases[place], strict=True):
-            sample.add(draw(chance))
+    for place, side in round_:
+        pairs[place][side].add(cases[place][side](chance))

@@ -137,3 +137,39 @@ async def test_a_run_resumes_after_the_agent_has_updated_itself(measure, autojum
 def test_an_option_given_again_on_resuming_applies_even_if_it_is_zero():
     stored = SuiteOptions(min_quality=90, tags=("a",))
     assert merged(stored, SuiteOptions(min_quality=0)) == SuiteOptions(min_quality=0, tags=("a",))
+
+
+@pytest.fixture
+def edited(world):
+    for number in range(23):
+        world.case(name=f"case-{number}")
+    return lambda: (world.commit(), world.skill(body="Other words."))[0]
+
+
+async def test_a_partial_job_that_is_run_again_gets_further(measure, edited, autojump_clock, monkeypatch):
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    client, options = FakeClient(lambda request: "right"), {"changed_since": edited(), "max_cost_usd": 5}
+    client.cost_usd = 0.44
+    reports = [await measure(client, **options) for _ in range(3)]
+    assert ([report.verdict for report in reports], len(client.started)) == (["partial", "partial", "pass"], 24)
+    assert "or set --max-cost-usd" in reports[0].reason
+
+
+@pytest.mark.parametrize("resumes", [False, True])
+async def test_a_mended_endpoint_is_tried_afresh(measure, autojump_clock, resumes):
+    client = FakeClient(lambda request: {"outcome": "failed", "error_class": "refusal", "model_answered": False})
+    first = await measure(client)
+    assert (first.verdict, first.results[0].doubt) == ("partial", "no_answer")
+    client.agent = helped
+    assert (await measure(client, resume=first.suite_run_id if resumes else None)).verdict == "pass"
+
+
+async def test_a_new_file_that_the_prompt_asks_for_is_no_tampering(world, measure, autojump_clock):
+    world.case(
+        prompt="Write test_codes.py and a Makefile, so that test_old.py passes.", files={"scaffold/test_old.py": ""}
+    )
+    allowed = set()
+    await measure(
+        FakeClient(lambda request: allowed.update(request.workspace.may_edit) or "right"), fixed=True, trials=1
+    )
+    assert allowed == {"test_codes.py", "*/test_codes.py", "Makefile", "*/Makefile"}

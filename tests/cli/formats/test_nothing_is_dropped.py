@@ -312,3 +312,20 @@ def test_a_case_whose_files_are_only_described_is_named_and_stops_no_other(tmp_p
 def test_a_config_of_any_name_is_found_beside_another(tmp_path):
     files = {f"benchmarks/{name}.yaml": config(TEST) for name in ("promptfooconfig", "behavior")}
     assert "benchmarks/behavior.yaml" in read(tmp_path, files | {"oil/evals/evals.json": [CASE]})[1]
+
+
+def test_a_file_of_tasks_beside_the_suite_is_named_and_the_skills_own_reference_is_withheld(tmp_path):
+    case = {"prompt": "Oil it.", "assertions": ["It is oiled."], "files": ["references/oils.md"]}
+    files = {
+        "SKILL.md": "---\nname: oil\ndescription: Oils.\n---\nOil.",
+        "references/oils.md": "Use linseed.",
+        "evals/evals.json": json.dumps({"evals": [case]}),
+        "evals/more.json": '[{"prompt": "Wax it.", "answer": "Waxed."}]',
+        "evals/qa.jsonl": '{"input": "Wax it.", "ideal": "Waxed."}',
+    }
+    write_files(tmp_path / "oil", files)
+    (found,) = find_skill_folders([tmp_path / "oil"])
+    assert (sorted(path.name for path in found.suite.unread), found.cases[0].scaffold) == (
+        ["more.json", "qa.jsonl"],
+        {},
+    )

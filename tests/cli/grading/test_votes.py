@@ -1,5 +1,6 @@
 """How a trial's checks are put to the judge, and what its votes come to."""
 
+from cli.grading.graders.votes import read_vote
 import json
 import math
 import random
@@ -195,3 +196,8 @@ async def test_a_withheld_file_excuses_only_a_check_that_has_its_whole_name():
 async def test_an_answer_is_read_as_written_or_the_grade_names_the_key(final, keys, passed, said):
     (grade,) = (await graded(None, [parse_grader(keys, "", "")], Detail(final=final))).graders
     assert grade.passed is passed and said in grade.evidence
+
+
+@pytest.mark.parametrize(("reply", "verdict"), [("**PASS** - the answer says so.", "PASS"), ("Pass: no", "MALFORMED")])
+def test_a_verdict_may_lead_its_reason(reply, verdict):
+    assert read_vote(reply).verdict == verdict

@@ -133,3 +133,9 @@ def test_a_saving_whose_proof_the_cap_cannot_pay_for_gives_its_price():
 def test_a_case_that_always_scores_0_shows_what_its_checks_said():
     said = {"graders": (Grade(type="command", passed=False, evidence="No module named pytest"),)}
     assert any("No module named pytest" in note for note in result_of(planned("a"), lambda *slot: (0, said)).notes)
+
+
+def test_no_difference_does_not_rest_on_a_check_whose_program_is_missing():
+    said = {"graders": (Grade(type="command", passed=False, evidence="sh: dotnet: not found", lacks_program=True),)}
+    result = result_of(planned("abcd"), lambda *slot: (0, said))
+    assert (result.doubt, "dotnet: not found" in result.reason) == ("missing_program", True)

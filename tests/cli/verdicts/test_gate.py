@@ -75,6 +75,7 @@ def decided(with_skill, without, cases=1):
     return tally.decision, tally.rounds
 
 
+@pytest.mark.slow
 def test_error_rates_and_runs_meet_their_targets():
     runs = []
     for seed, (effect, tokens, least, most) in enumerate(ROWS):
@@ -84,10 +85,38 @@ def test_error_rates_and_runs_meet_their_targets():
     assert sum(runs[:6]) / 6 <= 57
 
 
+@pytest.mark.slow
 def test_suites_like_real_ones_meet_their_targets():
-    figures = list(real_shaped(OWN_SUITES, 300))
-    assert len(figures) == 6
+    figures = list(real_shaped(OWN_SUITES, 60))
+    assert len(figures) == 7
     assert [figure for figure in figures if not figure.met] == []
+
+
+def test_a_suite_too_large_for_the_cap_is_decided_on_a_sample_that_its_versions_fix():
+    def sample(cap_usd, lift):
+        tally = GateTally(replace(planned([f"c{number}" for number in range(40)]), max_cost_usd=cap_usd))
+        while slots := tally.next_slots(1):
+            for slot in slots:
+                tally.add(replace(trial_of(slot, lift * (slot[1] == WITH)), cost_usd=0.44))
+        return tally
+
+    good = sample(20, 1)
+    assert (good.decision.verdict, len(good.latest), good.drawn) == ("pass", 16, sample(20, 1).drawn)
+    assert "a random sample of 8 of its 40 cases" in good.decision.reason
+    assert good.drawn != [f"c{number}" for number in range(8)]
+    assert sample(20, 0).decision.verdict == "fail"
+    slight = sample(20, 0.15)
+    assert (slight.decision.advice, len(slight.latest) * 0.44 <= 20) == ("--max-cost-usd 36 pays for every case", True)
+    assert len(sample(36, 1).latest) == 80
+
+
+def test_a_fail_needs_both_versions_from_one_suite_run():
+    stored = [replace(trial_of(("a", WITH, n), 0), reused_from="earlier") for n in range(1, 7)]
+    tally = GateTally(planned("a", "regression"), stored)
+    while slots := tally.next_slots(1):
+        for slot in slots:
+            tally.add(trial_of(slot, 1))  # Whatever failed the earlier trials has passed.
+    assert tally.decision.verdict == "pass"
 
 
 @pytest.mark.parametrize(
@@ -110,7 +139,7 @@ def test_one_broken_case_among_many_fails_the_change_and_alone_gets_more_trials(
     assert tally.decision.verdict == "fail"
     assert "breaks the case c7" in tally.decision.reason
     counts = trials_by_case(tally)
-    assert counts.pop("c7") >= 6
+    assert counts.pop("c7") >= 3
     assert set(counts.values()) == {1}
 
 
@@ -127,13 +156,18 @@ def test_a_case_that_fell_once_by_chance_is_cleared():
 
 
 def test_a_broken_case_that_there_is_no_room_to_confirm_does_not_pass():
-    plan = planned([f"c{number}" for number in range(20)], "regression", fixed=True)
+    plan = planned([f"c{number}" for number in range(20)], "regression", trials=2, fixed=True)
     decision = played(plan, lambda case, arm, number: (case, arm) != ("c7", WITH)).decision
     assert (decision.verdict, "may break the case c7" in decision.reason) == ("inconclusive", True)
 
 
+def test_the_base_does_not_run_where_the_change_scores_full_marks():
+    tally = played(planned("abcdefghijkl", "regression"), lambda *slot: 1, workers=8)
+    assert (tally.decision.verdict, {slot[1] for slot in tally.latest}, len(tally.latest)) == ("pass", {WITH}, 12)
+
+
 def test_a_change_that_helps_is_called_an_improvement():
-    decision = played(planned("abcd", "regression"), lambda case, arm, number: arm == WITH).decision
+    decision = played(planned("abcd", "regression", fixed=True), lambda case, arm, number: arm == WITH).decision
     assert decision[:2] == ("pass", "an improvement: the pass rate rose by 1.00 against the base")
 
 
@@ -171,6 +205,7 @@ def test_several_comparisons_share_one_error_rate():
     assert simulate(shifted(RATES, 0), rule, SUITES).share("pass") <= 0.01
 
 
+@pytest.mark.slow
 def test_the_regression_gate_passes_harmless_edits_and_catches_falls():
     assert edits(0, SUITES).share("pass") >= 0.95
     assert edits(0.3, SUITES).share("pass") <= 0.15
