@@ -57,10 +57,13 @@ def looks_like_suite(path: Path) -> bool:
     return False
 
 
-def has_tasks(path: Path) -> bool:
-    with suppress(InputError):
-        return _A_TASK.search(read_text(path)) is not None
-    return False
+def tasks_in(folder: Path) -> Iterator[Path]:
+    """The data files at the top of a folder of cases that hold tasks, with or without checks."""
+    for path in sorted(folder.iterdir()) if folder.is_dir() else ():
+        with suppress(InputError):
+            is_data = path.suffix.lower() in DATA_SUFFIXES and path.is_file() and not is_too_large(path)
+            if is_data and _A_TASK.search(read_text(path)):
+                yield path
 
 
 def suite_files(folder: Path) -> list[Path]:

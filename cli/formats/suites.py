@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from cli.formats import FORMATS
 from cli.formats.case import Case
-from cli.formats.places import has_tasks, is_too_large, looks_like_suite, other_files, suite_files
+from cli.formats.places import is_too_large, looks_like_suite, other_files, suite_files, tasks_in
 from cli.formats.scope import Scope
 from protocol.errors import InputError
 
@@ -56,7 +56,9 @@ def _refuse_contradictions(cases: Sequence[Case]) -> None:
 def unread_files(suites: Sequence[Path], others: Sequence[Path], read: Collection[Path], scope: Scope) -> list[Path]:
     """What looks like a suite and gave no case. `others` are the programs and prose that lie where suites do."""
     data = (path for suite in suites for path in (suite_files(suite) if suite.is_dir() else [suite]))
-    found = [path for path in data if path not in read and _is_strange(path, scope, path.parent in suites)]
+    found = [path for path in data if path not in read and _is_strange(path, scope)]
+    beside = (path for suite in suites for path in tasks_in(suite) if path not in read)
+    found += [path for path in beside if not any(load(path, scope) for load in FORMATS.values())]
     # Beside a suite that runs, most programs are only its runner.
     found += [
         path for path in (*others, *other_files(suites)) if path not in read and (may_hold_cases(path) or not read)
@@ -73,7 +75,7 @@ def may_hold_cases(path: Path) -> bool:
     return path.stem.lower() in ("eval", "evals", "triggers") and path.suffix.lower() != ".md"
 
 
-def _is_strange(path: Path, scope: Scope, is_beside_the_cases: bool) -> bool:
+def _is_strange(path: Path, scope: Scope) -> bool:
     """An empty list, or a copy of cases that run, is not."""
-    may_be_one = path.name.lower() == "eval.yaml" or looks_like_suite(path) or (is_beside_the_cases and has_tasks(path))
+    may_be_one = path.name.lower() == "eval.yaml" or looks_like_suite(path)
     return is_too_large(path) or (may_be_one and not any(load(path, scope) for load in FORMATS.values()))

@@ -220,7 +220,7 @@ def _add_command(config: Fields, draft: Draft) -> bool:
     line = shlex.join(argv)
     folder, code = shlex.quote(config.text("sub_path") or "."), config.number("expected_exit_code") or 0
     script = f'cd {folder} || exit 1; out=$({line}); code=$?; printf "%s\\n" "$out"'
-    script += f'; [ $code = {code} ] || exit $((code ? code : 1))'
+    script += f"; [ $code = {code} ] || exit $((code ? code : 1))"
     for text in config.texts("stdout_contains"):
         script += f'; case "$out" in *{shlex.quote(text)}*) ;; *) exit 1 ;; esac'
     return draft.try_add("command", run=["sh", "-c", script])

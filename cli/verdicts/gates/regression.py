@@ -20,7 +20,6 @@ from cli.verdicts.gates.samples import (
     Pairs,
     Round,
     in_both_arms,
-    never_varied,
     score_difference,
 )
 from cli.verdicts.gates.weights import LARGE_FALL, Count, odds_of_harm

@@ -50,8 +50,10 @@ def odds_of_harm(cases: Sequence[tuple[Count, Count]]) -> float:
     logs = [[math.fsum(map(math.log, column)) for column in zip(*kind, strict=True)] for kind in kinds]
     top = max(map(max, logs))
     same, broad, deep = (sum(math.exp(each - top) for each in column) for column in zip(*logs, strict=True))
-    none_fell = 0.5 ** len(cases)  # That is no harm, so it is taken out.
-    return max(broad / max(same, 1e-300), (deep / max(same, 1e-300) - none_fell) / (1 - none_fell))
+    none_fell = SPARED ** len(cases), 0.5 ** len(cases)  # Under each harm. That is no harm, so it is taken out.
+    return max(
+        (chance / max(same, 1e-300) - none) / (1 - none) for chance, none in zip((broad, deep), none_fell, strict=True)
+    )
 
 
 @functools.lru_cache(maxsize=16384)

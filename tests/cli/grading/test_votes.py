@@ -1,6 +1,5 @@
 """How a trial's checks are put to the judge, and what its votes come to."""
 
-from cli.grading.graders.votes import read_vote
 import json
 import math
 import random
@@ -14,7 +13,7 @@ from cli.grading.grade import GraderSet, Grading
 from cli.grading.graders import parse_grader
 from cli.grading.graders.base import Evidence
 from cli.grading.graders.judge import Judged
-from cli.grading.graders.votes import read_votes
+from cli.grading.graders.votes import read_vote, read_votes
 from cli.grading.judge import Judge, JudgeReply
 from cli.grading.labels.file import Label, question_of
 from cli.grading.labels.measure import measure
