@@ -62,7 +62,7 @@ def tasks_in(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.iterdir()) if folder.is_dir() else ():
         with suppress(InputError):
             is_data = path.suffix.lower() in DATA_SUFFIXES and path.is_file() and not is_too_large(path)
-            if is_data and _A_TASK.search(read_text(path)):
+            if is_data and _A_TASK.search(read_text(path)) and not is_result(read_data(path)):
                 yield path
 
 
