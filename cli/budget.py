@@ -28,6 +28,11 @@ class Account:
         self.spent_usd += usd or 0.0
         self.budget.charge(usd or 0.0)
 
+    def take_over(self, other: "Account") -> None:
+        """The budget has been charged already."""
+        self.charges += other.charges
+        self.spent_usd += other.spent_usd
+
 
 class Budget:
     def __init__(self, cap_usd: float, spent_usd: float = 0.0) -> None:

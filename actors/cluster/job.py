@@ -102,6 +102,8 @@ class Job:
                     return None
                 case messages.Shelve() if self._access and self._access.provide_files:
                     return await self._access.provide_files(request.skill)
+                case messages.AskUser() if self._access and self._access.ask_user:
+                    return await self._access.ask_user(request.arguments)
                 case messages.InspectOrder():
                     return await self._inspect(request.request, request.files, request.changes)
                 case messages.TrialOrder():

@@ -1,5 +1,7 @@
 """What a daemon and a worker ask of each other during one job."""
 
+from typing import Any
+
 import msgspec
 
 from protocol.messages import Request
@@ -43,6 +45,12 @@ class Shelve(Request[str], frozen=True):
     skill: Skill
 
 
+class AskUser(Request[str], frozen=True):
+    """The agent's tool for questions has called the daemon's gateway."""
+
+    arguments: dict[str, Any]
+
+
 class Begin(Request[Run], frozen=True):
     """Open the trial's record. Nothing starts before the answer, so until then another worker can take the trial."""
 
@@ -77,4 +85,4 @@ class GatewayRequest(Request[GatewayResponse], frozen=True):
     body: bytes
 
 
-Asked = TrialOrder | InspectOrder | Withdraw | Shelve | ClaimJob | Begin | Spent | Keep | GatewayRequest
+Asked = TrialOrder | InspectOrder | Withdraw | Shelve | AskUser | ClaimJob | Begin | Spent | Keep | GatewayRequest

@@ -74,6 +74,7 @@ class _TrialVisit(_Visit):
         match request:
             case messages.Begin() if self.worker:
                 self._access.provide_files = partial(self._shelve, line)
+                self._access.ask_user = lambda arguments: line.ask(messages.AskUser(arguments))
                 with trio.CancelScope(shield=True):  # A record that was opened must be known, to be closed.
                     self.run = await self._begin(self.worker.name)
                 return self.run

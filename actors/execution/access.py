@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from actors.messages.runs import NoteUse
 from protocol.adapters.base import Gateway
@@ -12,6 +13,7 @@ from protocol.skills import Skill
 class Access:
     gateway: Gateway
     provide_files: Callable[[Skill], Awaitable[str]] | None = None
+    ask_user: Callable[[dict[str, Any]], Awaitable[str]] | None = None  # Given a call of the tool for questions.
     reached: bool = False
     fault: str | None = None
     shown: set[str] = field(default_factory=set)

@@ -3,8 +3,8 @@
 import glob
 import math
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -67,7 +67,10 @@ class AgentMonitor:
         self.before_request: Callable[[], Awaitable[Ending | None]] | None = None  # The same, asked by the relay.
         self._agent = agent
         self._caps = caps
-        self._replies_wanted = 0
+        self._may_go_on = False  # The user may yet say more, so an answer is not the last one.
+        self._user_lost: Ending | None = None
+        self._asked_at: float | None = None  # While the simulated user is awaited.
+        self._user_seconds = 0.0
         self._stdout = Lines(self._on_line)
         self._stderr_lines = Lines(lambda line: self.trace.read_stderr(line.decode(errors="replace")))
         self._database = Database(*self.adapter.database) if self.adapter.database else None
@@ -105,7 +108,21 @@ class AgentMonitor:
         self._news.set()
 
     def waited_seconds(self) -> float:
-        return self.relay.waited.seconds if self.relay else 0.0
+        for_user = self._user_seconds + (0.0 if self._asked_at is None else trio.current_time() - self._asked_at)
+        return for_user + (self.relay.waited.seconds if self.relay else 0.0)
+
+    @contextmanager
+    def waiting_for_user(self) -> Iterator[None]:
+        self._asked_at = began = trio.current_time()
+        try:
+            yield
+        finally:
+            self._asked_at, self._user_seconds = None, self._user_seconds + trio.current_time() - began
+
+    def lose_user(self, ending: Ending) -> None:
+        """Whatever the agent does without its answer must not be scored."""
+        self._user_lost = self._refused = ending
+        self._news.set()
 
     async def _objection(self) -> str | None:
         """Money is looked at here, and not as it is spent: the answer that used it up may be the last."""
@@ -123,20 +140,34 @@ class AgentMonitor:
             self._refused = Ending("success", "it was ended early, since its answer was known")
 
     async def converse(
-        self, launch: Callable[[tuple[str, ...]], Awaitable[Process]], prompt: str, replies: Sequence[str], home: Path
+        self,
+        launch: Callable[[tuple[str, ...]], Awaitable[Process]],
+        prompt: str,
+        replies: Sequence[str],
+        home: Path,
+        user: Callable[[str], Awaitable[str | None]] | None = None,
     ) -> Ending:
-        """One process for each message, all under the same caps. `launch` is given the arguments to add."""
-        self._replies_wanted = len(replies)
+        """One process for each message, all under the same caps. `launch` is given the arguments to add.
+
+        The further messages are `replies`, or what `user` says to each answer.
+        """
+        left = list(replies)
+        self._may_go_on = bool(left or user)
         ending = await self.run(await launch(()), prompt, home)
-        for reply in replies:
-            if ending.outcome != "success" or self.trace.final is None:
+        while ending.outcome == "success" and self.trace.final is not None and self._asked_at is None:
+            reply = left.pop(0) if left else await user(self.trace.final) if user else None
+            if reply is None:
                 break
             self.trace.reply(reply)
+            self._may_go_on = bool(left or user)
             self.stopped_for = self.exit_code = None
             args = self._agent.target.args_to_continue() or ()
             process = await launch(tuple(word.replace("{session}", self.trace.session_id or "") for word in args))
             ending = await self.run(process, reply, home)
-        return ending
+        if self._asked_at is not None and ending.outcome != "cancelled":
+            self.lose_user(Ending("failed", "the agent's tool for questions did not wait for the simulated user"))
+        self._may_go_on = bool(left)
+        return self._user_lost or ending
 
     async def run(self, process: Process, prompt: str, home: Path) -> Ending:
         """`home` is where the agent writes its transcript. If this is cancelled, the trace and cost are still whole."""
@@ -177,7 +208,7 @@ class AgentMonitor:
 
     def ending_if_cancelled(self, why: str) -> Ending:
         """An answer that came just before is paid for, and is kept."""
-        if self.trace.replies < self._replies_wanted:
+        if self._may_go_on or self._user_lost:
             return Ending("cancelled", why)
         has_answered = self.wall_seconds is not None and (self.trace.is_over or self.exit_code == 0)
         if has_answered or (self.trace.final is not None and not self.trace.reports_turns):

@@ -26,6 +26,7 @@ from actors.execution.trial_folders import (
     without_project_config,
 )
 from actors.execution.ungraded import discard, keep_test_results, set_aside
+from actors.execution.user import User
 from actors.execution.verifier import verify
 from actors.relay.exposure import exposure_for
 from actors.runtime import folders
@@ -89,9 +90,11 @@ class TrialRun:
         whole, until_kept = (
             (awaited, wanted) if awaited and self._is_tested_only_now() else (wanted, trio.CancelScope())
         )
-        self._reporter = ProgressReporter(
-            progress, self.monitor, lambda: with_progress(self.run, self.monitor, self.redactor)
-        )
+        self._reporter = ProgressReporter(progress, self.monitor, self._so_far)
+        self._user = None
+        if progress and self._request.user:
+            self._user = User(self._request.max_replies, progress, self._so_far, self.monitor, self.redactor)
+            self._access.ask_user = self._user.answer_tool
         self._kept = self._stored = False
         try:
             with whole:
@@ -108,6 +111,9 @@ class TrialRun:
             raw_final=None if self.detail.final_intact else self.monitor.trace.final,
             findings=self.findings,
         )
+
+    def _so_far(self) -> Run:
+        return with_progress(self.run, self.monitor, self.redactor)
 
     def _is_tested_only_now(self) -> bool:
         """Its commands may need a container or a server as the agent left it, and only files are kept."""
@@ -179,7 +185,8 @@ class TrialRun:
             if request.until_loaded:
                 self.monitor.is_answered = self._has_loaded
             start = functools.partial(self._launch, agent, sandbox)
-            ending = await self.monitor.converse(start, request.prompt, request.replies, sandbox.host.home)
+            user = self._user.reply_to if self._user else None
+            ending = await self.monitor.converse(start, request.prompt, request.replies, sandbox.host.home, user)
             nursery.cancel_scope.cancel()
         return (
             ending

@@ -63,7 +63,7 @@ async def serve(context: Context, listener: socket.socket) -> None:
         on_list_resources=list_resources, on_list_resource_templates=list_templates, on_read_resource=read_resource
     )
 
-    stand_in_sessions = stand_ins.sessions()
+    stand_in_sessions = stand_ins.sessions(context)
 
     async def app(scope: Any, receive: Any, send: Any) -> None:
         token = Headers(scope=scope).get("authorization", "").partition(" ")[2].strip()
@@ -73,7 +73,8 @@ async def serve(context: Context, listener: socket.socket) -> None:
         elif scope["method"] != "POST":  # There is nothing to stream, so no connection is held open for it.
             await PlainTextResponse("", 405, {"Allow": "POST"})(scope, receive, send)
         elif (name := Headers(scope=scope).get(HEADER)) in grant.stand_ins:
-            await stand_in_sessions.handle_request({**scope, "stand_in": grant.stand_ins[name]}, receive, send)
+            asked = {"stand_in": grant.stand_ins[name], "stand_in_name": name, "token": token}
+            await stand_in_sessions.handle_request(scope | asked, receive, send)
         else:
             await (trials if grant.is_trial else others).handle_request({**scope, "grant": grant}, receive, send)
 

@@ -1,5 +1,7 @@
 """What other actors ask of `runs`."""
 
+from typing import Any
+
 import msgspec
 
 from actors.messages.index import Served, View
@@ -47,6 +49,14 @@ class NoteUse(Request[str | None], frozen=True):
     shown: tuple[str, ...] = ()
     loaded: Skill | None = None
     fault: str | None = None  # The gateway let the run down, so its result says nothing of the skill.
+
+
+class AskUser(Request[str | None], frozen=True):
+    """A call of the tool through which an agent asks its simulated user. None if the run has ended."""
+
+    to = "runs"
+    token: str
+    arguments: dict[str, Any]
 
 
 class WaitForPlace(Request[None], frozen=True):

@@ -34,7 +34,7 @@ def exposure_for(request: RunTrial, uploads: Mapping[str, Upload]) -> "Exposure"
 
 def sought_in(request: RunTrial, uploads: Mapping[str, Upload]) -> Sought:
     treatment, spec, tested_id = request.treatment, request.workspace, request.trial.skill_id
-    said = "\n".join((request.prompt, *request.replies))
+    said = "\n".join((request.prompt, *request.replies, request.user))
     key = digest((treatment, tested_id, said, spec.scaffold, spec.fixtures))
     if not (sought := _chosen.get(key)):
         files = [file.data for name in (spec.scaffold, spec.fixtures) for file in uploads[name].tree.values()]

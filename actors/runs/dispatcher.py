@@ -12,7 +12,7 @@ from actors.execution.inspect import inspect
 from actors.execution.prepare import prepare
 from actors.execution.trial_folders import HostPaths
 from actors.messages.index import Served, View
-from actors.messages.runs import Authorize, Grant, NoteUse, RunLabels, WaitForPlace
+from actors.messages.runs import AskUser, Authorize, Grant, NoteUse, RunLabels, WaitForPlace
 from actors.runs.admission import RunQueue, used_up
 from actors.runs.remote import on_cluster
 from actors.runs.saving import save
@@ -31,7 +31,7 @@ from protocol.errors import ActorDied, DaemonError, InputError
 from protocol.messages.cluster import GetCluster
 from protocol.messages.everyday import FollowRun, News, RecordSession, StartRun, StopRun
 from protocol.messages.history import GetChanges, GetRun, ListRuns
-from protocol.messages.runs import Findings, Inspect, Isolation, Prepare, RunTrial
+from protocol.messages.runs import Findings, Inspect, Isolation, Prepare, RunTrial, UserReply
 from protocol.messages.skills import Bridge, HoldBridge, OpenBridge
 from protocol.records import Changes, new_id
 
@@ -92,7 +92,10 @@ class Dispatcher:
                 self._grants.pop(request.token, None)
             case Authorize():
                 return self._grants.get(request.token)
-            case NoteUse() if grant := self._grants.get(request.token):
+            case UserReply():
+                with self._caps.joined(request.shared_cap):  # Which takes the reply's cost off the cap.
+                    await self._forward(request.run_id, Envelope(request))
+            case NoteUse() | AskUser() if grant := self._grants.get(request.token):
                 return await self._forward(grant.run_id, Envelope(request))
         return None
 

@@ -1,5 +1,6 @@
 """A trial's actor: opens its record before anything starts, and closes it however the trial ends."""
 
+import math
 import time
 from contextlib import suppress
 
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 from actors.execution.access import Access
 from actors.execution.trial import TrialRun
 from actors.execution.trial_folders import HostPaths
-from actors.messages.runs import WaitForPlace
+from actors.messages.runs import AskUser, WaitForPlace
 from actors.runs.admission import RECHECK_SECONDS, used_up
 from actors.runs.remote import on_cluster
 from actors.runs.saving import save
@@ -19,8 +20,10 @@ from actors.runtime.mail import Envelope
 from actors.store.runs import SaveRun
 from protocol.adapters.base import Gateway
 from protocol.errors import DaemonError
-from protocol.messages.runs import Allowance, RunTrial, TrialResult
+from protocol.messages.runs import Allowance, RunTrial, TrialResult, UserReply
 from protocol.records import Changes, Detail, Run, with_run
+
+REPLY_SECONDS = 900  # For a command that is suspended. One that has gone is noticed at once.
 
 
 class TrialActor:
@@ -34,13 +37,20 @@ class TrialActor:
         self._paths = paths
         self._ledger = ledger
         self._reported: Run | None = None
+        self._send_reply, self._replies = trio.open_memory_channel[UserReply](math.inf)
 
     async def handle(self, envelope: Envelope) -> object:
-        return await self._access.note(envelope.request)
+        match request := envelope.request:
+            case UserReply():
+                await self._send_reply.send(request)
+                return None
+            case AskUser():
+                return await self._access.ask_user(request.arguments) if self._access.ask_user else None
+        return await self._access.note(request)
 
     async def run(self) -> TrialResult:
         request, envelope = self._request, self._envelope
-        while self._context.config.budget.max_concurrent and not envelope.wanted.cancel_called:
+        while self._context.config.budget.max_concurrent and not (envelope.wanted.cancel_called or request.skips_queue):
             with trio.move_on_after(RECHECK_SECONDS):
                 await self._context.post.ask(WaitForPlace(request.trial.run_id))
                 break
@@ -80,6 +90,8 @@ class TrialActor:
             await save(self._context, SaveRun(run, with_run(self._request.trial, run), detail, changes))
 
     async def _progress(self, run: Run) -> Allowance:
+        if run.unanswered:
+            return await self._reply_to(run)
         stop = None
         with suppress(DaemonError):  # A store that fails for a moment must not end the agent's work.
             if run != self._reported:
@@ -88,3 +100,12 @@ class TrialActor:
                 self._reported = run
             stop = await used_up(self._context)
         return Allowance(self._ledger.left_usd if self._ledger else None, stop)
+
+    async def _reply_to(self, run: Run) -> Allowance:
+        if stop := (await self._progress(replace(run, unanswered=()))).stop:
+            return Allowance(stop=stop)
+        self._envelope.report_progress(run)
+        with trio.move_on_after(seconds := REPLY_SECONDS + self._request.usage_limit_seconds):
+            reply = await self._replies.receive()
+            return Allowance(stop=reply.failure, reply=reply.text)
+        return Allowance(stop=f"the command that plays that part said nothing for {seconds:.0f} s")

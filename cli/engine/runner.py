@@ -14,17 +14,19 @@ from cli.engine.events import Note, OnEvent, Progress, Running, Scored
 from cli.engine.pace import Pace
 from cli.engine.vetting import JudgeVetting
 from cli.engine.waiting import Waits
+from cli.formats.case import Case
 from cli.grading.grade import Grading
 from cli.grading.graders.base import Evidence
 from cli.grading.labels.file import label_key
+from cli.grading.simulated_user import user_reply
 from cli.planning.direct_targets import DirectAnswer, DirectTarget
 from cli.planning.experiment import Experiment, Task
 from cli.text import ON_EXTRA_USAGE, money, one_line
-from protocol.errors import LASTING, ActorDied, DaemonError, InputError, Missing
+from protocol.errors import LASTING, ActorDied, DaemonError, InputError, Missing, ModelApiError
 from protocol.files.trees import File, digest
 from protocol.messages.control import Upload
 from protocol.messages.history import GetChanges, GetRun, SaveTrials
-from protocol.messages.runs import CommandResult, Inspect, Probes, RunTrial, TrialResult, WorkspaceSpec
+from protocol.messages.runs import CommandResult, Inspect, Probes, RunTrial, TrialResult, UserReply, WorkspaceSpec
 from protocol.records import MAX_KEPT_TEXT_BYTES, MAX_SUMMARY_BYTES, Detail, Run, Trial, new_id, with_run
 from protocol.reports.suites import MAX_KEPT_BYTES
 from protocol.secrets.redaction import Redactor, head_and_tail
@@ -153,7 +155,7 @@ class TrialRunner:
                 shared_cap=self.budget.shared_cap,
                 usage_limit_seconds=self._waits.usage_limit_seconds,
             )
-            result = await self._run_agent(request, account)
+            result = await self._run_agent(request, task.case, account)
         else:
             result = await self._ask_directly(source, task, trial, account)
         if result is None:
@@ -182,28 +184,53 @@ class TrialRunner:
         self._errors += trial.score is None and not (self._interrupted or (task.outline and trial.ungraded))
         return trial
 
-    async def _run_agent(self, request: RunTrial, account: Account) -> TrialResult | None:
+    async def _run_agent(self, request: RunTrial, case: Case, account: Account) -> TrialResult | None:
         """It is paid for as it goes. None if it never began."""
-        before, began = account.spent_usd, trio.current_time()
+        before, began, for_user = account.spent_usd, trio.current_time(), Account(self.budget, account.kind)
 
         def charge_up_to(run: Run) -> None:
             if run.cost_usd is not None or run.spent_usd:
                 account.charge(before + run.spent_usd - account.spent_usd)
             self._waits.note(run)
             self.pace.heed_limits(run, began)
+            if run.unanswered:
+                answering.start_soon(self._play_user, case, run, for_user)
 
+        outcome: TrialResult | DaemonError | InputError
         try:
-            result: TrialResult | None = await self.client.ask(request, charge_up_to)
-        except DaemonGone:
-            raise
-        except DaemonError as error:
-            result = await self._result_from_store(request, error)
+            async with trio.open_nursery() as answering:
+                try:
+                    outcome = await self.client.ask(request, charge_up_to)
+                except (DaemonError, InputError) as error:  # Raised outside, so that it is not in a group.
+                    outcome = error
+                answering.cancel_scope.relative_deadline = GRACE_SECONDS
+            if isinstance(outcome, DaemonGone | InputError):
+                raise outcome
+            result = await self._result_from_store(request, outcome) if isinstance(outcome, DaemonError) else outcome
         finally:
             self._waits.forget(request.trial.run_id)
         if result:
             charge_up_to(result.run)
             self.pace.learn_from(request.trial, result.run, began)
+        account.take_over(for_user)
+        if result and for_user.charges:
+            result = replace(result, trial=result.trial.with_judge_charges(for_user.charges))
+            await self._save(result.trial)
         return result
+
+    async def _play_user(self, case: Case, run: Run, account: Account) -> None:
+        assert self._judge and case.user
+        text = failure = None
+        try:
+            text = await user_reply(self._judge, case.user, case.prompt, run.unanswered, account)
+        except (Missing, ModelApiError) as error:  # It has been retried. More trials would be paid for in vain.
+            failure = self.redacted(str(error))
+            self.stop_if_out_of_money()
+            self.stop(f"the simulated user did not answer: {failure}")
+        with suppress(DaemonError):  # The trial has ended with the connection.
+            await self.client.ask(
+                UserReply(run_id=run.run_id, text=text, failure=failure, shared_cap=self.budget.shared_cap)
+            )
 
     async def _result_from_store(self, request: RunTrial, lost: DaemonError) -> TrialResult | None:
         with trio.move_on_after(LOST_RUN_SECONDS):

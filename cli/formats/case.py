@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
@@ -15,6 +16,9 @@ from protocol.messages.stand_ins import StandIn
 from protocol.messages.treatments import Delivery
 from protocol.reports.suites import Require
 from protocol.system.confinement import NetworkMode
+
+USUAL_MAX_REPLIES = 4
+Selection = Literal["failed-unaided", "guard"]  # Why `init --draft` kept a case, after a try without the skill.
 
 
 class Role(Table, frozen=True, kw_only=True):
@@ -41,6 +45,9 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
     version: str = ""  # Left empty, it is the tree SHA of the source's folder.
     prompt: str
     replies: tuple[str, ...] = ()  # The user's further messages, one after each answer.
+    user: str | None = None  # Who is asking and what they know, for the model that answers in their place.
+    max_replies: int | None = None
+    selected: Selection | None = None
     graders: tuple[Grader, ...]
     threshold: float = 1.0
     # None leaves these to the config.

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec.structs import replace
 
-from cli.formats.case import Case, Dockerfile
+from cli.formats.case import Case, Dockerfile, Selection
 from cli.formats.scope import Scope, named
 from cli.grading.graders import parse_grader
 from protocol.errors import InputError
@@ -23,7 +23,7 @@ STARTER_PROMPT = "TODO: describe the task."
 
 _PLAIN_KEYS = "prompt trials max_turns timeout_seconds setup threshold delivery may_edit solution_deletes".split()
 _PLAIN_KEYS += "replies network allow_hosts max_memory_mb max_processes max_disk_mb keep_running".split()
-_PLAIN_KEYS += ["env", "setup_once", "deny_hosts"]
+_PLAIN_KEYS += ["env", "setup_once", "deny_hosts", "user", "max_replies", "selected"]
 _MISNAMED = re.compile(r"cases\.toml|cases?\.(toml.+|tml|yml|txt)", re.IGNORECASE)
 # Harness sets the first few. The rest would act on the programs that start a sandbox, outside it.
 _RESERVED = re.compile(
@@ -34,6 +34,9 @@ _RESERVED = re.compile(
 class CaseFile(Table, frozen=True, kw_only=True):
     prompt: str
     replies: tuple[Text, ...] = ()
+    user: Text | None = None
+    max_replies: Positive | None = None
+    selected: Selection | None = None
     trials: Positive | None = None
     max_turns: Positive | None = None
     timeout_seconds: Amount | None = None
@@ -63,6 +66,12 @@ class CaseFile(Table, frozen=True, kw_only=True):
             raise ValueError("`prompt` is empty")
         if not all(reply.strip() for reply in self.replies):
             raise ValueError("one of `replies` is empty")
+        if self.user is not None and not self.user.strip():
+            raise ValueError("`user` is empty")
+        if self.user and self.replies:
+            raise ValueError("set `user` or `replies`, not both")
+        if self.max_replies and not self.user:
+            raise ValueError("`max_replies` needs a `user`")
         if self.prompt.strip() == STARTER_PROMPT:
             raise ValueError("`prompt` is still the starter's TODO; write the task and its graders")
         if self.image and self.dockerfile:

@@ -104,6 +104,7 @@ class LoginJudge(Judge):
                 seconds=self.timeout,
             ),
             probes=Probes(),
+            skips_queue=question.holds_up_a_trial,
             usage_limit_seconds=self.usage_limit_seconds,
             treatment=Treatment(catalog=offer({})),
         )

@@ -68,13 +68,13 @@ def _final(detail: Detail, redactor: Redactor) -> Work:
         answer = message.text if message.role == "agent" else ""
     final = without_thinking(redactor.text(detail.final))
     whole = "\n\n".join([*map(redactor.text, said), f"[agent, finally]\n{final}"]) if said else final
-    text, cut = shortened(_without_skill_paths(whole) or "(empty)", "the final message", SECTION_CHARS)
+    text, cut = shortened(without_skill_paths(whole) or "(empty)", "the final message", SECTION_CHARS)
     return Work(text, (cut,) if cut else ())
 
 
 def _calls(events: Sequence[Event], edge: int, redactor: Redactor) -> Work:
     def shown(text: str) -> str:
-        return _without_skill_paths(redactor.text(text))
+        return without_skill_paths(redactor.text(text))
 
     events = [event for event in events if not event.about_skills]
     gap = f"{len(events) - 2 * edge} of {len(events)} tool calls, in the middle" if len(events) > 2 * edge else None
@@ -94,7 +94,7 @@ def _calls(events: Sequence[Event], edge: int, redactor: Redactor) -> Work:
     return Work("\n".join(lines) or "(no tool calls)", tuple(filter(None, omitted)))
 
 
-def _without_skill_paths(text: str) -> str:
+def without_skill_paths(text: str) -> str:
     return re.sub(rf"(?<![^\s'\"])[^\s'\"]*{skill_folders().pattern}(/[^/\s'\"]+)?(/SKILL\.md)?", "…", text)
 
 

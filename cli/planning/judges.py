@@ -27,7 +27,9 @@ def find_judge(config: Config, chosen: str | None, agents: Sequence[Choice] = ()
             filter(None, (_own_judge(config, each, no_sandbox) for each in agents if each.from_shell)), None
         ):
             return judge
-        raise InputError(f"there are judge graders and no judge model. {_how_to_choose(config, agents)}")
+        raise InputError(
+            f"there are judge graders or a case's `user`, and no judge model. {_how_to_choose(config, agents)}"
+        )
     adapter, has_model, model = name.partition(":")
     if adapter in ADAPTERS and ADAPTERS[adapter].judge:
         model = model or ADAPTERS[adapter].judge_model

@@ -9,20 +9,23 @@ from dataclasses import dataclass, field
 from msgspec.structs import asdict, replace
 
 from cli.client import Client
-from cli.formats.case import Case
+from cli.formats.case import USUAL_MAX_REPLIES, Case
 from cli.grading.grade import GraderSet
 from cli.grading.judge import Judge
+from cli.grading.simulated_user import INSTRUCTIONS
 from cli.planning import targets
 from cli.planning.programs import tools_version
 from cli.planning.targets import ChosenAgent
 from cli.subjects.subject import Subject
 from protocol.adapters import ADAPTERS
+from protocol.adapters.base import USER_SERVER, USER_TOOL
 from protocol.config import Config
 from protocol.config.targets import Target
 from protocol.errors import InputError
 from protocol.files.trees import Tree, digest
 from protocol.messages.control import Upload
 from protocol.messages.runs import Caps, Isolation, Prepare, Readiness, RunTrial, WorkspaceSpec
+from protocol.messages.stand_ins import StandIn, StandInTool
 from protocol.messages.treatments import Treatment
 from protocol.records import Trial
 from protocol.system.confinement import Limits, stricter
@@ -96,15 +99,18 @@ class Planner:
         self, name: str, template: Trial, case: Case, agent: ChosenAgent, spec: WorkspaceSpec, treatment: Treatment
     ) -> RunTrial:
         target = agent.agent.target
-        if case.replies and target.args_to_continue() is None:
+        if (case.replies or case.user) and target.args_to_continue() is None:
+            key = "user" if case.user else "replies"
             *able, last = (name for name in ADAPTERS if ADAPTERS[name].continue_args)
             raise InputError(
-                f"{case.source}: {case.name} has `replies`, and {agent.name} cannot continue a "
+                f"{case.source}: {case.name} has `{key}`, and {agent.name} cannot continue a "
                 f"conversation. {', '.join(able)} and {last} can, and so can a jsonl target with `continue_args`"
             )
         stand_ins = {name: one for name, one in case.stand_ins.items() if treatment.is_plugin or not one.of_plugin}
         if stand_ins and "MCP servers" not in ADAPTERS[target.adapter].takes:
             raise InputError(f"{case.source}: it has stand-ins for MCP servers, and {agent.name} takes no such server")
+        if case.user and ADAPTERS[target.adapter].answer_questions:
+            stand_ins[USER_SERVER] = StandIn(tools={USER_TOOL: StandInTool(answer="")})  # The user answers it.
         is_told = case.names_the_skill and not treatment.withheld
         return RunTrial(
             name=name,
@@ -112,6 +118,8 @@ class Planner:
             agent=agent.agent,
             prompt=f"Use the {template.skill} skill. {case.prompt}" if is_told else case.prompt,
             replies=case.replies,
+            user=case.user or "",
+            max_replies=case.max_replies or USUAL_MAX_REPLIES,
             caps=replace(self.caps(case), cost_usd=target.max_cost_usd, tokens=target.max_tokens),
             workspace=spec,
             probes=GraderSet(case.graders).probes,
@@ -143,6 +151,13 @@ class Planner:
         """A digest of all that the case gives the agent."""
         return self._once(case, lambda: self._inputs(case))
 
+    def conditions(self, case: Case) -> str:
+        """Its inputs, with the model that plays its user."""
+        inputs = self.inputs(case)
+        return (
+            digest((inputs, self.judge.model, self.judge.place, INSTRUCTIONS)) if case.user and self.judge else inputs
+        )
+
     def _once(self, of: object, work_out: Callable[[], str]) -> str:
         """A case's files can be large, and every arm asks for their digest. Holding `of` keeps its id unique."""
         if id(of) not in self._digests:
@@ -154,6 +169,8 @@ class Planner:
         given = digest((case.prompt, case.scaffold, case.fixtures, case.setup, caps, *case.replies))
         if any(more := (case.env, case.setup_once, case.stand_ins, case.names_the_skill)):
             given = digest((given, more))
+        if case.user:
+            given = digest((given, case.user, case.max_replies or USUAL_MAX_REPLIES))
         # The defaults add nothing, so that runs from before these keys can still be graded again.
         usual = self.config.eval
         reach = stricter(case.network, usual.network), (*case.allow_hosts, *usual.allow_hosts)

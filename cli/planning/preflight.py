@@ -58,7 +58,8 @@ def preflight(config: Config, options: Options, found: Found, *, with_agents: bo
     for arm in (arm for subject in subjects for arm in subject.arms if arm.has_it):
         for name in agents.keys() & ([arm.target] if arm.target else [choice.name for choice in choices]):
             found.problems += _obstacles(arm.candidate, agents[name], runs_here=bool(here) and not config.cluster)
-    if any(grader.needs_judge for case in cases for grader in case.graders):
+    has_user = with_agents and any(case.user for case in cases)
+    if has_user or any(grader.needs_judge for case in cases for grader in case.graders):
         with found.noting_problems():
             judge = find_judge(config, options.judge, choices, options.no_sandbox)
             subjects = [_calibrated(subject, judge.model, found.problems) for subject in subjects]

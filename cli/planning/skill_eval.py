@@ -188,7 +188,7 @@ def _task(
         members=tuple(member.id for member in candidate.skills) if is_task else (),
         arm=arm.name,
         delivery=delivery,
-        conditions=digest((case.name, planner.inputs(case), given, _serving(planner.config, delivery), machine)),
+        conditions=digest((case.name, planner.conditions(case), given, _serving(planner.config, delivery), machine)),
         grading=graders.digest,
     )
     treatment = replace(candidate.treatment(planner.client.offer, has_it=arm.has_it), delivery=delivery)

@@ -238,7 +238,7 @@ def _asked_question(measured: Measured) -> Finding | None:
             if len(asked) > 1 and len(asked) >= len(trials) / 2:
                 message = (
                     f"In {len(asked)} of {plural(len(trials), 'trial')} of {case} {measured.in_arm(arm)}, the agent "
-                    "stopped to ask a question. Answer it in the prompt, or in the case's `replies`. "
+                    "stopped to ask a question. Give the case a `user` to answer it, or answer it in the prompt. "
                     f"See it: harness runs {asked[0].run_id[:8]}"
                 )
                 return Finding(kind="asked_question", message=message, case=case)

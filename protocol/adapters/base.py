@@ -1,6 +1,6 @@
 """What an adapter is made of."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -10,9 +10,11 @@ from protocol.adapters.mcp_servers import McpServer
 from protocol.adapters.trace import Trace
 from protocol.files.decoding import Argv, Table, Text
 from protocol.models.questions import Asking, Question
+from protocol.models.responses import Json
 
 SKILL_FILE = "SKILL.md"
 MCP_SERVER = "skills"
+USER_SERVER, USER_TOOL = "harness_user", "answer"  # Where an agent sends what its own tool for questions asks.
 
 AddonKind = Literal["an instruction file", "MCP servers", "a plugin"]
 
@@ -112,6 +114,8 @@ class Adapter:
     model_aliases: Mapping[str, str] = field(default_factory=dict)  # What its short names stand for, for forecasts.
     # Added to its arguments to go on with its last conversation, if it can. `{session}` is `Trace.session_id`.
     continue_args: tuple[str, ...] | None = None
+    # Given a call of USER_TOOL and a way to ask the user, the tool's answer. None if it cannot ask when headless.
+    answer_questions: Callable[[Json, Callable[[str], Awaitable[str]]], Awaitable[str]] | None = None
     needs_model: bool = False
     many_providers: bool = False  # Its model is `provider/model`, or one on `base_url`.
     api: str | None = None  # The dialect that it speaks to `base_url`, if a pin can be written into that.

@@ -2,8 +2,9 @@
 
 import dataclasses
 import json
+from collections.abc import Awaitable, Callable
 
-from protocol.adapters.base import MCP_SERVER, Adapter, Launch, LaunchContext
+from protocol.adapters.base import MCP_SERVER, USER_SERVER, USER_TOOL, Adapter, Launch, LaunchContext
 from protocol.adapters.trace import Failure, Trace, api_failure, subject_of
 from protocol.models.dialects.messages import messages_usage
 from protocol.models.questions import Asking, Question
@@ -11,6 +12,7 @@ from protocol.models.responses import Json, Turn, count, dollars, text
 from protocol.records import Usage
 
 CONNECTED_SERVER = "harness"  # The name that `harness connect` gives the bridge.
+_PLAN_TOOLS = "EnterPlanMode,ExitPlanMode"  # They come with AskUserQuestion, and nobody is there to approve a plan.
 _ISOLATED_ENV = {
     "DISABLE_AUTOUPDATER": "1",
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
@@ -124,7 +126,11 @@ def launch(context: LaunchContext) -> Launch:
     target = context.target
     # Stricter isolation flags, such as --bare, silently hide the projected skills too.
     isolated = ["--setting-sources=user", *([f"--plugin-dir={context.plugin}"] if context.plugin else [])]
-    if context.mcp_servers or not context.plugin:  # It drops a plugin's own servers, as its stand-ins need.
+    if has_user := USER_SERVER in context.mcp_servers:  # Headless, it has AskUserQuestion only with such a tool.
+        isolated += [f"--permission-prompt-tool=mcp__{USER_SERVER}__{USER_TOOL}", f"--disallowedTools={_PLAN_TOOLS}"]
+    if (
+        context.mcp_servers.keys() - {USER_SERVER} or not context.plugin
+    ):  # It drops a plugin's own servers, as its stand-ins need.
         isolated.append("--strict-mcp-config")
     argv = [
         context.program,
@@ -142,6 +148,7 @@ def launch(context: LaunchContext) -> Launch:
     env = {
         **({} if context.own_home else {**_ISOLATED_ENV, "CLAUDE_CODE_TMPDIR": str(context.temp)}),
         **({"ANTHROPIC_BASE_URL": target.base_url} if target.base_url else {}),
+        **({"MCP_TOOL_TIMEOUT": str(24 * 3600 * 1000)} if has_user else {}),
         **({"IS_SANDBOX": "1"} if context.as_root and context.auto_accept else {}),
     }
     servers = {  # Without `alwaysLoad` the model is shown only the tools' names.
@@ -156,6 +163,17 @@ def launch(context: LaunchContext) -> Launch:
     }
     texts = {name: json.dumps(content) for name, content in files.items()}
     return Launch(argv, env, texts | context.instruction_file(".claude/CLAUDE.md"))
+
+
+async def answer_questions(prompt: Json, ask: Callable[[str], Awaitable[str]]) -> str:
+    """Any other prompt for permission is refused, as it is where no user is simulated."""
+    if prompt.get("tool_name") != "AskUserQuestion":
+        return json.dumps({"behavior": "deny", "message": "Nobody is here to approve this."})
+    questions, lines = prompt["input"]["questions"], []
+    for each in questions:
+        lines += [each["question"], *(f"- {one['label']}: {one.get('description', '')}" for one in each["options"])]
+    answers = dict.fromkeys((each["question"] for each in questions), await ask(text("\n".join(lines))))
+    return json.dumps({"behavior": "allow", "updatedInput": {**prompt["input"], "answers": answers}})
 
 
 def judge(question: Question, model: str) -> Asking:
@@ -181,6 +199,7 @@ ADAPTER = Adapter(
     tools={"bash": "Bash Monitor PowerShell", "read": "Read NotebookRead", "edit": "Edit MultiEdit NotebookEdit"},
     instruction_file="CLAUDE.md",
     continue_args=("--continue",),
+    answer_questions=answer_questions,
     judge=judge,
     judge_model="haiku",
     model_aliases={"haiku": "claude-haiku-4-5", "sonnet": "claude-sonnet-5", "opus": "claude-opus-5-5"},

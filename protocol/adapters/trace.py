@@ -87,6 +87,11 @@ class Trace:
         self.final, self.is_over, self.retrying = None, False, None
         self.total_usage = self.total_cost_usd = None  # They would hide what it spends from here on.
 
+    def asked(self, question: str, answer: str) -> None:
+        """Note what a tool of the agent's asked the user, who answered at once."""
+        for message in (Message(text=_held(question)), Message(role="user", text=_held(answer))):
+            self.messages["asked", len(self.messages)] = msgspec.structs.replace(message, after_calls=len(self.events))
+
     def feed(self, line: bytes, *, transcript: str | None = None) -> None:
         """`transcript` names the file that the line is from, if it is not the agent's output."""
         self._source = transcript

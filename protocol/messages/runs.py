@@ -54,10 +54,11 @@ class SharedCap(Record, frozen=True):
 
 
 class Allowance(Record, frozen=True):
-    """What a run may still spend."""
+    """What a run may still spend, or the answer to what it has left `unanswered`."""
 
     left_usd: float | None = None  # Of its shared cap. Reaching that is not the agent's failure.
     stop: str | None = None  # Another reason to end it, and its suite.
+    reply: str | None = None  # The simulated user's.
 
 
 class WorkspaceSpec(Record, frozen=True, kw_only=True):
@@ -158,6 +159,9 @@ class RunTrial(Request[TrialResult], frozen=True, kw_only=True):
     agent: Agent
     prompt: str
     replies: tuple[str, ...] = ()  # The user's further messages, one after each answer.
+    user: str = ""  # What the simulated user knows, if there is one. The command is asked for each of their replies.
+    max_replies: int = 0
+    skips_queue: bool = False  # A trial waits for it, and may hold the last place of `budget.max_concurrent`.
     caps: Caps
     shared_cap: SharedCap | None = None
     workspace: WorkspaceSpec
@@ -171,6 +175,16 @@ class RunTrial(Request[TrialResult], frozen=True, kw_only=True):
 
     def uploads(self) -> tuple[str, ...]:
         return (*self.workspace.uploads(), *self.treatment.uploads())
+
+
+class UserReply(Request[None], frozen=True, kw_only=True):
+    """Answers a trial's `Run.unanswered`. With neither `text` nor `failure`, the agent asked for nothing."""
+
+    to = "runs"
+    run_id: str
+    text: str | None = None
+    failure: str | None = None
+    shared_cap: SharedCap | None = None  # As it stands once the reply is paid for.
 
 
 class Inspect(Request[Findings | None], frozen=True, kw_only=True):

@@ -26,6 +26,7 @@ class Question:
     context: str
     images: tuple[Image, ...] = ()
     ending: str = ""  # What differs between the questions about one context.
+    holds_up_a_trial: bool = False  # An agent waits for the answer.
 
     @property
     def text(self) -> str:

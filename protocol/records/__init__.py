@@ -133,6 +133,7 @@ class Run(Record, frozen=True, kw_only=True):
     rate_limits: int = 0  # Answers with the status 429 or 529.
     waited_seconds: float = 0.0  # On a rate limit or a dead endpoint. No part of `wall_seconds`.
     waiting_for: str | None = None  # Only while it runs: the failure that it is waiting out.
+    unanswered: tuple[Message, ...] = ()  # Never stored: the exchange to which it awaits the simulated user's reply.
     resets_at: float | None = None  # When the usage limit that holds it, or ended it, is lifted.
     gave_up: bool = False  # The outage that ended it outlasted the wait, so other runs would fare no better.
     on_subscription: bool = False  # So its cost is a list price.
