@@ -6,6 +6,7 @@ from pathlib import Path
 
 import trio
 
+from cli.cases.review import ReviewNote, review
 from cli.client import DaemonGone
 from cli.client.connection import open_client
 from cli.engine.pace import LOW
@@ -20,6 +21,7 @@ from cli.subjects.candidate import Candidate
 from cli.subjects.subject import against_absence
 from protocol.config import Config
 from protocol.errors import DaemonError, Missing
+from protocol.messages.history import GetSkillRuns
 from protocol.messages.runs import Inspect, WorkspaceSpec
 from protocol.records import Detail, Record
 
@@ -34,6 +36,7 @@ class Checked(Record, frozen=True, kw_only=True):
     not_applied: tuple[str, ...]
     readings: tuple[str, ...]
     has_solution: bool  # And a file or command grader to try on it.
+    notes: list[ReviewNote]
 
 
 async def check_cases(state: Path, config: Config, subjects: Sequence[Candidate], *, no_sandbox: bool) -> list[Checked]:
@@ -49,6 +52,7 @@ async def check_cases(state: Path, config: Config, subjects: Sequence[Candidate]
             subject: await places.of(against_absence(subject), None, planner.isolation(against_absence(subject), None))
             for subject in subjects
         }
+        past = {subject: await client.ask(GetSkillRuns(subject.repository.name, subject.name)) for subject in subjects}
 
         async def check(number: int, subject: Candidate, case: Case) -> None:
             async with workers:
@@ -66,6 +70,7 @@ async def check_cases(state: Path, config: Config, subjects: Sequence[Candidate]
                 not_applied=case.as_run(config, no_sandbox=no_sandbox).not_applied,
                 readings=case.readings,
                 has_solution=bool(tried_on_solution(case)),
+                notes=list(review(case, [trial for run in past[subject] for trial in run.trials])),
             )
 
         async with trio.open_nursery() as nursery:

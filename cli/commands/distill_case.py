@@ -21,7 +21,8 @@ from cli.distill.fix import Fix, split_change
 from cli.distill.literals import unstated_literals
 from cli.distill.settings import add_settings, chosen_settings
 from cli.distill.snapshot import snapshot
-from cli.formats.case_toml import CASE_FILE, load_case
+from cli.formats.case_keys import CASE_FILE
+from cli.formats.case_toml import load_case
 from cli.formats.scope import Scope
 from cli.planning import targets
 from cli.skills.lint import lint_skill

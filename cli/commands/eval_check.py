@@ -21,6 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 A case is flagged if it passes on the untouched scaffold, or if a file or command grader
 fails with its solution/ folder copied over the scaffold. No agent or judge is called.
 It also names each key that Harness does not apply, and each suite that it cannot read.
+Its notes on cases and checks that are unlikely to tell the arms apart flag nothing.
 
 exit codes: 0 no case is flagged; 1 a case is flagged; 2 a case does not load"""
     options.add_paths(parser)
@@ -58,6 +59,8 @@ def run(arguments: argparse.Namespace) -> int:
             show_verdict("fail", f"{case.skill}/{case.case}: {problem}")
         if not case.problems:
             show_verdict("ok", f"  {case.skill}/{case.case}" + " (and its solution passes)" * case.has_solution)
+        for each in case.notes:
+            show(f"      Note on {case.case}: {each.message}.")
     for subject in subjects:
         cases = [case.as_run(config, no_sandbox=arguments.no_sandbox) for case in subject.cases]
         for note in (

@@ -4,7 +4,7 @@ import os
 import shlex
 from pathlib import Path
 
-from cli.formats.case_toml import CASE_FILE
+from cli.formats.case_keys import CASE_FILE
 from cli.formats.scope import named
 from cli.terminal import show, show_verdict
 from cli.text import money
@@ -58,21 +58,29 @@ def _one_skill(path: Path) -> Path:
 def _draft(arguments: argparse.Namespace) -> int:
     from cli.cases.drafts import TRIGGERS, draft_cases
     from cli.planning.targets import choose_targets
+    from cli.verdicts.plan import Options
     from protocol.config import load_config
 
     skill, config = _one_skill(arguments.skill or Path()), load_config(locations.config_file())
-    chosen = ([*filter(None, [name])] for name in (arguments.target, arguments.agent))
-    author, *others = choose_targets(config, next(chosen), next(chosen), None)
+    targets, agents = (tuple(filter(None, [name])) for name in (arguments.target, arguments.agent))
+    author, *others = choose_targets(config, targets, agents, None)
     if others:
         raise InputError("one agent writes the drafts; choose it with --agent or --target")
-    run, drafts = draft_cases(config, author, skill, sandbox=not arguments.no_sandbox)
-    show(f"Cost: {money(run.cost_usd)}.")
+    options = Options(paths=(str(skill),), targets=targets, agent=agents, no_sandbox=arguments.no_sandbox)
+    run, drafts, tries_usd = draft_cases(config, author, options, skill)
+    show(f"Cost: {money(run.cost_usd)} to write the drafts, and {money(tries_usd)} to try them without the skill.")
+    kept = [draft for draft in drafts if not (draft.problems or draft.is_too_easy)]
+    for draft in kept:
+        remarks = "; ".join(filter(None, ["its solution passes" * draft.has_solution, draft.remark]))
+        show_verdict("ok", f"  {draft.path}" + f" ({remarks})" * bool(remarks))
     for draft in drafts:
-        if draft.path:
-            show_verdict("ok", f"  {draft.path}" + " (its solution passes)" * draft.has_solution)
+        if draft.is_too_easy:
+            show_verdict("set aside", f"{draft.name}: {draft.remark}")
         for problem in draft.problems:
             show_verdict("rejected", f"{draft.name}: {problem}")
-    if not any(draft.path and draft.name != TRIGGERS for draft in drafts):
+    if apart := next((draft.path.parent for draft in drafts if draft not in kept), None):
+        show(f"The drafts that will not run are in {apart}, each with its reason.")
+    if all(draft.name == TRIGGERS for draft in kept):
         show(f"No draft was usable. See what the agent did: harness runs {run.run_id}")
         return 1
     show("A model wrote these drafts. Read and correct them before you trust a verdict, then:")

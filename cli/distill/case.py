@@ -16,7 +16,7 @@ import trio
 from cli.cases.check import check_cases
 from cli.distill.evidence import EVIDENCE_FILE, MergedFix
 from cli.distill.fix import Fix, is_comment, lines_of
-from cli.formats.case_toml import CASE_FILE
+from cli.formats.case_keys import CASE_FILE
 from cli.grading.graders.patterns import match_pattern
 from cli.subjects.repository import SkillRepository
 from cli.subjects.skill_folder import SkillFolder

@@ -14,7 +14,7 @@ from cli.planning.resume import claim
 from cli.planning.skill_eval import plan_skill_eval
 from cli.subjects.candidate import Candidate
 from cli.subjects.subject import Arm
-from cli.verdicts.plan import Options
+from cli.verdicts.plan import WITHOUT, Options
 from protocol.config import Config
 from protocol.records import TRY, new_id
 from protocol.reports.skills import Tried
@@ -36,13 +36,14 @@ class Trier:
         note: str = "",
         parent: str | None = None,
         cases: Sequence[Case] | None = None,
+        has_it: bool = True,
     ) -> Tried:
         """`trials` says how many of each case, by its name among `cases`, which are by default the subject's.
 
         `parent` is the suite run that made this version as a draft, which the user's own folder never held.
         """
         client, whole = self._session.client, self._found.subjects[0]
-        arms, cases = [Arm(TRY, candidate)], cases or whole.cases
+        arms, cases = [Arm(TRY if has_it else WITHOUT, candidate, has_it=has_it)], cases or whole.cases
         subject = dataclasses.replace(whole, head=candidate, arms=arms, tested=TRY, cases=cases)
         found = dataclasses.replace(self._found, subjects=[subject], agents=self._found.agents[:1])
         suite_run_id = await claim(client, new_id())
@@ -54,7 +55,7 @@ class Trier:
             for key, task in comparison.tasks.items()
         }
         numbers = range(1, max(trials.values()) + 1)
-        slots = [(case, TRY, number) for number in numbers for case in trials if number <= trials[case]]
+        slots = [(case, arms[0].name, number) for number in numbers for case in trials if number <= trials[case]]
         experiment = dataclasses.replace(
             planned,
             suite_run=replace(planned.suite_run, kind=TRY, note=note, parent=parent),

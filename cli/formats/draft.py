@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from cli.formats.case import Case
-from cli.formats.case_toml import CaseFile, case_from, read_case_folder
+from cli.formats.case_keys import CaseFile, case_from, read_case_folder
 from cli.formats.fields import Fields, plain_key
 from cli.formats.prose_checks import load_check
 from cli.formats.scope import Scope

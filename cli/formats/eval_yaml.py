@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cli.formats.case import Case
-from cli.formats.case_toml import read_case_folder
+from cli.formats.case_keys import read_case_folder
 from cli.formats.draft import Draft
 from cli.formats.fields import Fields, plain_key, read_data
 from cli.formats.json_checks import add_file_check

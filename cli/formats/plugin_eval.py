@@ -10,7 +10,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cli.formats.case import Case
-from cli.formats.case_toml import CASE_FILE, read_case_folder
+from cli.formats.case_keys import CASE_FILE, read_case_folder
 from cli.formats.draft import Draft
 from cli.formats.fields import Fields, read_data, read_markdown
 from cli.formats.plugin_graders import PluginGraders, conversation

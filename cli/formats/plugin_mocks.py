@@ -1,18 +1,25 @@
-"""Reads the `mocks/` of a `claude plugin eval` suite: a folder for each MCP server, and a file for each tool."""
+"""Reads a suite's `mocks/`, as `claude plugin eval` has it: a folder for each MCP server, and a file for each tool."""
 
+import os
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from cli.formats.case_toml import read_case_folder
+from msgspec.structs import replace
+
+from cli.formats.case import Case
+from cli.formats.case_keys import read_case_folder
 from cli.formats.draft import Draft
 from cli.formats.fields import Fields, read_data, read_markdown
 from cli.formats.javascript import from_javascript
-from cli.formats.scope import named
+from cli.formats.scope import Scope, named
+from cli.grading.graders.calls import AcceptedCalls
 from protocol.errors import InputError
 from protocol.files.expressions import compile_expression
 from protocol.messages.stand_ins import Expectation, StandIn, StandInTool, is_type_name
+from protocol.skills import EVALS
 
 MANIFEST = ".claude-plugin/plugin.json"
 MOCKS = "mocks"
@@ -25,6 +32,20 @@ def manifest_of(plugin: Path | None) -> dict[str, Any]:
         if plugin and isinstance(data := read_data(plugin / MANIFEST), dict):
             return data
     return {}
+
+
+def with_stand_ins(case: Case, scope: Scope, given: Sequence[str]) -> Case:
+    """For a `case.toml`. A folder from which the agent is `given` files is the task's own, and holds no stand-ins."""
+    folder, draft = case.source.parent, Draft(case.source, str(case.source), scope)
+    paths = [Path(os.path.normpath(folder / name.replace("\\", "/"))) for name in given]
+    places = [folder.parent, folder] if folder.parent.name.lower() == EVALS else [folder]
+    places = [at for at in places if (mocks := named(at, MOCKS)) and not any(p.is_relative_to(mocks) for p in paths)]
+    plugin = next((place for place in folder.parents if os.path.isfile(place / MANIFEST)), None) if places else None
+    stand_ins = read_stand_ins(places, plugin, draft)
+    if draft.not_applied:
+        raise InputError(f"{case.source}: its stand-ins have what Harness cannot apply: {'; '.join(draft.not_applied)}")
+    expects = any(tool.expect for stand_in in stand_ins.values() for tool in stand_in.tools.values())
+    return replace(case, stand_ins=stand_ins, graders=case.graders + (AcceptedCalls(type="accepted_calls"),) * expects)
 
 
 def read_stand_ins(folders: list[Path], plugin: Path | None, draft: Draft) -> dict[str, StandIn]:

@@ -18,6 +18,13 @@ def suite_notes(suite: Suite, cases: Sequence[Case]) -> Iterator[str]:
     yield from _grouped("Not run: {}, since {}.", sorted(not_run))
     yield from _grouped("Not applied in {}: {}.", [(what, case.name) for case in cases for what in case.not_applied])
     yield from _grouped("In {}: {}.", [(what, case.name) for case in cases for what in case.readings])
+    if selected := sum(case.selected == "failed-unaided" for case in cases):
+        yield (
+            f"Selected cases: {selected} of {len(cases)} were kept because an agent failed them without the skill, "
+            "in trials that no verdict counts. The lift on everyday tasks may be smaller."
+        )
+    if guards := [case.name for case in cases if case.selected == "guard"]:
+        yield f"Selected as a guard against harm, since an agent passed it without the skill: {', '.join(guards)}."
 
 
 def _grouped(wording: str, pairs: Iterable[tuple[str, str]]) -> Iterator[str]:

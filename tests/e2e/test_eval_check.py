@@ -65,3 +65,12 @@ def test_a_folder_of_links_to_skills_is_a_tree_of_skills(world):
     for name in ("guide", "alias"):
         (world.home / name).symlink_to(skill)
     assert [case["skill"] for case in world.json("eval", "check", world.home, code=0)["cases"]] == ["guide"]
+
+
+def test_the_review_reads_stored_trials_and_flags_nothing(world):
+    world.agent()
+    world.case({"type": "final_regex", "pattern": "widget"})
+    world.evaluate(trials=3)
+    (case,) = world.json("eval", "check", code=0)["cases"]
+    assert [note["kind"] for note in case["notes"]] == ["tells_nothing", "given_away", "never_passed"]
+    assert "has passed in none of 6 stored trials" in world.run("eval", "check", code=0).stdout
