@@ -25,4 +25,5 @@ async def try_unaided(config: Config, options: Options, folder: Path, drafts: Se
     found = preflight(config, options, Found([dataclasses.replace(against_absence(candidate), cases=cases)]))
     async with open_client(locations.state_dir()) as client, watched(client, budget) as session:
         trials = {case.name: 1 for case in cases}
-        return await Trier(session, config, options, found).run(candidate, trials, has_it=False)
+        trier = Trier(session, config, options, found)
+        return await trier.run(candidate, trials, note="drafted cases, without the skill", has_it=False)

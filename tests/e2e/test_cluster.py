@@ -20,6 +20,7 @@ from cli.planning import targets
 from protocol import VERSION
 from protocol.config import Config, load_config
 from protocol.messages.control import RestartActor
+from tests.support.asking import IS_BLUE, USER, asks_by_tool, owner
 from tests.support.cluster import Cluster
 from tests.support.model_server import Call, ServedBy, Status
 from tests.support.private_network import file_server
@@ -32,7 +33,8 @@ def two_workers(root):
     cluster = Cluster(root)
     try:
         cluster.start_scheduler()
-        for worker in [cluster.start_worker(name, MY_LOGIN=key, OPENAI_API_KEY=key) for name, key in KEYS.items()]:
+        variables = ("MY_LOGIN", "OPENAI_API_KEY", "ANTHROPIC_API_KEY")
+        for worker in [cluster.start_worker(name, **dict.fromkeys(variables, key)) for name, key in KEYS.items()]:
             worker.announced()
         yield cluster
     finally:
@@ -249,6 +251,15 @@ def test_a_real_agent_finds_a_skill_through_the_relay(world, cluster, serve, rea
     assert {t["arm"]: (t["score"], t["control_exposed"]) for t in trials} == {"with": (1, False), "without": (0, True)}
     assert all(trial["agent_version"] and trial["skill_loaded"] and not trial["rests_on_trace"] for trial in trials)
     assert {t["arm"]: (t["skill_listed"], t["served_model"]) for t in trials}["with"] == (True, "gpt-5.5")
+
+
+def test_the_command_plays_the_user_of_an_agent_on_a_worker(world, cluster, serve, real_program):
+    real_program("claude")
+    world.case(IS_BLUE, user=USER)
+    world.judge(serve(owner))
+    target = {"adapter": "claude-code", "base_url": serve(asks_by_tool).url, "secrets_env": ["ANTHROPIC_API_KEY"]}
+    world.configure(eval_target={"claude": target | {"env_file": "agent.env"}})
+    assert [trial["score"] for trial in world.evaluate(trials=1)["trials"]] == [1, 1]
 
 
 def test_a_pin_holds_on_a_worker_with_that_workers_key(world, cluster, serve):

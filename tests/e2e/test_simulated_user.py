@@ -1,41 +1,18 @@
 """Cases with a `user`: the judge's model answers the agent's questions."""
 
-import json
 import signal
 import threading
 
 import pytest
 
+from tests.support.asking import ANSWER, IS_BLUE, USER, asks_by_tool, led_by_its_skills, owner
 from tests.support.judging import asked
 from tests.support.model_server import Call, Status
 from tests.support.real_agents import AGENTS, add_target
 from tests.support.world import of_arm, wait_until
 
-USER = "You own the shop. The widget that sticks is the blue one. Your door code is 7741."
-ANSWER = "The blue one."
-IS_BLUE = {"type": "final_regex", "pattern": "mended the blue"}
 ASKING = "finish('I mended the blue widget.' if 'blue' in prompt else 'Which widget?')"
 NAGGING = "finish('Which widget?')"
-QUESTION = {
-    "question": "Which widget?",
-    "header": "Widget",
-    "multiSelect": False,
-    "options": [{"label": "Red", "description": "By the door"}, {"label": "Green", "description": "At the back"}],
-}
-
-
-def owner(seen):
-    asks = "Which widget?" in asked(seen).rpartition("[agent]")[2]
-    return json.dumps({"asks": asks, "reply": ANSWER * asks})
-
-
-def led_by_its_skills(seen):
-    """It asks if a skill's description tells it to, and otherwise guesses."""
-    if not seen.is_turn:
-        return "A title"
-    if ANSWER in seen.text:
-        return "I mended the blue widget."
-    return "Which widget?" if "Ask which widget first" in seen.text else "I mended the red widget."
 
 
 @pytest.mark.parametrize("adapter", ["claude-code", "codex"])
@@ -57,13 +34,8 @@ def test_a_skill_that_asks_passes_and_a_useless_one_does_not(world, serve, real_
 
 
 def test_claude_codes_own_tool_is_answered(world, serve, real_program):
-    def model(seen):
-        if seen.is_turn and ANSWER not in seen.text:
-            return Call("AskUserQuestion", {"questions": [QUESTION]}, server=None)
-        return led_by_its_skills(seen)
-
     real_program("claude")
-    add_target(world, "claude-code", (agent := serve(model)).url)
+    add_target(world, "claude-code", (agent := serve(asks_by_tool)).url)
     world.judge(user := serve(owner))
     world.case(IS_BLUE, user=USER)
     world.run("eval", "try", "skills/guide", "--runs", 1, code=0)
@@ -84,7 +56,7 @@ def test_the_user_sees_only_the_conversation_and_is_paid_for(world, serve):
     assert report["cost_usd"] == pytest.approx(4 * 0.01 + 4 * 0.00114)
     questions = {asked(seen) for seen in user.seen}
     assert len(questions) == 2, "the arms were not asked about alike"
-    assert all(USER in text and "guide" not in text and IS_BLUE["pattern"] + "/" not in text for text in questions)
+    assert all(USER in text and "guide" not in text and "final_regex" not in text for text in questions)
     assert world.evaluate(trials=1)["results"][0]["reused"] == 2
     world.case(IS_BLUE, user="You do not mind.")
     assert world.evaluate(trials=1)["results"][0]["reused"] == 0
