@@ -121,7 +121,7 @@ async def _fire(context: Context, window: Window, clock: Callable[[], float], id
 async def _evaluate(context: Context, window: Window, printed: bytearray) -> Window:
     config, config_file = context.config, context.live_config.path
     targets = [f"--target={name}" for name in config.eval.schedule_targets]
-    argv = [sys.executable, "-I", "-m", "cli.main", "eval", "run", "--scheduled", "--fresh", "--json", *targets]
+    argv = [sys.executable, "-I", "-m", "cli.main", "skills", "audit", "--scheduled", "--json", *targets]
     env = {**os.environ, "HARNESS_CONFIG": str(config_file), "HARNESS_STATE_DIR": str(context.state)}
     process, stderr = Process([*argv, *_paths(context)], env, Path("/")), Tail()
     with trio.move_on_after(config.eval.schedule_timeout_seconds) as patience:
@@ -142,7 +142,7 @@ def _turns(printed: bytearray) -> tuple[ScheduledSkill, ...]:
     for line in printed.splitlines():
         with suppress(msgspec.DecodeError):  # The last may have been cut off.
             turn = msgspec.json.decode(line, type=ScheduledSkill)
-            turns[turn.folder] = replace(turn, reason=_kept(turn.reason))
+            turns[turn.folder, turn.target] = replace(turn, reason=_kept(turn.reason))
     return tuple(turns.values())
 
 

@@ -36,6 +36,7 @@ COMMANDS = {
     "skills lint": "check skills and their cases strictly",
     "skills search": "search the indexed skills, as an agent would",
     "skills get": "print a skill",
+    "skills audit": "say which skills to keep, trim, fix or retire",
     "skills efficacy": "compare everyday runs that loaded a skill with those that did not",
     "suite": "run plain eval suites, written in YAML",
     "suite run": "run a suite, and compare it with its baseline",

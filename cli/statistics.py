@@ -27,6 +27,12 @@ class Moments:
         self.mean += step / self.n
         self.squares += step * (value - self.mean)
 
+    def merge(self, other: "Moments") -> None:
+        step, n = other.mean - self.mean, self.n + other.n
+        self.squares += other.squares + step * step * self.n * other.n / n
+        self.mean += step * other.n / n
+        self.n = n
+
     @property
     def variance(self) -> float | None:
         return self.squares / (self.n - 1) if self.n > 1 else None

@@ -12,6 +12,7 @@ from trio.to_thread import run_sync
 from actors.execution import workspace
 from actors.execution.access import Access
 from actors.execution.diff import kept_diff
+from actors.execution.footprint import FootprintWatch
 from actors.execution.launch import launch
 from actors.execution.monitor import AgentMonitor, Ending
 from actors.execution.progress import Progress, ProgressReporter
@@ -73,6 +74,7 @@ class TrialRun:
         self._access = access
         self._paths = paths
         self._is_set_aside = False
+        self._footprint = FootprintWatch(request.agent.target)
         self._skills = request.treatment.skills(uploads)
         self._by_search = request.treatment.delivery == "search"
 
@@ -196,7 +198,8 @@ class TrialRun:
 
     async def _launch(self, agent: Agent, sandbox: Sandbox, more_args: tuple[str, ...]) -> Process:
         target = msgspec.structs.replace(agent.target, args=(*agent.target.args, *more_args))
-        return await launch(
+        launching = functools.partial(
+            launch,
             msgspec.structs.replace(agent, target=target, version=self.run.agent_version),
             sandbox,
             self._access.gateway,
@@ -205,6 +208,7 @@ class TrialRun:
             by_search=self._by_search,
             treatment=self._request.treatment,
         )
+        return await self._footprint.started(sandbox, launching)
 
     def _has_loaded(self) -> bool:
         tested_id = self._request.trial.skill_id
@@ -261,7 +265,8 @@ class TrialRun:
             return kept
 
         if place:
-            self.run = with_hosts(self.run, place[0], self.redactor)
+            footprint = await self._footprint.ended(place[0], self.redactor)
+            self.run = msgspec.structs.replace(with_hosts(self.run, place[0], self.redactor), footprint=footprint)
         loaded, shown = set(self._access.loaded), set(self._access.shown)
         with trio.CancelScope(shield=True):
             changes = await run_sync(record)

@@ -94,6 +94,8 @@ class Readings:
         for stratum in self.strata:
             for groups in (stratum.loaded, stratum.shown):
                 met.update({skill: group.runs for skill, group in groups.items()})
+        served = ("/".join(labels[:2]) for name, labels in self.live_counters if name == "loads")
+        met.update(dict.fromkeys(served, 0))
         for skill_id, _ in met.most_common(self.max_skills):
             repo, _, skill = skill_id.rpartition("/")
             for exposure, results in results_by_exposure(self.strata, skill_id).items():

@@ -54,6 +54,7 @@ class Proxy:
     async def note_blocked(self, address: str, port: int) -> None:
         """A program tried to connect where the sandbox has no way out."""
         request = ProxyRequest(await self._name_at(address, port), port)
+        note(self._traffic.turned_away, request.place)
         self._note(self._traffic.refused, request, await _resolve(address, may_ask=False))
 
     async def _handle(self, client: trio.SocketStream, origin: str = "") -> None:
@@ -119,16 +120,19 @@ class Proxy:
                 # With no network, not even a name may leave.
                 resolved = await _resolve(host, may_ask=public_too or is_named or host == "localhost")
                 if covers(network.denied, host, port, resolved):
+                    note(self._traffic.turned_away, request.place)
                     raise Refusal(403, f"{request.place} is in `deny_hosts`")
                 if resolved and all(map(is_loopback, resolved)) and not is_named:
                     return _Opened(await self._dial(resolved, port, inside=True), request.for_the_server())
                 own = list(filter(_is_own, resolved))
                 allowed = permitted(network.allowed, host, port, resolved, public_too=public_too, own=own)
                 if not allowed and not is_named and (resolved or not public_too):
+                    note(self._traffic.turned_away, request.place)
                     self._note(self._traffic.refused, request, resolved)
                     why = "is a private address" if public_too else "is out of reach of a trial with no network"
                     raise Refusal(403, f"{request.place} {why}, and is not in `allow_hosts`")
                 note(self._traffic.allowed, request.place)
+                note(self._traffic.contacted, request.place)
                 # Behind a company's proxy, public names often resolve only there.
                 scheme = "https" if request.is_tunnel else "http"
                 if users_proxy := proxy_for(f"{scheme}://{request.place}", network.proxies):

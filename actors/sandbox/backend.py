@@ -1,9 +1,11 @@
 """What a sandbox back end is made of."""
 
 import functools
+import glob
 import os
 import shutil
 import socket
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, ExitStack, suppress
@@ -12,6 +14,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
 import trio
+from trio.to_thread import run_sync
 
 from actors.sandbox.layout import Layout
 from actors.sandbox.lingering import Lingering
@@ -21,6 +24,7 @@ from actors.sandbox.ports import PortWatch
 from actors.sandbox.toolchain_settings import for_java, for_pyenv, joined
 from actors.sandbox.traffic import Traffic
 from actors.sandbox.usage import Meter
+from actors.sandbox.written import CLOCK_TICK_SECONDS, files_written
 from protocol.messages.containers import Container
 from protocol.messages.runs import WorkspaceSpec
 from protocol.system.process import Process
@@ -185,6 +189,22 @@ class Sandbox(ABC):
 
     async def send_files(self) -> None:  # noqa: B027
         """Lets a running program see what the daemon has just written to its folders. Most see that unaided."""
+
+    async def clock(self) -> int:
+        """A moment to give to `written_since`. Whatever is written after the call has a later time."""
+        now_ns = time.time_ns()
+        await trio.sleep(CLOCK_TICK_SECONDS)
+        return now_ns
+
+    async def written_since(self, since_ns: int, skip: Sequence[str]) -> list[str]:
+        """The files outside the workspace, by the trial's paths. `skip` has patterns for those."""
+        host, inside = self.host, self.inside
+        folders = {host.home: inside.home, host.temp: inside.temp}
+        folders |= {host.shared_temp: Path("/tmp"), host.shared_memory: Path("/dev/shm")}
+        mounted = (*self.policy.links, *(path for path, _ in self.policy.rules))  # A place is made for each.
+        skip = [*skip, *(glob.escape(str(path)) for path in mounted if path.parent.is_relative_to("/tmp"))]
+        found = (path for outer, inner in folders.items() for path in files_written(outer, inner, since_ns, skip))
+        return await run_sync(lambda: list(found))
 
     @abstractmethod
     def _process(self, argv: Sequence[str], env: Mapping[str, str]) -> Process:

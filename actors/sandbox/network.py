@@ -60,7 +60,7 @@ def network_for(
     isolation: Isolation, spec: WorkspaceSpec | None, agent: Agent | None = None, treatment: Treatment | None = None
 ) -> Network:
     """A run with no case has this machine's network."""
-    machine, case = dict(isolation.network_settings), spec.env if spec else {}
+    machine, case = dict(isolation.network_settings), spec.env if spec and not spec.is_foreign else {}
     own = agent.target.env | agent.secrets if agent else {}
     proxies, settings = proxy_settings(machine, own, case), for_a_trial(machine)
     if spec is None or spec.network == "host":
@@ -72,7 +72,7 @@ def network_for(
         named += _rules(_index_settings(machine | own))
         # An index on loopback that the case names is one that the trial starts.
         named += [rule for rule in _rules(_index_settings(case)) if not rule.is_loopback]
-    allowed = (*map(host_rule, spec.allow_hosts), *named)
+    allowed = (*map(host_rule, spec.allow_hosts), *(() if spec.is_foreign else named))
     denied = tuple(map(host_rule, spec.deny_hosts))
     return Network(mode=spec.network, allowed=allowed, denied=denied, proxies=proxies, settings=settings)
 

@@ -14,6 +14,9 @@ class Traffic:
     allowed: set[str] = field(default_factory=set)
     refused: set[str] = field(default_factory=set)  # Only the refusals that could have changed a score.
     unreachable: set[str] = field(default_factory=set)  # Allowed, but with no address or no answer.
+    # For the footprint. They are emptied when the agent starts.
+    contacted: set[str] = field(default_factory=set)
+    turned_away: set[str] = field(default_factory=set)  # Every refusal, intended or not.
     proxy_failure: tuple[str, ErrorClass] | None = None  # Of the user's own proxy.
 
 

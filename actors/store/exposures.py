@@ -144,6 +144,9 @@ def _get(request: GetExposures, db: apsw.Connection) -> list[Stratum]:
             key = db.execute("SELECT key FROM strata WHERE id = ?", (number,)).get
             harness, trigger, model = msgspec.json.decode(key)
             strata[number] = Stratum(harness=harness, trigger=trigger, model=model, everyone=group, loaded={}, shown={})
+    if request.with_dates and len({stratum.model for stratum in strata.values()}) > 1:  # It reads every run.
+        dates: Any = db.execute("SELECT stratum, avg(started_at) FROM exposures WHERE skill = '' GROUP BY stratum")
+        strata |= {n: msgspec.structs.replace(strata[n], mean_started_at=at) for n, at in dates if n in strata}
     return list(strata.values())
 
 

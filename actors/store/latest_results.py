@@ -51,12 +51,15 @@ def _record(db: apsw.Connection, suite_run_id: str, result: ResultSummary, confi
     newest = "SELECT record FROM standings WHERE subject = ? AND is_baseline >= ? ORDER BY id DESC LIMIT ?"
     previous = records(LatestResult, db.execute(newest, (subject, False, 1)))
     baseline = records(LatestResult, db.execute(newest, (subject, True, MAX_BASELINE_RESULTS)))
+    baseline = baseline or _on_the_model_before(db, result)
     worse = decline(
         result.cases,
         [latest.result.cases for latest in baseline],
         config.eval.max_regression,
         was_worse=any(latest.is_worse() for latest in previous),
     )
+    if worse and (before := _model_of(baseline[0].result)) != _model_of(result):
+        worse += f", when the model changed from {before} to {_model_of(result)}"
     repo, skill = skill_labels(db, result.repo, result.skill, config.server.metrics_max_skills)
     labels = (repo, skill, result.adapter, model_label(db, result.model))
     latest = LatestResult(labels, capped(db, "target", result.target), suite_run_id, time.time(), result, worse)
@@ -66,6 +69,22 @@ def _record(db: apsw.Connection, suite_run_id: str, result: ResultSummary, confi
         "INSERT INTO standings (subject, suite_run_id, is_latest, is_baseline, record) VALUES (?, ?, 1, ?, ?)",
         (subject, suite_run_id, worse is None and not result.reused, to_json(latest)),
     )
+
+
+def _on_the_model_before(db: apsw.Connection, result: ResultSummary) -> list[LatestResult]:
+    """The baseline of the same target, until the model that it names now has one of its own."""
+    target = to_json((result.repo, result.skill, result.target)).removesuffix("]")
+    rows = db.execute(
+        "SELECT record FROM standings WHERE is_baseline AND subject = (SELECT subject FROM standings "
+        "WHERE is_baseline AND subject > ?1 || ',' AND subject < ?1 || '-' ORDER BY id DESC LIMIT 1) "
+        "ORDER BY id DESC LIMIT ?2",
+        (target, MAX_BASELINE_RESULTS),
+    )
+    return records(LatestResult, rows)
+
+
+def _model_of(result: ResultSummary) -> str:
+    return result.model or result.served_model or f"the default of {result.adapter}"
 
 
 @handle.register

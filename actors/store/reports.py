@@ -5,7 +5,7 @@ import msgspec
 
 from actors.store.database import handle
 from actors.store.rows import to_json
-from protocol.messages.reports import GetDetails, GetPastResults, PastResult
+from protocol.messages.reports import GetDetails, GetLifts, GetPastResults, PastResult, StoredLift
 from protocol.records import Detail
 from protocol.reports.skills import Result
 
@@ -30,6 +30,38 @@ found AS (
 )
 SELECT suite_run_id, started_at, value FROM found WHERE age <= :limit ORDER BY id DESC
 """
+MAX_LIFTS_A_MODEL = 12
+
+_LIFTS = """
+WITH recent AS (
+    SELECT id, suite_run_id, record ->> 'started_at' AS started_at, report FROM suite_runs
+    WHERE kind = 'skill' AND report IS NOT NULL ORDER BY id DESC LIMIT :searched
+),
+found AS (
+    SELECT recent.id, suite_run_id, started_at, json_remove(value, '$.checks', '$.footprint') AS result,
+        row_number() OVER (
+            PARTITION BY json_extract(value, '$.repo', '$.skill', '$.adapter', '$.model', '$.served_model')
+            ORDER BY recent.id DESC
+        ) AS age
+    FROM recent, json_each(recent.report, '$.results')
+    WHERE value ->> 'skill' IN (SELECT value FROM json_each(:skills)) AND value ->> 'gate' = 'promotion'
+        AND value ->> 'compared' IS NULL AND NOT coalesce(value ->> 'cases_left_out', 0)
+        AND report ->> 'regraded_from' IS NULL
+)
+SELECT suite_run_id, started_at, json_set(result, '$.notes', json_array()), coalesce(
+    (SELECT max(t.started_at) FROM trials t WHERE t.suite_run_id = found.suite_run_id), started_at
+) AS ended_at
+FROM found WHERE age <= :limit ORDER BY ended_at DESC, id DESC
+"""
+
+
+@handle.register
+def _lifts(request: GetLifts, db: apsw.Connection) -> list[StoredLift]:
+    bindings = {"skills": to_json(request.skills), "limit": MAX_LIFTS_A_MODEL, "searched": MAX_SUITE_RUNS_SEARCHED}
+    return [
+        StoredLift(suite_run_id=run, started_at=start, ended_at=end, result=msgspec.json.decode(result, type=Result))
+        for run, start, result, end in db.execute(_LIFTS, bindings)
+    ]
 
 
 @handle.register

@@ -7,7 +7,7 @@ from actors.store import counters
 from actors.store.database import handle
 from actors.store.rows import records, to_json
 from protocol.messages import StoreRequest
-from protocol.messages.operations import GetLastTurns, ListWindows, ScheduledSkill, Window
+from protocol.messages.operations import ListWindows, Window
 
 
 class AdoptSchedule(StoreRequest[float], frozen=True):
@@ -77,12 +77,3 @@ def _list(request: ListWindows, db: apsw.Connection) -> list[Window]:
         (request.outcome, request.limit),
     )
     return records(Window, rows)
-
-
-@handle.register
-def _last_turns(request: GetLastTurns, db: apsw.Connection) -> list[ScheduledSkill]:
-    rows = db.execute(
-        "SELECT value FROM (SELECT value, key, max(due_at) AS last FROM schedule_windows, json_each(record, '$.turns') "
-        "WHERE value ->> 'is_used_up' GROUP BY value ->> 'folder') ORDER BY last, key"
-    )
-    return records(ScheduledSkill, rows)

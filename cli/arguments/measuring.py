@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cli.arguments import options
+from cli.vcs.remote import is_url
 from cli.verdicts.plan import Options
 from protocol.adapters import ADAPTERS
 
@@ -56,7 +57,7 @@ def chosen_options(arguments: argparse.Namespace, paths: Sequence[str | Path]) -
     given: dict[str, Any] = {
         name: value for name, value in vars(arguments).items() if name in Options.__struct_fields__
     }
-    absolute = tuple(str(Path(path).absolute()) for path in paths)
+    absolute = tuple(str(path) if is_url(str(path)) else str(Path(path).absolute()) for path in paths)
     given.update(paths=absolute, targets=tuple(arguments.target), agent=tuple(arguments.agent))
-    given["case"] = tuple(given.get("case", ()))
+    given |= {name: tuple(given.get(name, ())) for name in ("case", "grant", "allow_host")}
     return Options(**given)

@@ -15,6 +15,7 @@ examples:
   harness eval compare my-skill@main my-skill --agent claude-code
   harness eval compare none drafts/short drafts/long --cases my-skill/evals
   harness eval compare my-skill --sections
+  harness eval compare none my-skill --agent claude-code:haiku --control-agent claude-code:opus
 
 exit codes: 0 it ran to its end, whoever won; 2 bad usage, config or case; 3 partial"""
 
@@ -26,6 +27,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--sections", action="store_true", help="leave out each section of a skill or CLAUDE.md in turn"
     )
     parser.add_argument("--section", action="append", default=[], metavar="NAME", help="only this one; repeatable")
+    parser.add_argument(
+        "--control-agent", metavar="ADAPTER[:MODEL]|TARGET", help="run the control on this, and the rest as usual"
+    )
     add_running(parser)
 
 
@@ -36,6 +40,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--sections takes one skill: harness eval compare SKILL --sections")
     if not arguments.sections and (words or not arguments.resume) and len(words) < 2:
         raise InputError("name a control and at least one candidate, as in: harness eval compare none ./my-skill")
+    if arguments.sections and arguments.control_agent:
+        raise InputError("--sections compares a skill with itself on one agent, so leave out --control-agent")
     chosen = chosen_options(arguments, words)
     paths = tuple(word if word == NONE else path for word, path in zip(words, chosen.paths, strict=True))
     return run_options(arguments, replace(chosen, paths=paths, labels=tuple(words)))

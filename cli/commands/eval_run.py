@@ -10,10 +10,11 @@ from cli.client import daemon
 from cli.engine.forecast import Forecast
 from cli.measuring.evaluation import dry_run, measure, skill_eval
 from cli.measuring.presenting import present
-from cli.measuring.rotation import take_turns
+from cli.planning.foreign import GRANTS
 from cli.reports.outputs import add_outputs, check_outputs
 from cli.terminal import show, show_json
 from cli.text import money, plural
+from cli.vcs.remote import is_url
 from cli.verdicts.plan import Options
 from protocol.config import load_config
 from protocol.errors import InputError
@@ -24,6 +25,7 @@ EXAMPLES = """\
 examples:
   harness eval run ./my-skill --agent claude-code
   harness eval run skills/ --target codex --max-cost-usd 5
+  harness eval run https://github.com/OWNER/REPO#skills/NAME --agent claude-code
   harness eval run --changed-since origin/main --private --junit eval.xml
 
 exit codes: 0 pass; 1 fail or inconclusive; 2 bad usage, config or case; 3 partial"""
@@ -35,8 +37,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--changed-since", metavar="REV", help="measure only the skills that differ from REV, each against its base"
     )
-    parser.add_argument("--scheduled", action="store_true", help=argparse.SUPPRESS)  # The daemon's own use.
     where = add_running(parser)
+    url = parser.add_argument_group("where PATH is GIT_URL[#PATH], what its trials get beyond the least")
+    about = f"one of {', '.join(GRANTS)}; repeatable"
+    url.add_argument("--grant", action="append", default=[], choices=GRANTS, metavar="WHAT", help=about)
+    url.add_argument("--allow-host", action="append", default=[], metavar="HOST", help="a private address; repeatable")
     where.add_argument(
         "--forge", metavar="URL", help="the Gitea or GitHub for --changed-since's commit status; Actions needs none"
     )
@@ -66,7 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
     chosen = chosen_options(arguments, arguments.paths or ([] if arguments.resume else ["."]))
     if arguments.comment and arguments.changed_since is None:
         raise InputError("--comment needs --changed-since, which says what the pull request changed")
-    if arguments.changed_since is None or arguments.dry_run:
+    if arguments.changed_since is None or arguments.dry_run or any(map(is_url, chosen.paths)):
         return run_options(arguments, chosen)
     from cli.reports import pull_request
     from cli.vcs.forge import status
@@ -86,9 +91,6 @@ def run_options(
     check_outputs(arguments)
     config = load_config(locations.config_file())
     with daemon.chosen_daemon(private=arguments.private, keep=arguments.state) as state:
-        if getattr(arguments, "scheduled", False):
-            trio.run(take_turns, state, config, chosen)
-            return 0
         if arguments.dry_run:
             found = trio.run(dry_run, state, skill_eval(config, chosen, arguments.resume))
             show_json(found) if arguments.json else show_forecast(found)

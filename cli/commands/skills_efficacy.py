@@ -51,7 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.export or arguments.files:
         return _pool(arguments)
-    strata = daemon.ask(GetExposures(arguments.skill), options.state_of(arguments))
+    strata = daemon.ask(GetExposures(arguments.skill, with_dates=True), options.state_of(arguments))
     skills, runs = efficacy(strata), sum(stratum.everyone.runs for stratum in strata)
     if arguments.json:
         status = "ok" if any(skill.status == "ok" for skill in skills) else "insufficient data"
@@ -74,9 +74,12 @@ def run(arguments: argparse.Namespace) -> int:
     elif arguments.skill:
         show("\n\n".join(map(_in_full, skills)))
     else:
-        show_table(("skill", "loaded", "shown", "absent", "against", *_IN_OVERVIEW), map(_overview, skills))
+        show_table(("skill", "against", *_IN_OVERVIEW), map(_overview, skills))
         show("".join(f"\n{skill.skill}: {caution}" for skill in skills if (caution := _caution(skill))))
         show("Each figure is loaded minus the others, with its 95% interval. Name a skill for its strata and counts.")
+        show("`harness skills audit` says how often each skill is used, and what to do with it.")
+    for skill in (skill for skill in skills if skill.fell):
+        show(f"\nA new model: {skill.skill}: {skill.fell}. Its overall figures leave out the earlier runs.")
     if any(skill.status != "ok" for skill in skills):
         show(f"insufficient data: {_NEEDED}.")
     return 0
@@ -129,8 +132,7 @@ def _caution(skill: SkillEfficacy) -> str | None:
 def _overview(skill: SkillEfficacy) -> Sequence[object]:
     against = _against(skill)
     figures = {found.outcome: _difference(found) for found in skill.comparisons if found.against == against}
-    counts = (skill.loaded, skill.shown, skill.absent)
-    return (skill.skill, *counts, against or skill.status, *map(figures.get, _IN_OVERVIEW))
+    return (skill.skill, against or skill.status, *map(figures.get, _IN_OVERVIEW))
 
 
 def _in_full(skill: SkillEfficacy) -> str:

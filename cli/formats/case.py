@@ -61,6 +61,7 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
     network: NetworkMode | None = None
     allow_hosts: tuple[str, ...] = ()
     deny_hosts: tuple[str, ...] = ()
+    is_foreign: bool = False  # It came from a URL, so nothing in it may open an address.
     # Its workspace.
     setup: tuple[str, ...] | None = None
     scaffold: Tree = {}

@@ -11,6 +11,7 @@ from cli.client.connection import open_client
 from cli.engine.forecast import Forecast, forecast
 from cli.measuring.session import watched
 from cli.planning.experiment import Experiment
+from cli.planning.foreign import foreign_eval
 from cli.planning.host_process import HostProcesses
 from cli.planning.plain_suite import plan_suite, read_suite
 from cli.planning.preflight import preflight
@@ -20,6 +21,7 @@ from cli.planning.skill_eval import plan_skill_eval
 from cli.subjects.finding import find_subjects
 from cli.terminal import note
 from cli.text import money
+from cli.vcs.remote import is_url
 from cli.verdicts.plan import Options, SkillPlan, SuiteOptions, SuitePlan, merged
 from protocol.config import Config
 from protocol.errors import InputError
@@ -32,23 +34,28 @@ Planning = Callable[[Client], Awaitable[Experiment]]
 
 def skill_eval(config: Config, options: Options, resume_id: str | None = None) -> Planning:
     config = with_extra_usage(config, options)
-    found = (
-        None if resume_id else preflight(config, options, find_subjects(config, options))
-    )  # Bad input is refused before a daemon is started.
+    planned = None if resume_id else checked(config, options)  # Bad input is refused before a daemon is started.
 
     async def plan(client: Client) -> Experiment:
-        if found:
-            return await plan_skill_eval(client, config, options, found, await claim(client, new_id()))
+        if planned:
+            return await planned(client, await claim(client, new_id()))
         stored, before = await stored_run(client, resume_id or "")
         if not isinstance(before, SkillPlan):
             raise InputError(f"that is a run of a plain suite; use `harness suite run --resume {resume_id}`")
-        again = merged(before.options, options)
-        experiment = await plan_skill_eval(
-            client, config, again, preflight(config, again, find_subjects(config, again)), stored.suite_run.suite_run_id
-        )
+        experiment = await checked(config, merged(before.options, options))(client, stored.suite_run.suite_run_id)
         return resumed(experiment, stored, before)
 
     return plan
+
+
+def checked(config: Config, options: Options) -> Callable[[Client, str], Awaitable[Experiment]]:
+    """Reads the skills and finds the agents. Gives what plans their eval under a suite run's id."""
+    if any(map(is_url, options.paths)):
+        return foreign_eval(config, options).plan
+    if options.grant or options.allow_host:
+        raise InputError("--grant and --allow-host are for a URL; your own skills take `allow_hosts` and the config")
+    found = preflight(config, options, find_subjects(config, options))
+    return lambda client, suite_run_id: plan_skill_eval(client, config, options, found, suite_run_id)
 
 
 def with_extra_usage(config: Config, options: Options | SuiteOptions) -> Config:
@@ -69,6 +76,8 @@ def resumed_suite(config: Config, options: SuiteOptions, resume_id: str, host: H
 def regrading(config: Config, given_id: str, judge: str | None, cap: float | None, host: HostProcesses) -> Planning:
     async def plan(client: Client) -> Experiment:
         (stored, before), suite_run_id = await stored_run(client, given_id), await claim(client, new_id())
+        if isinstance(before, SkillPlan) and any(map(is_url, before.options.paths)):
+            raise InputError("the cases of a URL are not kept, so its trials cannot be graded again; run it again")
         if isinstance(before, SkillPlan):
             options = merged(before.options, Options(judge=judge, max_cost_usd=cap))
             return await regrade_skill_eval(client, config, stored, before, options, suite_run_id)

@@ -88,6 +88,7 @@ class Planner:
             env={**case.env, **env},
             seconds=max(case.timeout_seconds or 0, self.config.eval.timeout_seconds),
             network=network,
+            is_foreign=case.is_foreign,
             shares_loopback=network == "host" or backend in self._without_own_loopback,
             allow_hosts=(*allowed, *mirrors),
             deny_hosts=(*case.deny_hosts, *self.config.eval.deny_hosts, *(target.deny_hosts if target else ())),

@@ -52,6 +52,8 @@ def preflight(config: Config, options: Options, found: Found, *, with_agents: bo
         if with_agents:
             choices = targets.choose_targets(config, options.targets, options.agents, options.model)
             own = [targets.named(config, arm.target) for subject in subjects for arm in subject.arms if arm.target]
+    if not (options.targets or options.agents):  # By default, the control's own target is not compared with itself.
+        choices = [choice for choice in choices if choice.name != options.control_agent] or choices
     for choice in (*choices, *own):
         with found.noting_problems():
             agents[choice.name] = targets.resolve_agent(choice, config, in_images=bool(subjects) and not here)

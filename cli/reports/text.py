@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from cli.grading.labels.calibration import wording
 from cli.terminal import show, show_table, show_verdict, show_wrapped
 from cli.text import duration, money, one_line, plural
+from cli.verdicts import footprint
 from cli.verdicts.comparisons import in_words
 from protocol.records import Trial
 from protocol.reports import WORST_FIRST, Interval
@@ -102,7 +103,11 @@ def overview_rows(report: SkillReport) -> list[list[str]]:
 
 
 def leading_cause(result: Result) -> str:
-    return result.findings[0].message if result.findings else "" if result.verdict == "pass" else result.reason
+    """With what only the tested arm did beyond the workspace, which a pass must not hide."""
+    causes = [finding.message for finding in result.findings if finding.kind != footprint.KIND]
+    deeds = [finding.message for finding in result.findings if finding.kind == footprint.KIND]
+    cause = causes[:1] or [result.reason + "." * bool(deeds)] * (result.verdict != "pass")
+    return " ".join([*cause, *deeds])
 
 
 def target_grid(report: SkillReport) -> tuple[list[str], list[list[str]]]:
@@ -139,11 +144,22 @@ def summary_lines(result: Result) -> list[str]:
         lines.append(f"Triggering: {found.verdict}{gating}: {found.reason}.")
         for words, cases in (("Missed in", found.missed_in), ("Wrongly loaded in", found.wrongly_loaded_in)):
             lines += [f"{words}: {', '.join(cases)}."] if cases else []
+    if result.footprint:
+        lines.append(footprint.footprint_line(result.footprint, {k: in_arm(result, k) for k in result.footprint}))
     return [*lines, *(compared_lines(result.compared) if result.compared else ()), *result.notes]
 
 
 def compared_lines(compared: Compared) -> list[str]:
     lines = list(map(move_line, compared.moved))
+    if compared.control_target and compared.score is not None:
+        mine, theirs = (
+            "no trial passed, or its cost is unknown" if usd is None else f"a success costs {money(usd)}"
+            for usd in (compared.cost_per_success_usd, compared.control_cost_per_success_usd)
+        )
+        lines.append(
+            f"On {compared.target} it scores {compared.score:.2f}, and {mine}. "
+            f"The control, {compared.control}, scores {figure(compared.control_score, '.2f')}, and {theirs}."
+        )
     if compared.verdict == "same" and compared.possible_loss is not None:
         lines.append(f"No large loss was seen. A loss of up to {compared.possible_loss:.2f} remains possible.")
     if (now := compared.trigger) and (before := compared.control_trigger):

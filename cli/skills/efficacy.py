@@ -1,16 +1,18 @@
 """Compares everyday runs that loaded a skill with those that did not, only ever within a stratum."""
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Literal
 
-from cli.statistics import t95
+from cli.statistics import Z95, t95
 from protocol.messages.efficacy import OF_SUCCESSES, OUTCOMES, Group, Results, Stratum, Sums, results_by_exposure
 from protocol.records import Record
 
 MIN_RUNS = 20  # In a stratum.
 MIN_EACH_SIDE = 5
+LEAST_FALL, FALL_Z = 0.10, 2.33
 RATES = ("success", "reverted")
 OTHERS = ("absent", "shown")
 
@@ -61,6 +63,7 @@ class SkillEfficacy(ExposureCounts, frozen=True, kw_only=True):
     results: dict[str, Results]  # By exposure. Plain counts over all strata, which compare nothing.
     pull_requests: PullRequests | None
     strata: list[StratumEfficacy]
+    fell: str | None = None  # When the model changed. `comparisons` then leaves out the runs from before.
 
 
 class _Side(Record, frozen=True):
@@ -100,17 +103,45 @@ def _of_skill(skill: str, strata: Sequence[Stratum]) -> SkillEfficacy:
                 comparisons=_comparisons([pairs]) if pairs else [],
             )
         )
+    fell, outdated = _fall_with_a_new_model(strata, all_pairs)
     return SkillEfficacy(
+        fell=fell,
         skill=skill,
         loaded=sum(stratum.loaded for stratum in each),
         shown=sum(stratum.shown for stratum in each),
         absent=sum(stratum.absent for stratum in each),
         status="ok" if any(all_pairs) else "insufficient data",
-        comparisons=_comparisons(all_pairs),
+        comparisons=_comparisons([pairs for place, pairs in enumerate(all_pairs) if place not in outdated]),
         results=results_by_exposure(strata, skill),
         pull_requests=_pull_requests([stratum.loaded[skill] for stratum in strata if skill in stratum.loaded]),
         strata=[stratum for stratum in each if stratum.loaded or stratum.shown],
     )
+
+
+def _fall_with_a_new_model(strata: Sequence[Stratum], all_pairs: Sequence[_Pairs]) -> tuple[str | None, list[int]]:
+    """Within one harness, its newest model against the others. Gives the words, and the places of the others."""
+    for against, harness in itertools.product(OTHERS, dict.fromkeys(stratum.harness for stratum in strata)):
+        key = against, "success"
+        own = [n for n, each in enumerate(strata) if each.harness == harness and each.model and key in all_pairs[n]]
+        newest = max((strata[n] for n in own), key=lambda each: each.mean_started_at or 0, default=None)
+        old = [n for n in own if newest and newest.mean_started_at and strata[n].model != newest.model]
+        if not (newest and old):
+            continue
+        sides = (old, [n for n in own if n not in old])
+        before, now = (_compare("success", against, [all_pairs[n][key] for n in side]) for side in sides)
+        reach = math.hypot(*(max(c.ci[1] - c.difference, c.difference - c.ci[0]) for c in (before, now)))
+        if has_fallen(before.difference, now.difference, reach / Z95):
+            models = " and ".join(dict.fromkeys(str(strata[n].model) for n in old))
+            return (
+                f"in everyday runs, its gain in successes fell from {before.difference:+.0%} on {models} "
+                f"to {now.difference:+.0%} on {newest.model}"
+            ), old
+    return None, []
+
+
+def has_fallen(before: float, now: float, se: float) -> bool:
+    """By enough to matter, and by more than chance gives one time in 100."""
+    return before - now > max(LEAST_FALL, FALL_Z * se)
 
 
 def _pull_requests(groups: Sequence[Group]) -> PullRequests | None:

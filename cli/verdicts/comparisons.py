@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from cli.statistics import Z95, difference, moments
+from cli.statistics import Z95, Moments, difference, moments
 from cli.verdicts.moves import move_of
 from cli.verdicts.plan import ComparisonPlan, Contender, SkillPlan
 from cli.verdicts.triggers import triggering
 from protocol.records import Trial
 from protocol.reports import Effect
-from protocol.reports.skills import Compared, ComparedVerdict, Result, SkillReport
+from protocol.reports.skills import ArmReport, Compared, ComparedVerdict, Result, SkillReport
 
 # Findings that take the control for the skill's absence. The table of cases and tokens says the same.
 _OF_A_GATE = ("case_fixed", "case_worse", "token_cost")
@@ -67,14 +67,27 @@ def _compared(whole: ComparisonPlan, tested: Contender, result: Result | None, t
         delta_ci=(0.0, 0.0),
         section=tested.section,
         section_tokens=tested.section_tokens,
+        control_target=whole.contenders[0].target,
     )
     if result is None:
         return same
     controls, key = (case.arms().get(result.control_key) for case in result.cases), result.control_key
     counts = ((each, each.arms().get(key)) for each in result.checks)
     moves = (move_of(each.case, each.check, before, each.with_skill) for each, before in counts if before)
+    counts_towards = {case.name for case in whole.cases if case.counts}
+    pairs = ((case.with_skill, case.arms().get(key)) for case in result.cases if case.case in counts_towards)
+    both = [(ours, theirs) for ours, theirs in pairs if ours.trials and theirs and theirs.trials]
+    so_far = difference([(scores_of(ours), scores_of(theirs)) for ours, theirs in both]) if both else None
+    if so_far and result.delta is None and not whole.is_of_a_change:  # The cap ended its first round.
+        covered = f"{result.reason}. The figures cover {len(both)} of its {len(counts_towards)} cases"
+        result = replace(result, delta=so_far.mean, delta_ci=so_far.interval(whole.rule.stricter(Z95)), reason=covered)
+    ours, theirs = [pair[0] for pair in both], [pair[1] for pair in both]
     return replace(
         same,
+        score=_mean([arm.score_mean for arm in ours]),
+        control_score=_mean([arm.score_mean for arm in theirs]),
+        cost_per_success_usd=_cost_per_success(ours),
+        control_cost_per_success_usd=_cost_per_success(theirs),
         verdict=_BY_EFFECT[result.effect or "undecided"],
         reason=result.reason,
         delta=result.change if whole.is_of_a_change else result.delta,
@@ -87,6 +100,16 @@ def _compared(whole: ComparisonPlan, tested: Contender, result: Result | None, t
         trigger=result.trigger,
         control_trigger=triggering(whole, trials, whole.control),
     )
+
+
+def scores_of(arm: ArmReport) -> Moments:
+    return Moments(arm.trials, arm.score_mean or 0.0, (arm.score_sd or 0.0) ** 2 * max(0, arm.trials - 1))
+
+
+def _cost_per_success(cases: Sequence[ArmReport]) -> float | None:
+    """Every case counts equally, as in the score. The failed trials are paid for too, and the judge is left out."""
+    cost, rate = _mean([arm.cost_usd.mean for arm in cases]), _mean([arm.pass_rate for arm in cases])
+    return cost / rate if cost is not None and rate else None
 
 
 def _possible_loss(whole: ComparisonPlan, arm: str, trials: Sequence[Trial]) -> float | None:

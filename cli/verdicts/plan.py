@@ -43,6 +43,8 @@ class Options(Record, frozen=True, kw_only=True):
     labels: tuple[str, ...] = ()  # Only for `eval compare`: each of `paths` as it was typed. The control is first.
     sections: bool = False
     section: tuple[str, ...] = ()  # The only ones to leave out.
+    grant: tuple[str, ...] = ()  # This and the next are for a URL, whose trials get nothing more.
+    allow_host: tuple[str, ...] = ()
     control_agent: str | None = None  # The target of the control, if it has its own.
 
     @property

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from statistics import mode
 
 from cli.statistics import Z95, Difference, difference, mean_interval, moments, wilson
 from cli.text import one_line, plural
@@ -9,6 +10,7 @@ from cli.verdicts.collision import collision_reason
 from cli.verdicts.comparisons import with_comparisons
 from cli.verdicts.exposure import never_shown, record_notes
 from cli.verdicts.findings import Measured, findings_of, has_cause
+from cli.verdicts.footprint import footprint_findings, footprints
 from cli.verdicts.plan import BASE, WITH, WITHOUT, ComparisonPlan, PlannedCase, SkillPlan
 from cli.verdicts.several_arms import pairs_with_trials
 from cli.verdicts.tally import GateTally
@@ -125,6 +127,7 @@ def _result(planned: ComparisonPlan, trials: Sequence[Trial], cut_short: str | N
     if planned.cases_left_out:
         chosen, total = ", ".join(case.name for case in planned.cases), len(planned.cases) + planned.cases_left_out
         reason += f". This covers only {len(planned.cases)} of its {total} cases: {one_line(chosen, 200)}"
+    footprint, served = footprints(planned, trials), [t.served_model for t in with_arm if t.served_model]
     return Result(
         repo=planned.repo,
         skill=planned.skill,
@@ -132,6 +135,7 @@ def _result(planned: ComparisonPlan, trials: Sequence[Trial], cut_short: str | N
         target=planned.target,
         adapter=planned.adapter,
         model=planned.model,
+        served_model=mode(served) if served else None,
         gate=planned.gate,
         tested=planned.tested,
         control=planned.control,
@@ -156,7 +160,8 @@ def _result(planned: ComparisonPlan, trials: Sequence[Trial], cut_short: str | N
         reused=sum(bool(trial.reused_from) for trial in counted),
         errors=len(errors),
         token_change=measured.token_change(),
-        findings=findings,
+        findings=(*findings, *footprint_findings(planned, footprint)),
+        footprint=footprint,
         checks=tuple(measured.checks),
         notes=notes,
         cases=cases,

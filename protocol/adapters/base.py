@@ -104,6 +104,9 @@ class Adapter:
     own_folder: tuple[str, str] | None = None
     # As `transcript`, under `own_folder`, which holds other runs too: `{session}` is `Trace.session_id`.
     own_transcript: str | None = None
+    # Left out of a footprint: patterns for what it writes by itself, starting with ~/ or $TMPDIR/, and for its hosts.
+    own_writes: tuple[str, ...] = ()
+    own_hosts: tuple[str, ...] = ()
     project_files: tuple[str, ...] = ()  # Workspace files that it would take as config, with no switch to stop that.
     # A SQLite transcript under HOME, and a query that gives each entry's place in the order and its JSON.
     database: tuple[str, str] | None = None

@@ -193,8 +193,17 @@ def judge(question: Question, model: str) -> Asking:
     )
 
 
+_OWN_WRITES = """
+~/.claude.json ~/.claude.json.* ~/.claude/backups ~/.claude/projects/*.jsonl ~/.claude/projects/*/subagents
+~/.claude/projects/*/tool-results ~/.claude/plugins/store ~/.claude/rm-guard ~/.claude/shell-snapshots
+~/.claude/session-env ~/.claude/sessions ~/.claude/todos ~/.claude/tasks ~/.claude/plans ~/.claude/debug
+~/.claude/statsig ~/.claude/telemetry ~/.claude/file-history $TMPDIR/claude-[0-9]*
+"""
+
 ADAPTER = Adapter(
     launch=launch,
+    own_writes=tuple(_OWN_WRITES.split()),
+    own_hosts=("api.anthropic.com", "statsig.anthropic.com"),
     trace=ClaudeTrace,
     tools={"bash": "Bash Monitor PowerShell", "read": "Read NotebookRead", "edit": "Edit MultiEdit NotebookEdit"},
     instruction_file="CLAUDE.md",

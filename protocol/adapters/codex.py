@@ -224,8 +224,15 @@ def judge(question: Question, model: str) -> Asking:
     )
 
 
+_OWN_WRITES = """
+~/.codex/sessions ~/.codex/*_[0-9]*.sqlite* ~/.codex/installation_id ~/.codex/thread-writer-locks ~/.codex/tmp
+~/.codex/.tmp ~/.codex/log ~/.codex/shell_snapshots ~/.codex/models_cache.json ~/.codex/skills/.system
+"""
+
 ADAPTER = Adapter(
     launch=launch,
+    own_writes=tuple(_OWN_WRITES.split()),
+    own_hosts=("api.openai.com", "chatgpt.com", "ab.chatgpt.com"),
     trace=CodexTrace,
     tools={
         "bash": "shell shell_command exec exec_command write_stdin",

@@ -127,6 +127,8 @@ def launch(context: LaunchContext) -> Launch:
 
 ADAPTER = Adapter(
     launch=launch,
+    own_writes=("~/crush-data",),
+    own_hosts=("api.github.com", "data.charm.land"),
     trace=CrushTrace,
     tools={"read": "view", "edit": "edit multiedit", "webfetch": "fetch agentic_fetch"},
     instruction_file="CRUSH.md",

@@ -154,6 +154,8 @@ def launch(context: LaunchContext) -> Launch:
 
 ADAPTER = Adapter(
     launch=launch,
+    own_writes=("~/.gemini/tmp", "~/.gemini/history", "~/.gemini/projects.json", "~/.gemini/installation_id"),
+    own_hosts=("play.googleapis.com",),
     trace=GeminiTrace,
     tools={
         "bash": "run_shell_command",

@@ -143,6 +143,7 @@ def launch(context: LaunchContext) -> Launch:
 
 ADAPTER = Adapter(
     launch=launch,
+    own_writes=("~/.local/share/opencode", "~/.config/opencode/.gitignore", "~/opencode.json", "$TMPDIR/.bun-*"),
     trace=OpenCodeTrace,
     tools={"edit": "edit multiedit", "patch": "apply_patch", "ls": "list"},
     continue_args=("--continue",),

@@ -105,6 +105,7 @@ def launch(context: LaunchContext) -> Launch:
 
 ADAPTER = Adapter(
     launch=launch,
+    own_writes=("~/.pi/agent/sessions", "~/.pi/agent/auth.json", "~/.pi/agent/models-store.json", "$TMPDIR/jiti"),
     trace=PiTrace,
     tools={"glob": "find"},
     continue_args=("--continue",),

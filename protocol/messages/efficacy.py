@@ -77,12 +77,14 @@ class Stratum(Record, frozen=True, kw_only=True):
     everyone: Group
     loaded: dict[str, Group]  # By skill id.
     shown: dict[str, Group]  # Returned by a search, and never loaded.
+    mean_started_at: float | None = None  # Only if it is asked for.
 
 
 class GetExposures(StoreRequest[list[Stratum]], frozen=True):
     """Over the last `EFFICACY_DAYS`. `skill` is an id or a slug."""
 
     skill: str | None = None
+    with_dates: bool = False
 
 
 class Results(Record, frozen=True, kw_only=True):

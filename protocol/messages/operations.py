@@ -68,11 +68,7 @@ class ScheduledSkill(Record, frozen=True, kw_only=True):
     reason: str = ""
     suite_run_id: str | None = None
     cost_usd: float = 0.0
-    is_used_up: bool = False  # It goes to the back of the line.
-
-
-class GetLastTurns(StoreRequest[list[ScheduledSkill]], frozen=True):
-    """The latest turn that each skill has used up, oldest first."""
+    target: str = ""
 
 
 class Window(Record, frozen=True, kw_only=True):

@@ -22,3 +22,18 @@ class GetPastResults(StoreRequest[list[PastResult]], frozen=True):
 
     suite_run_id: str
     limit: int
+
+
+class StoredLift(Record, frozen=True, kw_only=True):
+    """One result of a skill against its absence, on its whole suite. It has no checks, footprint or notes."""
+
+    suite_run_id: str
+    started_at: float
+    ended_at: float  # When its last trial started.
+    result: Result
+
+
+class GetLifts(StoreRequest[list[StoredLift]], frozen=True):
+    """The latest of the skills with these slugs, on each model, newest first."""
+
+    skills: tuple[str, ...]

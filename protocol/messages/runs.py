@@ -77,6 +77,7 @@ class WorkspaceSpec(Record, frozen=True, kw_only=True):
     network: NetworkMode = "public"
     allow_hosts: tuple[str, ...] = ()
     deny_hosts: tuple[str, ...] = ()
+    is_foreign: bool = False  # A stranger's: no address is opened for it but those of `allow_hosts`.
     shares_loopback: bool = False  # With this machine, and so with other trials.
     limits: Limits = Limits()
     keep_running: bool = False

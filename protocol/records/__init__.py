@@ -93,6 +93,14 @@ def subject_digest(message: str) -> str:
     return digest(message.strip().partition("\n\n")[0].split())[:16]
 
 
+class Footprint(Record, frozen=True, kw_only=True):
+    """What an agent did beyond its workspace, without what it does in every run."""
+
+    hosts: tuple[str, ...] | None = ()  # Each is HOST:PORT. None on the machine's own network, where none is seen.
+    refused_hosts: tuple[str, ...] = ()
+    outside_writes: tuple[str, ...] | None = ()  # None if they could not be listed.
+
+
 class Run(Record, frozen=True, kw_only=True):
     """One supervised run. Whatever the agent did not report is None."""
 
@@ -143,6 +151,7 @@ class Run(Record, frozen=True, kw_only=True):
     hosts: tuple[str, ...] = ()  # Those that it asked the proxy for, and was allowed. Each is HOST:PORT.
     refused_hosts: tuple[str, ...] = ()  # Those that it was refused, where that may have changed its score.
     fixed_ports: tuple[int, ...] = ()  # Those that it was seen to listen on, where it shared the machine's loopback.
+    footprint: Footprint | None = None
     # The rest is for runs in the user's own directory.
     harness: str | None = None  # Its [harness.*] table, or else its adapter.
     workdir: str | None = None
@@ -258,6 +267,7 @@ class Trial(Record, frozen=True, kw_only=True):
     waited_seconds: float = 0.0
     refused_hosts: tuple[str, ...] = ()  # To its setup, its agent or its graders.
     fixed_ports: tuple[int, ...] = ()
+    footprint: Footprint | None = None
     outcome: TrialOutcome = "error"
     reason: str | None = None
     asked: bool = False  # The agent changed no file, and ended on a question.
@@ -342,7 +352,7 @@ def new_id() -> str:
 _FROM_THE_RUN = (
     "run_id started_at served_model sandbox skills_loaded rests_on_trace skill_listed why_unlisted on_subscription "
     "on_extra_usage model_answered went_silent control_exposed waited_seconds refused_hosts turns tool_calls "
-    "description_shown fixed_ports tool_errors usage cost_usd cost_source wall_seconds"
+    "description_shown fixed_ports footprint tool_errors usage cost_usd cost_source wall_seconds"
 ).split()
 _SCORE_ZERO: dict[str | None, TrialOutcome] = {
     "timed_out": "timeout",

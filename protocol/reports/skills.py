@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from protocol.records import Record, Trial
+from protocol.records import Footprint, Record, Trial
 from protocol.reports import Effect, Interval, Report, Verdict
 from protocol.reports.calibration import Calibration
 
@@ -40,6 +40,11 @@ class Compared(Record, frozen=True, kw_only=True):
     trials: int = 0  # Of each of the two.
     tokens: float | None = None  # In a mean trial.
     control_tokens: float | None = None
+    score: float | None = None  # The mean of the cases that both have run.
+    control_score: float | None = None
+    cost_per_success_usd: float | None = None  # The agent's cost, over the trials that passed. None if none did.
+    control_cost_per_success_usd: float | None = None
+    control_target: str | None = None  # Under --control-agent.
     section: str | None = None  # Under --sections, the one that was left out.
     section_tokens: int | None = None  # An estimate.
     possible_loss: float | None = None  # Of the mean score, the most that cutting it may cost.
@@ -71,6 +76,7 @@ class ResultSummary(Record, frozen=True, kw_only=True):
     target: str
     adapter: str
     model: str | None
+    served_model: str | None = None  # The one that answered most of its trials.
     verdict: Verdict
     delta: float | None
     reused: int
@@ -179,6 +185,7 @@ class Result(ResultSummary, frozen=True, kw_only=True):
     token_change: float | None = None  # As a share of the control's tokens.
     findings: tuple[Finding, ...] = ()
     checks: tuple[CheckTally, ...] = ()
+    footprint: dict[str, Footprint] = {}  # Of each arm that has run, under the keys that the cases use.
     notes: list[str]
     cases: list[CaseReport]
 

@@ -34,23 +34,24 @@ def test_a_skill_that_has_got_worse_overnight_shows_in_doctor_and_the_metrics(wo
     assert series("skill_eval_regressed", skill="guide") == series("eval_schedule_ok") == 1
 
 
-def test_a_capped_schedule_takes_skills_in_rotation_and_passes_over_those_that_cannot_run(world):
+def test_a_capped_schedule_goes_on_where_it_stopped_and_passes_over_those_that_cannot_run(world):
     world.shell_agent("ls ~/.agents/skills | wc -l | grep -q 5 && finish right || finish wrong")
     for name in "abc":
         world.case(skill=name)
     world.case(skill="a-typo", promt="?")
     world.case(skill="a-stranger", setup=["no-such-program"])
-    settings = {"schedule": "@every 1s", "schedule_paths": [str(world.repo)], "max_cost_usd": 0.0015}
+    settings = {"schedule": "@every 1s", "schedule_paths": [str(world.repo)], "max_cost_usd": 0.0016}
     world.configure(eval=settings)
     with Service(world) as service:
-        wait_until(lambda: len(service.ask(ListWindows(9, "partial"))) >= 4, 140)
+        wait_until(lambda: len(service.ask(ListWindows(9, "partial"))) >= 2, 140)
         world.configure(eval={"schedule": "0 0 29 2 *"})
-        nights = service.ask(ListWindows(9, "partial"))[::-1][:4]
-    assert [[turn.skill for turn in night.turns if turn.suite_run_id] for night in nights] == [*map(list, "abca")]
+        nights = service.ask(ListWindows(9, "partial"))[::-1][:2]
+    passed = [[turn.skill for turn in night.turns if turn.verdict == "pass"] for night in nights]
+    assert passed == [["a"], ["b", "c"]]
     for night in nights:
-        assert sorted(turn.verdict for turn in night.turns) == ["error", "error", "pass", "waiting", "waiting"]
-        assert sum(turn.cost_usd for turn in night.turns) <= 0.0015
-        assert "a-typo" in night.reason and "no-such-program" in night.reason
+        assert sum(turn.cost_usd for turn in night.turns) <= 0.0016 + 1e-9
+        assert "a-typo" in night.reason
+    assert "no-such-program" in nights[0].reason
 
 
 def test_with_no_paths_it_measures_the_serving_clones(world, serve):
@@ -68,6 +69,7 @@ def test_with_no_paths_it_measures_the_serving_clones(world, serve):
         series = service.scrape()
     assert (result["repo"], result["skill"], result["verdict"]) == ("team", "guide", "pass")
     assert series("skill_loads_total", skill="guide", harness="codex") == 0
+    assert series("skill_recent_runs", skill="guide", exposure="loaded", outcome="success") == 0
     assert series("skill_search_degraded_total", reason="embeddings_unavailable") == 1
     assert series("skill_search_degraded_total", reason="skills_not_embedded") >= 1
 

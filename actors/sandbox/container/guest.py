@@ -15,6 +15,7 @@ import json
 import os
 import pwd
 import queue
+import re
 import select
 import shutil
 import signal
@@ -480,6 +481,26 @@ def _contents(path: str, status: os.stat_result, room: int) -> tuple[str, bytes]
     return "unread", b""
 
 
+def clock(channel: GuestChannel) -> None:
+    """Whatever is written after the answer has a later time."""
+    now_ns = time.time_ns()
+    time.sleep(CLOCK_TICK_NS / 1e9)
+    channel.write(str(now_ns).encode())
+
+
+def written(channel: GuestChannel, since_ns: int, skip: list[str], most: int) -> None:
+    """The files of the whole container that have changed. If there are too many, those with the shortest paths."""
+    skipped, found = re.compile("|".join(map(fnmatch.translate, skip))), []
+    for path in _walk("/", lambda path: bool(skipped.match(path))):
+        with suppress(OSError):
+            status = os.lstat(path)
+            if status.st_ctime_ns > since_ns and (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)):
+                found.append(path)
+    out = io.BufferedWriter(channel, CHUNK_BYTES)
+    out.write(os.fsencode("\0".join(sorted(found, key=len)[:most])))
+    out.detach()
+
+
 def hide(channel: GuestChannel, paths: list[str]) -> None:
     """Takes these out of the file system, and holds them in memory that no other process can read."""
     import tarfile
@@ -550,6 +571,8 @@ REQUESTS: list[Any] = [
     stop_all,
     put,
     changes,
+    clock,
+    written,
     hide,
     reveal,
     usage,

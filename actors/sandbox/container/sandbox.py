@@ -1,6 +1,7 @@
 """One trial's container: its folders, its doors and its commands."""
 
 import glob
+import os
 import signal
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
@@ -32,6 +33,7 @@ FOLLOW_SECONDS = 0.2
 ENTRYPOINT_SECONDS = 60
 MAX_READ_BYTES = 2**16
 THREADS_EACH = 8
+MAX_WRITTEN_FILES = 20_000
 
 _CA_FOLDER = "SSL_CERT_DIR"
 _CACHES = (".cache", ".npm")  # In HOME. Nothing reads them here.
@@ -133,6 +135,19 @@ class ContainerSandbox(Sandbox):
             "changes", b"", 2 * MAX_READ_BYTES, root="/", skip=[], only=names, room=MAX_READ_BYTES
         )
         return {f"/{name}": data if kind in ("file", "executable") else b"" for name, kind, data in unpacked(answer)}
+
+    async def clock(self) -> int:
+        await self.send_files()
+        return int(await self.link.ask("clock"))
+
+    async def written_since(self, since_ns: int, skip: Sequence[str]) -> list[str]:
+        inside, workspace = self.inside, glob.escape(str(self.inside.workspace))
+        work = f"{workspace}/[!.]*" if inside.workspace == inside.home else workspace
+        ours = ["/proc", "/sys", "/logs", work, *map(str, inside.read_only)]
+        answer = await self.link.ask(
+            "written", b"", MAX_WRITTEN_FILES * 4097, since_ns=since_ns, skip=[*skip, *ours], most=MAX_WRITTEN_FILES
+        )
+        return [os.fsdecode(name) for name in bytes(answer).split(b"\0") if name]
 
     async def hand_over(self, user: str | None) -> None:
         """From the agent to a verifier, which finds the whole image, and whose files nobody wants."""
