@@ -34,11 +34,12 @@ MAX_LIFTS_A_MODEL = 12
 
 _LIFTS = """
 WITH recent AS (
-    SELECT id, suite_run_id, record ->> 'started_at' AS started_at, report FROM suite_runs
+    SELECT id, suite_run_id, record ->> 'started_at' AS started_at, plan, report FROM suite_runs
     WHERE kind = 'skill' AND report IS NOT NULL ORDER BY id DESC LIMIT :searched
 ),
 found AS (
     SELECT recent.id, suite_run_id, started_at, json_remove(value, '$.checks', '$.footprint') AS result,
+        plan -> 'measurements' -> key ->> 'folder' AS folder,
         row_number() OVER (
             PARTITION BY json_extract(value, '$.repo', '$.skill', '$.adapter', '$.model', '$.served_model')
             ORDER BY recent.id DESC
@@ -48,7 +49,7 @@ found AS (
         AND value ->> 'compared' IS NULL AND NOT coalesce(value ->> 'cases_left_out', 0)
         AND report ->> 'regraded_from' IS NULL
 )
-SELECT suite_run_id, started_at, json_set(result, '$.notes', json_array()), coalesce(
+SELECT suite_run_id, folder, started_at, json_set(result, '$.notes', json_array()), coalesce(
     (SELECT max(t.started_at) FROM trials t WHERE t.suite_run_id = found.suite_run_id), started_at
 ) AS ended_at
 FROM found WHERE age <= :limit ORDER BY ended_at DESC, id DESC
@@ -59,8 +60,8 @@ FROM found WHERE age <= :limit ORDER BY ended_at DESC, id DESC
 def _lifts(request: GetLifts, db: apsw.Connection) -> list[StoredLift]:
     bindings = {"skills": to_json(request.skills), "limit": MAX_LIFTS_A_MODEL, "searched": MAX_SUITE_RUNS_SEARCHED}
     return [
-        StoredLift(suite_run_id=run, started_at=start, ended_at=end, result=msgspec.json.decode(result, type=Result))
-        for run, start, result, end in db.execute(_LIFTS, bindings)
+        StoredLift(run, folder, started_at, ended_at, msgspec.json.decode(result, type=Result))
+        for run, folder, started_at, result, ended_at in db.execute(_LIFTS, bindings)
     ]
 
 

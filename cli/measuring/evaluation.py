@@ -34,7 +34,7 @@ Planning = Callable[[Client], Awaitable[Experiment]]
 
 def skill_eval(config: Config, options: Options, resume_id: str | None = None) -> Planning:
     config = with_extra_usage(config, options)
-    planned = None if resume_id else checked(config, options)  # Bad input is refused before a daemon is started.
+    planned = None if resume_id else _checked(config, options)  # Bad input is refused before a daemon is started.
 
     async def plan(client: Client) -> Experiment:
         if planned:
@@ -42,13 +42,13 @@ def skill_eval(config: Config, options: Options, resume_id: str | None = None) -
         stored, before = await stored_run(client, resume_id or "")
         if not isinstance(before, SkillPlan):
             raise InputError(f"that is a run of a plain suite; use `harness suite run --resume {resume_id}`")
-        experiment = await checked(config, merged(before.options, options))(client, stored.suite_run.suite_run_id)
+        experiment = await _checked(config, merged(before.options, options))(client, stored.suite_run.suite_run_id)
         return resumed(experiment, stored, before)
 
     return plan
 
 
-def checked(config: Config, options: Options) -> Callable[[Client, str], Awaitable[Experiment]]:
+def _checked(config: Config, options: Options) -> Callable[[Client, str], Awaitable[Experiment]]:
     """Reads the skills and finds the agents. Gives what plans their eval under a suite run's id."""
     if any(map(is_url, options.paths)):
         return foreign_eval(config, options).plan

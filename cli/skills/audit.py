@@ -16,6 +16,7 @@ from cli.skills.lifts import Lift, lifts_of
 from cli.skills.lint import lint_skill
 from cli.subjects.sections import CHARS_A_TOKEN
 from cli.subjects.skill_folder import SkillFolder
+from cli.vcs.remote import is_url
 from protocol.errors import InputError
 from protocol.messages.efficacy import Stratum
 from protocol.messages.operations import Decline
@@ -32,6 +33,7 @@ class Shelved(NamedTuple):
     """A skill as its files describe it."""
 
     row: Audited
+    folder: SkillFolder
     names: tuple[str, ...]  # That an agent may know it by.
     is_retired: bool = False
     problem: str | None = None  # Why it or its suite does not load.
@@ -47,8 +49,8 @@ def shelved(folder: SkillFolder) -> Shelved:
         )
         row = replace(row, skill=skill.slug, skill_version=folder.version, prompt_tokens=listed, load_tokens=whole)
         row = replace(row, cases=sum(case.is_scored for case in folder.cases))
-        return Shelved(row, (skill.slug, skill.name), skill.retired)
-    return Shelved(row, (row.skill,), problem=errors[-1] if errors else "it does not load")
+        return Shelved(row, folder, (skill.slug, skill.name), skill.retired)
+    return Shelved(row, folder, (row.skill,), problem=errors[-1] if errors else "it does not load")
 
 
 @dataclass(frozen=True)
@@ -83,9 +85,17 @@ class Library:
         return {Model(r.adapter, r.model): r.served_model for r in results if r.served_model}
 
     def stored_of(self, row: Audited) -> list[StoredLift]:
-        """A clone under another name has the same versions."""
-        own = (each for each in self.stored if each.result.skill == row.skill)
-        return [each for each in own if each.result.repo == row.repo or each.result.skill_version == row.skill_version]
+        """Outside git, a repo's name depends on the path that was given. A clone has the same versions."""
+
+        def is_of_the_repo(each: StoredLift) -> bool:
+            return each.result.repo == row.repo and not is_url(each.folder or "")
+
+        return [
+            each
+            for each in self.stored
+            if each.result.skill == row.skill
+            and (row.folder == each.folder or row.skill_version == each.result.skill_version or is_of_the_repo(each))
+        ]
 
     def current(self, row: Audited, model: Model) -> list[StoredLift]:
         """Its results that speak of the present version on this model."""
@@ -104,14 +114,15 @@ class Library:
     def rows(self) -> list[Audited]:
         everyday, ids = efficacy(self.strata), {f"{each.row.repo}/{each.row.skill}" for each in self.skills}
         rows = []
-        for row, names, is_retired, _ in self.skills:
+        for row, _, names, is_retired, _ in self.skills:
             # The agent's own folder, a plugin or a colleague's repo gives a skill another id.
             others = (each for each in everyday if each.skill not in ids)
             uses = [each for each in everyday if each.skill == f"{row.repo}/{row.skill}"]
             uses += [each for each in others if each.skill.rpartition("/")[2].rpartition(":")[2] in names]
             lifts = lifts_of(self.stored_of(row))
             with_model = fall_with_a_new_model(lifts) or next((each.fell for each in uses if each.fell), None)
-            worse = (each.reason for each in self.declines if (each.repo, each.skill) == (row.repo, row.skill))
+            own = {(each.suite_run_id, row.skill) for each in self.stored_of(row)}
+            worse = (each.reason for each in self.declines if (each.suite_run_id, each.skill) in own)
             newest = (each.result for model in self.present for each in self.current(row, model)[:1])
             fell = with_model or next(worse, None)
             row = replace(

@@ -15,7 +15,10 @@ from msgspec.structs import replace
 from cli.budget import Budget
 from cli.client import Client
 from cli.client.connection import open_client
-from cli.measuring.evaluation import checked
+from cli.planning.preflight import preflight
+from cli.planning.skill_eval import plan_skill_eval
+from cli.subjects.finding import Found
+from cli.subjects.skill_folder import SkillFolder
 from cli.measuring.session import Session, watched
 from cli.planning.experiment import Experiment
 from cli.planning.resume import claim, resumed, stored_run
@@ -39,9 +42,10 @@ Tell = Callable[[ScheduledSkill], None]
 class Gap(NamedTuple):
     rank: tuple[int, float]
     row: Audited
+    folder: SkillFolder
     choice: Choice
     unfinished: str | None  # The suite run to go on with.
-    is_repeat: bool  # So stored trials would add nothing.
+    is_repeat: bool  # Stored trials would add nothing, or may be of the model before.
 
     @property
     def turn(self) -> ScheduledSkill:
@@ -51,13 +55,15 @@ class Gap(NamedTuple):
 def gaps(library: Library, choices: Sequence[Choice], *, rechecks: bool) -> list[Gap]:
     """The most valuable first. With `rechecks`, the settled ones follow, starting with the oldest result."""
     skills = zip(library.rows, library.skills, strict=True)
-    rows = [row for row, files in skills if row.cases and not files.is_retired]
-    distinct = {(row.skill, row.skill_version): row for row in reversed(rows)}  # A copy is paid for once.
-    found = (_gap(library, row, choice) for row in reversed(distinct.values()) for choice in choices)
+    distinct = dict[object, tuple[Audited, SkillFolder]]()
+    for row, files in skills:
+        if row.cases and not files.is_retired:
+            distinct.setdefault((row.skill, row.skill_version), (row, files.folder))  # A copy is paid for once.
+    found = (_gap(library, row, folder, choice) for row, folder in distinct.values() for choice in choices)
     return sorted((gap for gap in found if rechecks or gap.rank[0] != SETTLED), key=lambda gap: gap.rank)
 
 
-def _gap(library: Library, row: Audited, choice: Choice) -> Gap:
+def _gap(library: Library, row: Audited, folder: SkillFolder, choice: Choice) -> Gap:
     model = Model(choice.target.adapter, choice.target.model)
     results, lift = library.current(row, model), library.lift(row, model)
     decided = [each for each in results if each.result.verdict != "partial"]
@@ -74,7 +80,8 @@ def _gap(library: Library, row: Audited, choice: Choice) -> Gap:
         rank = OPEN, rank[1]
     elif decided:
         rank = SETTLED, decided[0].ended_at
-    return Gap(rank, row, choice, begun.suite_run_id if begun else None, bool(decided))
+    is_repeat = any(each.skill_version == row.skill_version for each in row.lifts) or bool(decided)
+    return Gap(rank, row, folder, choice, begun.suite_run_id if begun else None, is_repeat)
 
 
 def _is_failing(begun: StoredLift) -> bool:
@@ -121,7 +128,7 @@ async def take_turns(
 
 
 def _broken(library: Library) -> Iterator[ScheduledSkill]:
-    for row, _, is_retired, problem in library.skills:
+    for row, _, _, is_retired, problem in library.skills:
         if problem and not is_retired:
             yield ScheduledSkill(skill=row.skill, folder=row.folder, verdict="error", reason=problem)
 
@@ -152,10 +159,13 @@ async def _take(gap: Gap, session: Session, config: Config, options: Options, te
 
 
 async def _planned(gap: Gap, client: Client, config: Config, options: Options) -> Experiment:
+    subjects = Found()
+    subjects.add_skills([gap.folder], alone=options.alone)
+    found = preflight(config, options, subjects)
     if gap.unfinished:
         with suppress(InputError):  # Something has changed since, so it starts again.
             stored, before = await stored_run(client, gap.unfinished)
             cap = known_spend(stored.trials) + (options.max_cost_usd or 0)
-            experiment = await checked(config, replace(options, max_cost_usd=cap))(client, gap.unfinished)
+            experiment = await plan_skill_eval(client, config, replace(options, max_cost_usd=cap), found, gap.unfinished)
             return resumed(experiment, stored, before)
-    return await checked(config, options)(client, await claim(client, new_id()))
+    return await plan_skill_eval(client, config, options, found, await claim(client, new_id()))

@@ -24,10 +24,11 @@ class GetPastResults(StoreRequest[list[PastResult]], frozen=True):
     limit: int
 
 
-class StoredLift(Record, frozen=True, kw_only=True):
+class StoredLift(Record, frozen=True):
     """One result of a skill against its absence, on its whole suite. It has no checks, footprint or notes."""
 
     suite_run_id: str
+    folder: str | None
     started_at: float
     ended_at: float  # When its last trial started.
     result: Result

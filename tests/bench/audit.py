@@ -1,5 +1,11 @@
 """How often the audit retires a skill, through the product's tally and report."""
 
+import tempfile
+import time
+from pathlib import Path
+import msgspec
+from protocol.messages.efficacy import RunSummary
+from tests.support.world import World
 import random
 import statistics
 
@@ -41,7 +47,7 @@ def evaluated(cases, chance, version, day, cap_usd):
             tally.add(trials[-1])
     whole = SkillPlan(options=Options(), measurements=(plan,), max_cost_usd=20)
     (result,) = build_report(SuiteRun(suite_run_id="", title="", started_at=day), whole, trials, {}).results
-    return StoredLift(suite_run_id="", started_at=day, ended_at=day, result=result)
+    return StoredLift("", None, day, day, result)
 
 
 def retired(cases, seed, cap_usd=None, nights=None):
@@ -72,3 +78,31 @@ def run(options, suites=1000):
         yield Figure(
             f"a useless skill is retired: four cases at {rate}, {checks} checks", f"{share:.0%} in {runs:.0f} runs"
         )
+    if options.skills:
+        yield from on_a_library(options.skills)
+
+
+def on_a_library(library, runs=5000):
+    """With imported runs on two models, which load half of the skills."""
+    chance, slugs = random.Random(0), sorted(file.parent.name for file in library.rglob("SKILL.md"))
+    with tempfile.TemporaryDirectory() as folder:
+        world, pool = World(Path(folder)), Path(folder, "pool.jsonl")
+        summaries = []
+        for n in range(runs):
+            loaded, is_new = tuple(chance.sample(slugs[::2], 2)), n < runs / 2
+            rate = (0.25 if is_new else 0.95) if slugs[0] in loaded else 0.6
+            facts = {"harness": "claude", "trigger": "manual", "model": "new" if is_new else "old", "loaded": loaded}
+            summaries.append(
+                RunSummary(run_id=str(n), started_at=time.time() - 60 * n, success=chance.random() < rate, **facts)
+            )
+        pool.write_bytes(msgspec.json.Encoder().encode_lines(summaries))
+        world.run("skills", "efficacy", "--import", pool, code=0)
+        seconds = []
+        for _ in range(5):
+            started = time.perf_counter()
+            audit = world.json("skills", "audit", library, code=0)["skills"]
+            seconds.append(time.perf_counter() - started)
+        world.close()
+    took, fell = statistics.median(seconds), [row["skill"] for row in audit if row["fell"]]
+    found = f"{sum(not row['loaded'] for row in audit)} never loaded; fell: {', '.join(fell)}"
+    yield Figure(f"an audit of {len(audit)} skills and {runs:,} runs", f"{took:.2f} s", "under 1 s", took < 1, found)

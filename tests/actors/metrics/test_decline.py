@@ -63,7 +63,9 @@ def test_a_delta_that_falls_because_the_model_has_caught_up():
         ([result(5), result(0, verdict="partial")], False),
         ([result(5), result(0), result(5, verdict="partial")], True),
         ([result(5), result(0, version="v2")], False),
-        ([result(5), result(0, model="another")], False),
+        ([result(5), result(0, model="another")], True),
+        ([result(5), result(0, model="another"), result(0, model="another"), result(5, model="another")], False),
+        ([result(5), result(0, model="another", target="mine-too")], False),
     ],
 )
 async def test_a_skill_is_worse_until_it_has_recovered(world, results, worse):

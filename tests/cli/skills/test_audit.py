@@ -32,11 +32,11 @@ class Client(FakeClient):
 
     def lifts(self, request):
         db = apsw.Connection(":memory:")
-        db.execute("CREATE TABLE suite_runs (id INTEGER PRIMARY KEY, suite_run_id, kind, record, report)")
+        db.execute("CREATE TABLE suite_runs (id INTEGER PRIMARY KEY, suite_run_id, kind, record, report, plan)")
         db.execute("CREATE TABLE trials (suite_run_id, started_at)")
         for key, saved in self.suite_runs.items():
             texts = [msgspec.json.encode(each).decode() for each in (saved.suite_run, saved.skill_report)]
-            db.execute("INSERT INTO suite_runs VALUES (NULL, ?, 'skill', ?, ?)", (key, *texts))
+            db.execute("INSERT INTO suite_runs VALUES (NULL, ?, 'skill', ?, ?, ?)", (key, *texts, saved.plan.decode()))
         db.executemany(
             "INSERT INTO trials VALUES (?, ?)", [(t.suite_run_id, t.started_at) for t in self.trials.values()]
         )
