@@ -15,16 +15,16 @@ from msgspec.structs import replace
 from cli.budget import Budget
 from cli.client import Client
 from cli.client.connection import open_client
-from cli.planning.preflight import preflight
-from cli.planning.skill_eval import plan_skill_eval
-from cli.subjects.finding import Found
-from cli.subjects.skill_folder import SkillFolder
 from cli.measuring.session import Session, watched
 from cli.planning.experiment import Experiment
+from cli.planning.preflight import preflight
 from cli.planning.resume import claim, resumed, stored_run
+from cli.planning.skill_eval import plan_skill_eval
 from cli.planning.targets import Choice
 from cli.skills.advice import Audited, is_worth_more_trials
 from cli.skills.audit import Library, Model
+from cli.subjects.finding import Found
+from cli.subjects.skill_folder import SkillFolder
 from cli.verdicts.plan import Options
 from protocol.config import Config
 from protocol.errors import HarnessError, InputError, describe
@@ -166,6 +166,8 @@ async def _planned(gap: Gap, client: Client, config: Config, options: Options) -
         with suppress(InputError):  # Something has changed since, so it starts again.
             stored, before = await stored_run(client, gap.unfinished)
             cap = known_spend(stored.trials) + (options.max_cost_usd or 0)
-            experiment = await plan_skill_eval(client, config, replace(options, max_cost_usd=cap), found, gap.unfinished)
+            experiment = await plan_skill_eval(
+                client, config, replace(options, max_cost_usd=cap), found, gap.unfinished
+            )
             return resumed(experiment, stored, before)
     return await plan_skill_eval(client, config, options, found, await claim(client, new_id()))

@@ -1,13 +1,12 @@
 """How often the audit retires a skill, through the product's tally and report."""
 
+import random
+import statistics
 import tempfile
 import time
 from pathlib import Path
+
 import msgspec
-from protocol.messages.efficacy import RunSummary
-from tests.support.world import World
-import random
-import statistics
 
 from cli.skills.advice import MOST_EVALS, is_ruled_out, is_worth_more_trials
 from cli.skills.lifts import lifts_of
@@ -15,10 +14,12 @@ from cli.verdicts.gates.simulation import coins
 from cli.verdicts.plan import WITH, WITHOUT, ComparisonPlan, Options, PlannedCase, SkillPlan
 from cli.verdicts.report import build_report
 from cli.verdicts.tally import GateTally
+from protocol.messages.efficacy import RunSummary
 from protocol.messages.reports import StoredLift
 from protocol.records import SuiteRun, Trial
 from tests.bench.figure import Figure
 from tests.bench.gate import RATES, default_rule
+from tests.support.world import World
 
 # Each case's score without the skill, its checks, and the cost cap at $0.44 a run.
 SUITES = {
