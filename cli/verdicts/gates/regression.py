@@ -26,6 +26,7 @@ from cli.verdicts.gates.weights import LARGE_FALL, Count, odds_of_harm
 from cli.verdicts.rule import SINGLE_LOOK_Z, Rule
 
 TRIALS_AN_ARM_TO_SEE_A_PASS = 20
+IDLE_SCORE = 0.5
 
 # Chosen by simulation.
 CLEARING_ODDS, CLEARING_ODDS_OF_A_FEW, FEW_CASES = 0.16, 0.03, 3
@@ -208,7 +209,8 @@ def _by_complete_rounds(pairs: Pairs, rounds: int, rule: Rule) -> Conclusion | N
 
 
 def _is_blind(pairs: Pairs) -> bool:
-    return not any(arm.scores.mean for pair in pairs for arm in pair)
+    """No trial passes, and what they earn may be only for checks that an idle agent passes too."""
+    return not any(arm.passes.mean or arm.scores.mean > IDLE_SCORE for pair in pairs for arm in pair)
 
 
 def _fell(what: str, change: Difference, limit: float) -> str:
