@@ -21,6 +21,7 @@ COMMANDS = {
     "eval": "measure whether skills help",
     "eval run": "run agents with and without skills, and give a verdict",
     "eval try": "run an edited skill a few times, and see which checks moved",
+    "eval improve": "have an agent edit a skill, and prove that the result is better",
     "eval history": "list a skill's versions, with their scores and cost",
     "eval compare": "compare drafts, versions or sections with one control",
     "eval list": "list suite runs, newest first",

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 NARROW = 14  # The widest column that is never wrapped.
 
 _STYLES = {"PASS": "bold green", "FAIL": "bold red", "INCONCLUSIVE": "bold yellow", "PARTIAL": "bold yellow"}
-_COLOURS = {"pass": "1;32", "ok": "32", "fail": "1;31"}
+_COLOURS = {"pass": "1;32", "better": "1;32", "ok": "32", "fail": "1;31"}
 
 
 @contextmanager

@@ -27,6 +27,7 @@ from protocol.reports.suites import KIND, SuiteReport
 
 MAX_TRIALS_OF_A_SKILL = 10_000  # The store serves one request at a time, so the look back is bounded.
 
+_NO_STEPS = "SELECT * FROM suite_runs WHERE record ->> 'parent' IS NULL"
 _TRIALS_OF_A_SKILL = (
     "SELECT record FROM trials WHERE record ->> 'repo' = :repo AND record ->> 'skill' = :skill "
     "ORDER BY id DESC LIMIT :limit"
@@ -74,7 +75,8 @@ def _save(request: SaveSuiteRun, db: apsw.Connection) -> None:
 
 @handle.register
 def _get(request: GetSuiteRun, db: apsw.Connection) -> StoredSuiteRun:
-    key = (full_id(db, "suite_runs", "suite_run_id", request.suite_run_id, "harness eval list"),)
+    among = f"({_NO_STEPS})" if request.suite_run_id == "last" else "suite_runs"
+    key = (full_id(db, among, "suite_run_id", request.suite_run_id, "harness eval list"),)
     record, plan, report = db.execute("SELECT record, plan, report FROM suite_runs WHERE suite_run_id = ?", key).get
     suite_run, rows = (
         msgspec.json.decode(record, type=SuiteRun),
@@ -94,7 +96,7 @@ def _get(request: GetSuiteRun, db: apsw.Connection) -> StoredSuiteRun:
 @handle.register
 def _list(request: ListSuiteRuns, db: apsw.Connection) -> list[SuiteRun]:
     rows = db.execute(
-        "SELECT record FROM suite_runs WHERE kind = coalesce(?, kind) AND title = coalesce(?, title) "
+        f"SELECT record FROM ({_NO_STEPS}) WHERE kind = coalesce(?, kind) AND title = coalesce(?, title) "
         "ORDER BY id DESC LIMIT ?",
         (request.kind, request.title, request.limit),
     )

@@ -61,7 +61,7 @@ async def check_cases(state: Path, config: Config, subjects: Sequence[Candidate]
                 spec = planner.workspace(case, isolation, place.ready.sandbox, {})
                 missing = [] if isolation.container else missing_programs(case)
                 async with loopback if spec.shares_loopback and not config.eval.concurrency else nullcontext():
-                    problems = missing or await (_task_problems if case.task else _problems)(planner, case, spec)
+                    problems = missing or await (_task_problems if case.task else problems_of)(planner, case, spec)
             results[number] = Checked(
                 skill=subject.name,
                 case=case.name,
@@ -79,7 +79,7 @@ async def check_cases(state: Path, config: Config, subjects: Sequence[Candidate]
     return [results[number] for number in sorted(results)]
 
 
-async def _problems(planner: Planner, case: Case, spec: WorkspaceSpec) -> list[str]:
+async def problems_of(planner: Planner, case: Case, spec: WorkspaceSpec) -> list[str]:
     client, counted = planner.client, [grader for grader in case.graders if grader.counts()]
 
     async def is_steady(*, solved: bool) -> bool:

@@ -5,13 +5,14 @@ from cli.arguments import options
 from cli.client import daemon
 from cli.editing.try_report import try_summary
 from cli.editing.working_copy import stored_try
+from cli.improving.report import improvement_summary, stored_search
 from cli.reports.outputs import add_outputs, check_outputs, chosen_outputs, write_outputs
 from cli.reports.page.model import plain_page
-from cli.reports.summary import Summary
+from cli.reports.summary import AnyReport, Summary
 from cli.terminal import note, show, show_json
 from cli.verdicts.stored import stored_report
-from protocol.messages.history import GetSuiteRun
-from protocol.records import TRY
+from protocol.messages.history import GetSuiteRun, StoredSuiteRun
+from protocol.records import IMPROVEMENT, TRY
 
 EXAMPLES = """\
 With no file named, it writes harness-ID.html in this folder, and prints that path.
@@ -34,8 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
     state = options.state_of(arguments)
     with daemon.connect(state):  # Held, so that the daemon stays.
         stored = daemon.ask(GetSuiteRun(arguments.id), state)
-        is_try = stored.suite_run.kind == TRY
-        report = try_summary(stored_try(stored, state)) if is_try else stored_report(stored)
+        report = _report(stored, state)
         named = bool(chosen_outputs(arguments))
         if not named or (arguments.open and not arguments.html):
             arguments.html = Path(f"harness-{report.suite_run_id}.html")
@@ -52,3 +52,9 @@ def run(arguments: argparse.Namespace) -> int:
     elif not named:  # A file that the user named may be standard output itself.
         show(files["html"])
     return 0
+
+
+def _report(stored: StoredSuiteRun, state: Path) -> Summary | AnyReport:
+    if stored.suite_run.kind == IMPROVEMENT:
+        return improvement_summary(stored_search(stored).report)
+    return try_summary(stored_try(stored, state)) if stored.suite_run.kind == TRY else stored_report(stored)

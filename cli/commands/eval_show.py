@@ -10,7 +10,7 @@ from cli.reports.text import show_report, show_trials
 from cli.terminal import show, show_json
 from cli.verdicts.stored import stored_report
 from protocol.messages.history import GetSuiteRun
-from protocol.records import TRY
+from protocol.records import IMPROVEMENT, TRY
 from protocol.reports.suites import SuiteReport
 
 
@@ -22,6 +22,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     stored = daemon.ask(GetSuiteRun(arguments.id), options.state_of(arguments))
+    if stored.suite_run.kind == IMPROVEMENT:
+        from cli.improving.report import improvement_summary, stored_search
+
+        found = stored_search(stored).report
+        show_json(found) if arguments.json else show_summary(improvement_summary(found))
+        return 0
     if stored.suite_run.kind == TRY:
         from cli.editing.try_report import try_summary
         from cli.editing.working_copy import stored_try

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from cli.formats.case import Case
 from cli.measuring.session import Session
+from cli.planning.experiment import Experiment
 from cli.planning.places import Places
 from cli.planning.planner import Planner
 from cli.planning.preflight import Preflight
@@ -25,29 +26,33 @@ class Trier:
 
     def __init__(self, session: Session, config: Config, options: Options, found: Preflight) -> None:
         self._session, self._config, self._options, self._found = session, config, options, found
-        self._places = Places(Planner(session.client, config, found.judge, options.no_sandbox))
+        self.places = Places(Planner(session.client, config, found.judge, options.no_sandbox))
         self._said: set[str] = set()
 
     async def run(
+        self, candidate: Candidate, trials: Mapping[str, int], *, note: str = "", has_it: bool = True
+    ) -> Tried:
+        suite_run_id = await claim(self._session.client, new_id())
+        tried = await self._session.run(await self.plan(suite_run_id, candidate, trials, note, has_it=has_it))
+        assert isinstance(tried, Tried)
+        return tried
+
+    async def plan(
         self,
+        suite_run_id: str,
         candidate: Candidate,
         trials: Mapping[str, int],
+        note: str,
+        cases: Sequence[Case] = (),
         *,
-        note: str = "",
-        parent: str | None = None,
-        cases: Sequence[Case] | None = None,
         has_it: bool = True,
-    ) -> Tried:
-        """`trials` says how many of each case, by its name among `cases`, which are by default the subject's.
-
-        `parent` is the suite run that made this version as a draft, which the user's own folder never held.
-        """
+    ) -> Experiment:
+        """`trials` says how many of each case, by its name among `cases`, which are by default the subject's."""
         client, whole = self._session.client, self._found.subjects[0]
         arms, cases = [Arm(TRY if has_it else WITHOUT, candidate, has_it=has_it)], cases or whole.cases
         subject = dataclasses.replace(whole, head=candidate, arms=arms, tested=TRY, cases=cases)
         found = dataclasses.replace(self._found, subjects=[subject], agents=self._found.agents[:1])
-        suite_run_id = await claim(client, new_id())
-        planned = await plan_skill_eval(client, self._config, self._options, found, suite_run_id, self._places)
+        planned = await plan_skill_eval(client, self._config, self._options, found, suite_run_id, self.places)
         (comparison,) = planned.comparisons
         # A verdict finds stored trials by their conditions. These have none, since they were chosen by their results.
         tasks = {
@@ -56,14 +61,12 @@ class Trier:
         }
         numbers = range(1, max(trials.values()) + 1)
         slots = [(case, arms[0].name, number) for number in numbers for case in trials if number <= trials[case]]
-        experiment = dataclasses.replace(
+        notes = [text for text in planned.notes if text not in self._said]
+        self._said.update(notes)
+        return dataclasses.replace(
             planned,
-            suite_run=replace(planned.suite_run, kind=TRY, note=note, parent=parent),
+            suite_run=replace(planned.suite_run, kind=TRY, note=note),
             comparisons=[dataclasses.replace(comparison, tasks=tasks, plan=None, slots=slots)],
             reuses=False,
-            notes=[text for text in planned.notes if text not in self._said],
+            notes=notes,
         )
-        self._said.update(planned.notes)
-        tried = await self._session.run(experiment)
-        assert isinstance(tried, Tried)
-        return tried

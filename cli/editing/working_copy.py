@@ -1,6 +1,6 @@
 """`eval try` and `eval history`: finds the skill as it is on disk, and its past in the store and in git."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from cli.editing.trying import Trier
 from cli.measuring.session import Session
 from cli.planning.preflight import Preflight, preflight
 from cli.subjects.finding import find_subjects
+from cli.subjects.subject import Subject
 from cli.terminal import note as say
 from cli.text import plural
 from cli.vcs import git
@@ -27,9 +28,10 @@ from protocol.messages.history import GetSkillRuns, GetSuiteRun, StoredSuiteRun
 MOST_COMMITS = 1000
 
 
-def one_skill(config: Config, options: Options) -> Preflight:
+def one_skill(config: Config, options: Options, adjust: Callable[[Subject], Subject] = lambda same: same) -> Preflight:
     """With all of its cases, so that a try can name those that it leaves out."""
     found = find_subjects(config, msgspec.structs.replace(options, case=()))
+    found.subjects[:1] = map(adjust, found.subjects[:1])
     if len(found.subjects) > 1:
         names = ", ".join(subject.head.name for subject in found.subjects[:5])
         raise InputError(f"{options.paths[0]} holds several skills, such as {names}. Give the folder of one")
@@ -61,7 +63,9 @@ async def try_working_copy(
 
 def stored_try(stored: StoredSuiteRun, state: Path) -> TryReport:
     """Against the history as it then was."""
-    plan, run = _plan_of(stored), stored.suite_run
+    if (run := stored.suite_run).parent and not any(trial.skill for trial in stored.trials):
+        raise InputError(f"{run.suite_run_id} is a step of another run; see `harness eval show {run.parent}`")
+    plan = _plan_of(stored)
     runs = daemon.ask(GetSkillRuns(plan.repo, plan.skill), state)
     earlier = [each for each in runs if each.suite_run.started_at < run.started_at]
     cut_short = f"it was cut short, or {UNFINISHED}" if run.verdict == "partial" else None

@@ -14,7 +14,7 @@ from cli.text import money
 from cli.verdicts.plan import SkillPlan, SuitePlan
 from protocol.errors import HarnessError, InputError
 from protocol.messages.history import CountOpenRuns, GetSuiteRun, StoredSuiteRun
-from protocol.records import TRY, Trial, known_spend
+from protocol.records import IMPROVEMENT, TRY, Trial, known_spend
 
 SETTLE_SECONDS = 60
 
@@ -26,13 +26,20 @@ async def claim(client: Client, suite_run_id: str) -> str:
     return suite_run_id
 
 
-async def stored_run(client: Client, given_id: str) -> tuple[StoredSuiteRun, SkillPlan | SuitePlan]:
+async def settled_run(client: Client, given_id: str) -> StoredSuiteRun:
     """Claims it, and waits for the runs of a killed command to be closed: one may have just finished."""
     suite_run_id = await claim(client, (await client.ask(GetSuiteRun(given_id))).suite_run.suite_run_id)
     with trio.move_on_after(SETTLE_SECONDS):
         while await client.ask(CountOpenRuns(suite_run_id)):  # noqa: ASYNC110
             await trio.sleep(0.05)
-    stored = await client.ask(GetSuiteRun(suite_run_id))
+    return await client.ask(GetSuiteRun(suite_run_id))
+
+
+async def stored_run(client: Client, given_id: str) -> tuple[StoredSuiteRun, SkillPlan | SuitePlan]:
+    stored = await settled_run(client, given_id)
+    suite_run_id = stored.suite_run.suite_run_id
+    if stored.suite_run.kind == IMPROVEMENT:
+        raise InputError(f"{suite_run_id} is a search; use `harness eval improve --resume {suite_run_id}`")
     if stored.suite_run.kind == TRY:
         raise InputError(f"{suite_run_id} is a try, which gives no verdict. Make another with `harness eval try`")
     if stored.suite_run.kind == "skill":

@@ -20,6 +20,7 @@ _ELEMENTS = {
     "worse": "failure",
     "fail": "failure",
     "inconclusive": "failure",
+    "unchanged": "failure",
     "undecided": "skipped",
     NOT_MEASURED: "skipped",
 }

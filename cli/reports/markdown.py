@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from cli.reports.summary import AnyReport, Grid, ReportSection, Summary, summarise
-from cli.text import one_line, plural
+from cli.text import one_line, plural, printable
 
 MAX_CHARACTERS = 60_000  # GitHub refuses a comment of more than 65,536.
 MAX_ROWS = 100
@@ -69,7 +69,8 @@ def _body(section: ReportSection) -> list[str]:
     figures = "\n".join(f"- **{escape(name)}:** {escape(said)}" for name, said in section.figures)
     findings = "\n".join(f"1. {escape(finding)}" for finding in section.findings)
     tables = (table(each) for each in section.tables if each.rows)
-    return [block for block in (findings, figures, *tables, notes) if block]
+    patch = "\n".join(f"    {line}" for line in printable(section.patch).splitlines())  # No text can end such a block.
+    return [block for block in (findings, figures, *tables, notes, patch and f"The patch:\n\n{patch}") if block]
 
 
 def within_limit(blocks: Sequence[str]) -> str:

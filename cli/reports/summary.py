@@ -26,6 +26,7 @@ class ReportSection(NamedTuple):
     lines: Sequence[str]
     figures: Sequence[tuple[str, str]] = ()  # By name. They come before the tables.
     findings: Sequence[str] = ()  # They come first.
+    patch: str = ""  # It comes last.
 
 
 class Summary(NamedTuple):
@@ -60,6 +61,8 @@ def show_summary(summary: Summary) -> None:
             show()
         for line in (*(f"{name}: {said}" for name, said in section.figures), *section.lines):
             show_wrapped(line, "  ")
+        if section.patch:
+            show("\n" + section.patch.replace("\r\n", "\n").rstrip("\n"))
     if summary.closing:
         show()
     for line in summary.closing:

@@ -37,7 +37,7 @@ _CLAIMS_EVERYTHING = re.compile(
 
 def collision(now: Candidate, before: Candidate, rival: str, cases: Sequence[Case]) -> Subject:
     """A skill that is as it was, beside the others as they are now and as they were."""
-    arms, both = (Arm(WITH, now), Arm(BASE, before)), [*map(_trigger_case, cases), *cases]
+    arms, both = (Arm(WITH, now), Arm(BASE, before)), [*map(trigger_case, cases), *cases]
     return replace(against_base(now, before), arms=arms, rivals=(rival,), cases=both)
 
 
@@ -59,8 +59,13 @@ def nearest_cases(
     now, then = advertised(changed.skill), advertised(base.skill) if base and not base.skill.retired else ""
     if changed.skill.retired or now.split() == then.split():
         return {}
+    return nearest_to(changed.skill, {place: other for place, other in before.items() if other is not base})
+
+
+def nearest_to(skill: Skill, before: Mapping[Path, SkillFolder]) -> dict[Path, list[Case]]:
+    now = advertised(skill)
     query = _spaced(_BOILERPLATE.sub(" ", now))
-    places = [place for place, other in before.items() if other is not base and other.has_evals]
+    places = [place for place, other in before.items() if other.has_evals]
     if len(places) > MAX_SUITES:
         order = best_first(query, [_as_written(before[place]) for place in places])
         places = [places[n] for n in dict.fromkeys((*order, *range(len(places))))][:MAX_SUITES]
@@ -100,13 +105,13 @@ def _asked_of(other: SkillFolder) -> list[Case]:
     return []
 
 
-def _trigger_case(case: Case) -> Case:
+def trigger_case(case: Case, *, expect: bool = True) -> Case:
     """Its prompt and its workspace, and no question but which skill is loaded first."""
     return msgspec.structs.replace(
         case,
         name=case.name + TRIGGER,
         other_names=case.names,
-        graders=(SkillLoaded(type="skill_loaded"),),
+        graders=(SkillLoaded(type="skill_loaded", expect=expect),),
         replies=(),
         checks={},
         solution=None,

@@ -13,7 +13,7 @@ from cli.verdicts.report import build_report
 from protocol.errors import InputError
 from protocol.messages import Request
 from protocol.messages.history import GetSuiteRun, ListSuiteReports, SaveSuiteRun, StoredSuiteRun
-from protocol.records import TRY, SuiteRun, Trial, known_spend
+from protocol.records import IMPROVEMENT, TRY, SuiteRun, Trial, known_spend
 from protocol.reports import Report
 from protocol.reports.skills import SkillReport, Tried
 from protocol.reports.suites import SuiteReport
@@ -56,8 +56,9 @@ def stored_report(stored: StoredSuiteRun) -> SkillReport | SuiteReport:
         return build_suite_report(report, stored.trials, UNFINISHED) if is_outline else report
     if stored.skill_report:
         return stored.skill_report
-    if stored.suite_run.kind == TRY:
-        raise InputError(f"{stored.suite_run.suite_run_id} is a try of a skill, which has no verdict")
+    if stored.suite_run.kind in (TRY, IMPROVEMENT):
+        what = "a try of a skill" if stored.suite_run.kind == TRY else "a search for a better skill"
+        raise InputError(f"{stored.suite_run.suite_run_id} is {what}, which has no verdict")
     plan = msgspec.json.decode(stored.plan, type=SkillPlan)
     unfinished = dict.fromkeys(range(len(plan.measurements)), "the run has not finished")
     return build_report(stored.suite_run, plan, stored.trials, unfinished)

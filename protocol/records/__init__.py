@@ -36,6 +36,7 @@ CACHE_SECONDS = 240  # Providers keep a prompt for five minutes, and an agent's 
 MAX_PASSAGE_BYTES = 16 * 1024  # Of one tool call's output, or one message.
 MAX_KEPT_TEXT_BYTES = 2**20
 TRY = "try"  # A kind of suite run, and its only arm.
+IMPROVEMENT = "improvement"  # A kind of suite run, whose steps are tries.
 NOT_SHOWN = "Not shown: "  # Starts a line of a diff that stands for something left out.
 
 
@@ -336,7 +337,7 @@ class Trial(Record, frozen=True, kw_only=True):
 
 class SuiteRun(Record, frozen=True, kw_only=True):
     suite_run_id: str
-    kind: str = "skill"  # Or "plain", or TRY.
+    kind: str = "skill"  # Or "plain", TRY or IMPROVEMENT.
     title: str
     started_at: float
     verdict: str = "partial"  # Until it ends: one that was killed must not look decided.

@@ -80,6 +80,7 @@ class Panel(NamedTuple):
     comparisons: Sequence[ChartRow] = ()
     history: Forest | None = None
     checks: Grid | None = None
+    listing: Grid | None = None  # A table that needs no heading.
 
 
 class Passage(Record, frozen=True, kw_only=True):
@@ -156,7 +157,7 @@ class Page(NamedTuple):
 def plain_page(summary: Summary, plots: Sequence[Forest] = ()) -> Page:
     """For what has no verdict: each section shows the plots, or else its first table."""
     panels = [
-        Panel(section, (), (), section.lines, plots, checks=None if plots else section.tables[0])
+        Panel(section, (), (), section.lines, plots, listing=None if plots else section.tables[0])
         for section in summary.sections
     ]
     return Page(summary, None, panels, (), ())

@@ -28,12 +28,12 @@ async def test_tries_of_drafts_share_one_sandbox_check_and_are_stored_with_their
     monkeypatch.setattr(client, "ask", lambda request, *rest: asked.append(request) or ask(request, *rest))
     trier, head, case = trier_for(world, client)
     draft = head.edited(head.files | {"more.md": File(b"More.")})
-    first = await trier.run(head, {case: 2})
-    second = await trier.run(draft, {case: 3}, note="more", parent=first.suite_run_id)
+    await trier.run(head, {case: 2})
+    second = await trier.run(draft, {case: 3}, note="more")
     assert (second.verdict, second.cost_usd) == ("done", pytest.approx(0.03))
     assert [(t.skill_version, len(t.graders)) for t in second.trials] == [(draft.version, 1)] * 3
     stored = client.suite_runs[second.suite_run_id].suite_run
-    assert (stored.kind, stored.note, stored.parent) == ("try", "more", first.suite_run_id)
+    assert (stored.kind, stored.note) == ("try", "more")
     assert sum(isinstance(request, Prepare) for request in asked) == 1
 
 
