@@ -13,6 +13,8 @@ from typing import Literal, NamedTuple, Protocol
 from cli.improving.proof import Pair, Proof
 from cli.text import plural
 
+MISSED = "its case still failed"
+
 # Chosen by simulation.
 HITS = 3  # In a row, to keep an edit.
 CLOSED = 0.65  # A hit closes at least this share of what its case lacked.
@@ -172,12 +174,12 @@ class Search:
         return 1 + HITS + len(self._watched(len(self.kept))) + proof
 
     def _lack(self, case: str) -> float:
-        """A case that passed under an edit that was dropped may have failed by chance."""
+        """The trials of edits that missed count too: they show whether it failed by chance."""
         own = [each.score for each in self.known(case)]
         under_dropped = [
             each.score
             for edit in self.edits
-            if edit.dropped and edit.case == case and edit.parent == self.best
+            if edit.dropped == MISSED and edit.case == case and edit.parent == self.best
             for each in self.outcomes[edit.version, case]
         ]
         return 1 - fmean(own + under_dropped) if min(own) < 1 else 0
@@ -190,7 +192,7 @@ class Search:
         is_untried = bool(fault)
         for _ in range(HITS):
             if not fault and (await self._try(version, [case], reason))[case] < before + CLOSED * (1 - before):
-                fault = "its case still failed"
+                fault = MISSED
         self.edits.append(Edit(case, parent, version, reason, fault, is_untried))
 
     def _watched(self, edits: int) -> list[str]:

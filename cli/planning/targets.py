@@ -23,7 +23,7 @@ from protocol.models import logins
 from protocol.records import new_id
 from protocol.system import locations
 
-_KEYS_SINCE_0_2 = ("deny_hosts",)  # Unset, they leave a target's hash, and so its history, as it was.
+_KEYS_SINCE_0_2 = ("deny_hosts", "context_tokens")  # Unset, they leave a target's hash, and so its history, as it was.
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,9 @@
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from protocol.adapters.actions import Tools
 from protocol.adapters.mcp_servers import McpServer
@@ -29,6 +31,12 @@ class Settings(Table, frozen=True, kw_only=True):
     args: tuple[str, ...] = ()
     env: dict[str, str] = {}
     env_file: str | None = None
+    context_tokens: Annotated[int, Meta(ge=1024)] | None = None  # What its server holds, of a request and its answer.
+
+    def window(self) -> tuple[int, int]:
+        """The model's context and its longest answer, in tokens, for an agent that must be told them."""
+        context = self.context_tokens or 200_000
+        return context, min(16_384, context // 4)
 
 
 @dataclass(frozen=True)

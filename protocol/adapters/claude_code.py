@@ -151,6 +151,9 @@ def launch(context: LaunchContext) -> Launch:
         **({"MCP_TOOL_TIMEOUT": str(24 * 3600 * 1000)} if has_user else {}),
         **({"IS_SANDBOX": "1"} if context.as_root and context.auto_accept else {}),
     }
+    if target.context_tokens:
+        names = ("CLAUDE_CODE_MAX_CONTEXT_TOKENS", "CLAUDE_CODE_MAX_OUTPUT_TOKENS")
+        env |= dict(zip(names, map(str, target.window()), strict=True))
     servers = {  # Without `alwaysLoad` the model is shown only the tools' names.
         name: {"type": each.transport, **each.as_json(), "alwaysLoad": True}
         for name, each in context.all_servers().items()

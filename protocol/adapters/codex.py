@@ -114,6 +114,7 @@ def launch(context: LaunchContext) -> Launch:
         *(["--dangerously-bypass-approvals-and-sandbox"] if context.auto_accept else []),
         *(_overrides(context) if context.own_home else ["--ignore-rules", "--strict-config"]),
         *([f"--model={target.model}"] if target.model else []),
+        *([f"--config=model_context_window={target.context_tokens}"] if target.context_tokens else []),
         *target.args,
     ]
     if context.own_home:

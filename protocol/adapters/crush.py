@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from protocol.adapters import providers
-from protocol.adapters.base import MCP_SERVER, Adapter, Launch, LaunchContext
+from protocol.adapters.base import MCP_SERVER, Adapter, Launch, LaunchContext, Settings
 from protocol.adapters.jsonl import gateway_variables
 from protocol.adapters.trace import Trace, api_failure, subject_of
 from protocol.models.providers import ANY_KEY
@@ -87,8 +87,9 @@ def _failed(tool: str, content: str) -> bool:
     return tool in ("bash", "job_output") and _FAILED_COMMAND.search(content[-5000:]) is not None
 
 
-def _declared(model: str | None) -> dict[str, object]:
-    return {"id": model, "name": model, "context_window": 200_000, "default_max_tokens": 16_384}
+def _declared(model: str | None, target: Settings) -> dict[str, object]:
+    context, answer = target.window()
+    return {"id": model, "name": model, "context_window": context, "default_max_tokens": answer}
 
 
 def launch(context: LaunchContext) -> Launch:
@@ -101,7 +102,7 @@ def launch(context: LaunchContext) -> Launch:
     isolated = {"auto_lsp": False, "disabled_skills": ["crush-config", "crush-hooks", "jq"]}
     config: dict[str, Any] = {"options": {} if context.own_home else isolated}
     if target.base_url:
-        model = _declared(target.model)
+        model = _declared(target.model, target)
         provider = {"type": "openai-compat", "base_url": target.base_url, "api_key": f"${key}" if key else "none"}
         config["providers"] = {providers.ENDPOINT: provider | {"models": [model]}}
         config["models"] = {
@@ -113,7 +114,7 @@ def launch(context: LaunchContext) -> Launch:
         name, _, model_id = target.model.partition("/")
         if model_id and not context.own_home:  # It refuses a model that is newer than its own catalogue.
             address = {"base_url": context.provider_url} if context.provider_url else {}
-            config["providers"] = {name: {"models": [_declared(model_id)], **address}}
+            config["providers"] = {name: {"models": [_declared(model_id, target)], **address}}
     if servers := context.all_servers():
         config["mcp"] = {name: {"type": s.transport, **s.as_json(), "timeout": 60} for name, s in servers.items()}
     if files := context.instruction_file("AGENTS.md"):

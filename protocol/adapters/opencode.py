@@ -122,16 +122,18 @@ def launch(context: LaunchContext) -> Launch:
         # Or every trial would install the plugin kit from npm, which --pure leaves unused.
         lock = {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
         files = {".config/opencode/package-lock.json": json.dumps(lock), ".config/opencode/node_modules/.keep": ""}
+    limit = dict(zip(("context", "output"), target.window(), strict=True))
+    model = {"limit": limit} if target.context_tokens else {}
     if target.base_url:
         options = {"baseURL": target.base_url, **({"apiKey": f"{{env:{key}}}"} if key else {})}
-        provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {target.model: {}}}
+        provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {target.model: model}}
         config |= {"provider": {providers.ENDPOINT: provider}, "enabled_providers": [providers.ENDPOINT]}
     elif target.model and not context.own_home:  # Its bundled catalogue lacks the newest models.
         name, _, model_id = target.model.partition("/")
         address = (
             {"options": {"baseURL": context.provider_url, "apiKey": f"{{env:{key}}}"}} if context.provider_url else {}
         )
-        config["provider"] = {name: {"models": {model_id: {}}, **address}}
+        config["provider"] = {name: {"models": {model_id: model}, **address}}
     if target.model:
         argv.append(f"--model={providers.ENDPOINT}/{target.model}" if target.base_url else f"--model={target.model}")
     if servers := context.all_servers():

@@ -80,7 +80,7 @@ def launch(context: LaunchContext) -> Launch:
         provider = {
             "baseUrl": target.base_url,
             "api": "openai-completions",
-            "models": [model | {"contextWindow": 200_000, "maxTokens": 16_384}],
+            "models": [model | dict(zip(("contextWindow", "maxTokens"), target.window(), strict=True))],
         }
         # Versions differ in how a variable is named here, and all take its value.
         name, key = json.dumps(providers.ENDPOINT), json.dumps(providers.key_name(context) or "")

@@ -44,6 +44,8 @@ class Target(Settings, frozen=True, kw_only=True):
             raise ValueError("`command` is for the jsonl adapter; use `executable` and `args`")
         if self.adapter != "jsonl" and self.continue_args is not None:
             raise ValueError("`continue_args` is for the jsonl adapter")
+        if self.context_tokens and self.adapter in ("gemini", "jsonl"):
+            raise ValueError(f"`context_tokens`: the {self.adapter} adapter cannot be told its model's context size")
         if self.secrets_env and not self.env_file:
             raise ValueError("`secrets_env` needs the `env_file` that defines those names")
         check_url(self.base_url)

@@ -20,6 +20,7 @@ def main():
     parser.add_argument("--old", type=Path, metavar="FILE", help="an earlier release's `harness` command")
     parser.add_argument("--skills", type=Path, metavar="DIR", help="a checkout of samber/cc-skills-golang")
     parser.add_argument("--prettier", type=Path, metavar="FILE", help="the program prettier")
+    parser.add_argument("--gguf", type=Path, metavar="FILE", help="SmolLM2-1.7B-Instruct, for llama.cpp")
     options = parser.parse_args()
     if unknown := set(options.names) - set(names):
         parser.error(f"no benchmark is named {min(unknown)}")
