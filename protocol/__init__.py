@@ -1,3 +1,3 @@
 """What `harness` and `harnessd` agree on."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"

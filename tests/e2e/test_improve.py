@@ -110,7 +110,7 @@ def test_the_editor_and_the_writer_each_see_only_their_own_part(world):
     folder = skill(world, f"{sees}; open('told.md', 'w').write(prompt); {HELPS}", f"{sees}; {RENAMES}")
     write_files(folder / "evals/leave", {"checks/hidden.txt": "hidden-test", "solution/answer.txt": "the-answer"})
     patch = world.json("eval", "improve", folder, code=0)["patch"]
-    assert "Leave by door_17" in patch and "FAILED: final_regex" in patch and "always: wave" in patch
+    assert "Leave by door_17" in patch and re.search("FAILED: .*lock", patch) and "always: wave" in patch
     assert "hidden-test" not in patch and "the-answer" not in patch
     editor, writer = (world.json("runs", names(world, role)[0]["run_id"])["events"][0] for role in ("editor", "writer"))
     assert "[['SKILL.md'], [], False]" in str(editor)

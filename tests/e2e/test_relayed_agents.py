@@ -178,3 +178,13 @@ async def test_a_compaction_is_paid_for(trials, serve):
     for adapter, result in results.items():
         assert (adapter, result.run.outcome, len(models[adapter].seen)) == (adapter, "success", 4), result.run.reason
         assert recorded(result) == spent(models[adapter], more=990_000 - FRESH)
+
+
+async def test_a_stated_context_size_bounds_the_answer_that_an_agent_asks_for(trials, serve):
+    for adapter in ("claude-code", "crush", "opencode", "pi", "codex"):
+        model = serve(lambda seen: "Done.")
+        result = await trials.one(adapter, model.url, target={"context_tokens": 40_000})
+        asked = {
+            seen.body.get("max_tokens") or seen.body.get("max_completion_tokens") for seen in model.seen if seen.is_turn
+        }
+        assert (result.run.outcome, asked) == ("success", {None if adapter == "codex" else 10_000}), adapter
