@@ -14,6 +14,7 @@ Advice = Literal["keep", "trim", "fix", "retire", "unknown"]
 
 LEAST_LIFT = 0.10
 MOST_EVALS = 6  # That the audit pays for, of one version on one model.
+HOPE = 0.75  # The part of an error that is only caution fades faster than the rest.
 LONG_TOKENS = 5000  # The Agent Skills specification advises fewer.
 HEAVY_TOKEN_CHANGE = 0.5
 LEAST_SHOWN, RARELY = 20, 0.1  # In everyday runs.
@@ -80,10 +81,10 @@ def is_ruled_out(lift: Lift) -> bool:
 
 
 def is_worth_more_trials(lift: Lift) -> bool:
-    """Whether it is open, and `MOST_EVALS` should settle it if the estimate holds."""
+    """Whether it is open, and `MOST_EVALS` have a fair chance to settle it."""
     if lift.evals >= MOST_EVALS or _helps(lift) or _is_rarely_loaded(lift) or lift.delta_ci[1] < WORTH_KEEPING:
         return False
-    reach = z_after(MOST_EVALS) * lift.delta_se * math.sqrt(lift.evals / MOST_EVALS)
+    reach = HOPE * z_after(MOST_EVALS) * lift.delta_se * math.sqrt(lift.evals / MOST_EVALS)
     return lift.delta + reach < WORTH_KEEPING or lift.delta >= max(LEAST_LIFT, reach)
 
 

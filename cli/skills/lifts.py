@@ -15,7 +15,7 @@ from protocol.reports.skills import Result
 WORTH_KEEPING = 0.15  # The lift that must be ruled out before a skill is retired.
 REUSE_SECONDS = 24 * 3600
 # Each eval stops when it looks decided, and each further one is another look. Chosen by tests/bench/audit.py.
-FIRST_Z, Z_FOR_MORE_EVALS = 2.3, 0.15
+FIRST_Z, Z_FOR_MORE_EVALS = 3.1, 0.25
 
 
 class Lift(Record, frozen=True, kw_only=True):

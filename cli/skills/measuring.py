@@ -20,7 +20,7 @@ from cli.planning.experiment import Experiment
 from cli.planning.preflight import preflight
 from cli.planning.resume import claim, resumed, stored_run
 from cli.planning.skill_eval import plan_skill_eval
-from cli.planning.targets import Choice
+from cli.planning.targets import Choice, resolve_agent
 from cli.skills.advice import Audited, is_worth_more_trials
 from cli.skills.audit import Library, Model
 from cli.subjects.finding import Found
@@ -93,6 +93,8 @@ async def measure_gaps(
     state: Path, config: Config, options: Options, library: Library, choices: Sequence[Choice], tell: Tell | None
 ) -> list[ScheduledSkill]:
     """`tell` is the schedule's. It hears of each turn at once, so that it has them however this ends."""
+    for choice in choices if tell is None else ():  # A missing login is said once, and not for every skill.
+        resolve_agent(choice, config, in_images=True)
     budget = Budget(options.max_cost_usd or config.eval.max_cost_usd)
     async with open_client(state) as client, watched(client, budget) as session:
         return await take_turns(session, config, options, library, choices, tell)

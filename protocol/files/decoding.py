@@ -80,6 +80,8 @@ def decode(kind: type[T], data: object, file: Path | str, key: str = "") -> T:
 
 
 def _decode(kind: Any, data: object, file: str, key: str) -> Any:
+    if type(data) is kind and kind in (str, bool, float):  # Most values of a large suite.
+        return data
     origin, arguments = get_origin(kind), get_args(kind)
     if origin in (Union, UnionType) and len(arguments) == 2 and arguments[1] is NoneType and data is not None:
         return _decode(arguments[0], data, file, key)

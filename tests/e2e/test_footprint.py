@@ -41,7 +41,9 @@ def test_a_footprint_has_what_the_skill_did_and_nothing_of_the_agents_own(world,
             use_podman(world)
         settings = {"image": IMAGE} if place == "container" else {}
         world.case(allow_hosts=[host], setup=["sh", "-c", "echo x > ~/.of-the-setup"], **settings)
-        report = world.json("eval", "run", "--fixed", "--trials", "1")
+        world.commit()
+        by_url = [f"file://{world.repo}#skills/guide", "--allow-host", host] * (place == "bubblewrap")
+        report = world.json("eval", "run", *by_url, "--fixed", "--trials", "1")
 
     only = ["~/.bashrc", "~/.claude/CLAUDE.md", *["/etc/planted"] * (place == "container")]
     assert [result["footprint"] for result in report["results"]] == 2 * [

@@ -50,7 +50,7 @@ async def test_capped_and_orphaned_trials_count_and_what_is_unknown_has_no_sampl
 
 
 async def test_plain_suites_are_in_no_skill_series(world):
-    series = await series_after(world, reported(result(5), kind="suite", suite_run_id="s"), *life_of_a_trial())
+    series = await series_after(world, reported(result(5), kind="plain", suite_run_id="s"), *life_of_a_trial())
     assert not [sample for sample in series.all if sample.name.startswith("harness_skill")]
 
 
