@@ -15,7 +15,7 @@ from cli.statistics import TOLERANCE
 from protocol.errors import Missing, ModelApiError
 from protocol.files.trees import digest
 from protocol.messages.runs import Probes
-from protocol.records import MAX_SUMMARY_BYTES, Grade, Trial
+from protocol.records import MAX_PASSAGE_BYTES, MAX_SUMMARY_BYTES, Grade, Trial
 from protocol.secrets.redaction import head_and_tail
 
 # At the end of its last line, or before a list of choices.
@@ -176,12 +176,12 @@ class Grading:
             unseen=mark.unseen,
             lacks_program=mark.lacks_program,
             score=mark.score,
-            evidence=self._kept(mark.evidence),
+            evidence=self._kept(mark.evidence, MAX_PASSAGE_BYTES if mark.passed is False else MAX_SUMMARY_BYTES),
             votes=mark.votes,
             malformed_votes=mark.malformed_votes,
             cut=mark.cut and self._kept(mark.cut),
             tampered=tuple(map(self._kept, mark.tampered)),
         )
 
-    def _kept(self, evidence: str) -> str:
-        return head_and_tail(self.evidence.redactor.text(evidence), MAX_SUMMARY_BYTES)
+    def _kept(self, evidence: str, limit: int = MAX_SUMMARY_BYTES) -> str:
+        return head_and_tail(self.evidence.redactor.text(evidence), limit)

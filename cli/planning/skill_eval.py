@@ -1,5 +1,6 @@
 """The experiment of `eval run`: a comparison for each skill on each target."""
 
+from protocol.records.changed_files import shortened
 import dataclasses
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -26,7 +27,7 @@ from protocol.messages.treatments import Delivery
 from protocol.records import TRY, SuiteRun, Trial
 from protocol.secrets.redaction import Redactor
 
-MAX_SHOWN_PROMPT_BYTES = 4000
+MAX_SHOWN_PROMPT, MAX_SHOWN_CHECK_BYTES = 64_000, 4000
 TRIGGER_TRIALS = 3
 
 
@@ -209,13 +210,13 @@ def _planned_case(
     return PlannedCase(
         name=case.name,
         version=case.version,
-        prompt=redactor.text(case.prompt, MAX_SHOWN_PROMPT_BYTES),
+        prompt=shortened(redactor.text(case.prompt), "the prompt, which its case has whole", MAX_SHOWN_PROMPT)[0],
         inputs=planner.inputs(case),
         rounds=rounds if rounds or scored else min(TRIGGER_TRIALS, trials or rule.max_trials),
         scored=scored,
         should_trigger=case.should_trigger,
         left_out=case.left_out,
-        checks=tuple(redactor.text(grader.asks(), MAX_SHOWN_PROMPT_BYTES) for grader in case.graders),
+        checks=tuple(redactor.text(grader.asks(), MAX_SHOWN_CHECK_BYTES) for grader in case.graders),
     )
 
 

@@ -1,5 +1,7 @@
 """Why a result is what it is, and what to do next. Worked out from the trials alone, with no model call."""
 
+from protocol.secrets.redaction import head_and_tail
+from protocol.records import MAX_SUMMARY_BYTES
 import math
 import shlex
 from collections import Counter, defaultdict
@@ -72,7 +74,7 @@ class Measured:
                         without=arms.get(WITHOUT),
                         base=arms.get(BASE),
                         evidence=next(
-                            (g.evidence for arm, g in grades if arm == self.plan.tested and g.passed is False), ""
+                            (head_and_tail(g.evidence, MAX_SUMMARY_BYTES) for arm, g in grades if arm == self.plan.tested and g.passed is False), ""
                         ),
                     )
                 )

@@ -92,6 +92,8 @@ class FileView(Record, frozen=True, kw_only=True, array_like=True):
     name: str
     change: str
     diff: str
+    data: bytes | None = None  # The whole file, to see and to save.
+    markup: str = ""  # Of a Markdown file, as HTML. It is only ever shown in a frame.
 
 
 class GradeView(Record, frozen=True, kw_only=True):

@@ -19,9 +19,10 @@ _FOLDER = Path(__file__).parent
 
 def render(page: Page) -> str:
     style, script = ((_FOLDER / name).read_text(encoding="utf-8") for name in ("page.css", "page.js"))
-    # Even markup that slipped through could then run nothing, and load nothing.
+    # Even markup that slipped through could then run nothing, and load nothing. The frame that shows an agent's HTML
+    # inherits this policy, which is why it allows inline style.
     policy = (
-        f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; "
+        f"default-src 'none'; style-src 'unsafe-inline'; script-src {_hash(script)}; img-src data:; font-src data:; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )
     # With no `<` in it, the data cannot end its element.

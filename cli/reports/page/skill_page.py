@@ -1,8 +1,9 @@
 """The page of a skill eval: its report, with the trials and the history that the store holds."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -10,11 +11,11 @@ from msgspec.structs import replace
 from cli.client import daemon
 from cli.reports.page.model import Page, Passage, Row, Side, row_id
 from cli.reports.page.skill_charts import Dated, case_scope, overview, panel_of
-from cli.reports.page.trials import cut, details_of, room_for, side_of
+from cli.reports.page.trials import cut, rooms_for, side_of, with_work, work_of
 from cli.reports.summary import summarise
 from cli.reports.text import subject
 from cli.text import one_line, printable
-from cli.verdicts.plan import ComparisonPlan, SkillPlan
+from cli.verdicts.plan import ComparisonPlan, PlannedCase, SkillPlan
 from cli.verdicts.several_arms import pairs_with_trials
 from cli.verdicts.tally import GateTally
 from protocol.messages.history import GetSuiteRun
@@ -25,7 +26,18 @@ from protocol.reports.skills import Result, SkillReport
 _NOT_RUN = Side(arm="", status="none", label="not run")
 
 HISTORY_LENGTH = 12
-FAILURES, DIFFER, ERRORS = FILTERS = ("Failures", "Arms differ", "Errors")
+FAILURES, WORSE, ERRORS = FILTERS = ("Failures", "Control did better", "Errors")
+
+
+class _Draft(NamedTuple):
+    """A row that waits to learn how much room it has."""
+
+    row: Row
+    result: Result
+    case: PlannedCase
+    trials: Mapping[str, Trial | None]  # By arm.
+    notes: Mapping[str, Sequence[str]]  # By run.
+    fails: bool
 
 
 def skill_page(state: Path, report: SkillReport) -> Page:
@@ -35,9 +47,12 @@ def skill_page(state: Path, report: SkillReport) -> Page:
         Dated(found.suite_run_id, found.started_at, found.result)
         for found in daemon.ask(GetPastResults(report.suite_run_id, HISTORY_LENGTH), state)
     ]
-    rows, room = [], room_for(sum(len(trials) for _, _, trials in pairs))
-    for result, (_, planned, trials) in zip(report.results, pairs, strict=True):
-        rows += _rows(state, result, planned, trials, room, alone=len(report.results) == 1)
+    drafts = [
+        draft
+        for result, (_, planned, trials) in zip(report.results, pairs, strict=True)
+        for draft in _drafts(result, planned, trials, alone=len(report.results) == 1)
+    ]
+    rows = _filled(state, sorted(drafts, key=lambda draft: (not draft.fails, draft.result.verdict == "pass")))
     limits = [planned.rule.max_regression for _, planned, _ in pairs]
     return bare_skill_page(report, limits, past)._replace(rows=rows)
 
@@ -58,56 +73,64 @@ def _subject(result: Result) -> tuple[str, str, str]:
     return result.repo, result.skill, result.target
 
 
-def _rows(
-    state: Path, result: Result, planned: ComparisonPlan, trials: Sequence[Trial], room: int, *, alone: bool
-) -> list[Row]:
-    tally = GateTally(planned, trials)
+def _drafts(result: Result, planned: ComparisonPlan, trials: Sequence[Trial], *, alone: bool) -> Iterator[_Draft]:
     # By the report, since the gate of an earlier release may have stopped elsewhere.
-    counted = {case.case: case.with_skill.trials for case in result.cases if result.verdict != "partial"}
+    counted = {
+        (case.case, planned.roles.get(key)): arm.trials
+        for case in result.cases
+        for key, arm in case.arms().items()
+        if result.verdict != "partial"
+    }
     errors = defaultdict(list)
     for trial in trials:
         if trial.score is None:
-            errors[trial.case, trial.arm, trial.trial].append(trial)
-    sides: dict[tuple[str, int], dict[str, Side]] = defaultdict(dict)
-    retried, cases = set(), {case.name: case for case in planned.cases}
-    latest = list(tally.latest.values())
-    for trial, (_, detail) in zip(latest, details_of(state, [trial.run_id for trial in latest]), strict=True):
-        notes = [
+            errors[trial.slot].append(trial)
+    rounds: dict[tuple[str, int], dict[str, Trial]] = defaultdict(dict)
+    notes = {}
+    for trial in GateTally(planned, trials).latest.values():
+        rounds[trial.case, trial.trial][trial.arm] = trial
+        notes[trial.run_id] = [
             f"Attempt {lost.attempt} (run {lost.run_id[:8]}) ended in an error: {lost.reason}"
-            for lost in errors[trial.case, trial.arm, trial.trial]
+            for lost in errors.get(trial.slot, ())
             if lost.run_id != trial.run_id
         ]
-        if notes:
-            retried.add((trial.case, trial.trial))
-        if trial.score is not None and trial.trial > counted.get(trial.case, trial.trial):
-            notes.append("Not counted: the verdict was reached before this round.")
-        sides[trial.case, trial.trial][trial.arm] = side_of(trial, detail, room, notes, cases[trial.case].checks)
-    in_order = sorted(
-        planned.arms, key=lambda arm: (arm != planned.tested, arm != planned.control)
-    )  # The gate's two, side by side.
-    arms = {case.name: in_order if case.scored else [planned.tested] for case in planned.cases}
-    prompts = {case.name: case.prompt for case in planned.cases}
-    group = [] if alone else [one_line(subject(result), 500)]
-    return [
-        Row(
+        if trial.score is not None and trial.trial > counted.get((trial.case, trial.arm), trial.trial):
+            notes[trial.run_id].append("Not counted: the verdict was reached before this round.")
+    # The gate's two arms come first, side by side.
+    arms = sorted(planned.arms, key=lambda arm: (arm != planned.tested, arm != planned.control))
+    cases, group = {case.name: case for case in planned.cases}, [] if alone else [one_line(subject(result), 500)]
+    for (case, number), by_arm in sorted(rounds.items()):
+        tested, control = by_arm.get(planned.tested), by_arm.get(planned.control)
+        keeps = {
+            # A control that fails is what a good skill looks like.
+            FAILURES: any(t.score is None for t in by_arm.values()) or (tested and not tested.passed),
+            WORSE: tested and control and tested.score is not None and tested.score < (control.score or 0),
+            ERRORS: any(trial.slot in errors for trial in by_arm.values()),
+        }
+        row = Row(
             id=row_id(subject(result), case, number, among=planned.folder),
             case=one_line(case, 500),
             note=", ".join([f"round {number}", *group]),
             scopes=[*group, case_scope(result, case)],
-            filters=_filters(by_arm, planned.tested, retried=(case, number) in retried),
-            given=[Passage(heading="Prompt", text=cut(prompts[case], room))] if prompts[case] else (),
-            sides=[replace(by_arm.get(arm, _NOT_RUN), arm=printable(arm)) for arm in arms[case]],
+            filters=[name for name, kept in keeps.items() if kept],
+            sides=(),
         )
-        for (case, number), by_arm in sorted(sides.items())
+        shown = {arm: by_arm.get(arm) for arm in (arms if cases[case].scored else arms[:1])}
+        yield _Draft(row, result, cases[case], shown, notes, bool(keeps[FAILURES]))
+
+
+def _filled(state: Path, drafts: Sequence[_Draft]) -> list[Row]:
+    """Both arms of a failing row get the larger room, so that they can be compared."""
+    runs = [(trial, draft) for draft in drafts for trial in draft.trials.values() if trial]
+    rooms, sides = rooms_for([draft.fails for _, draft in runs]), {}
+    for (trial, draft), work in zip(runs, work_of(state, [trial.run_id for trial, _ in runs]), strict=True):
+        side = side_of(trial, rooms[draft.fails], draft.notes[trial.run_id], draft.case.checks)
+        sides[trial.run_id, draft.row.id] = with_work(side, *work, rooms[draft.fails])
+    return [
+        replace(
+            row,
+            given=[Passage(heading="Prompt", text=cut(case.prompt, 2 * rooms[fails]))] if case.prompt else (),
+            sides=[replace(sides[t.run_id, row.id] if t else _NOT_RUN, arm=printable(a)) for a, t in trials.items()],
+        )
+        for row, _, case, trials, _, fails in drafts
     ]
-
-
-def _filters(by_arm: dict[str, Side], tested: str, *, retried: bool) -> list[str]:
-    statuses = {side.status for side in by_arm.values()}
-    keeps = {
-        # A control that fails is what a good skill looks like.
-        FAILURES: "error" in statuses or (tested in by_arm and by_arm[tested].status == "fail"),
-        DIFFER: statuses >= {"pass", "fail"},
-        ERRORS: retried or "error" in statuses,
-    }
-    return [name for name, kept in keeps.items() if kept]

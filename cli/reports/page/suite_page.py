@@ -7,7 +7,7 @@ from cli.client import daemon
 from cli.reports import suite_text as text
 from cli.reports.page.model import Figure, Forest, GradeView, Page, Panel, Passage, Row, Side, Status, Tile, row_id
 from cli.reports.page.render import utc
-from cli.reports.page.trials import cut, details_of, mark, room_for, with_work
+from cli.reports.page.trials import cut, mark, rooms_for, with_work, work_of
 from cli.reports.summary import summarise
 from cli.text import duration, money, one_line, percent, plural, tenths
 from cli.verdicts.plain.case_status import case_passed, is_gate
@@ -28,9 +28,10 @@ FAILURES, REGRESSIONS, GATES, UNDECIDED, ERRORS = FILTERS = (
 def suite_page(state: Path, report: SuiteReport) -> Page:
     found = suite_history(lambda request: daemon.ask(request, state), Path(report.file), HISTORY_SEARCHED)
     earlier = [past for past in found if past.started_at < report.started_at][:HISTORY_LENGTH]
-    sides, room = _sides(report), _room(report)
-    for run_id, detail in details_of(state, [run_id for run_id in sides if isinstance(run_id, str)]):
-        sides[run_id] = with_work(sides[run_id], detail, room)
+    sides, rooms = _sides(report), _rooms(report)
+    runs = {a.run_id: case for case in text.worst_first(report.cases) for a in case.answers if a.run_id}
+    for run_id, detail, made in work_of(state, list(runs)):
+        sides[run_id] = with_work(sides[run_id], run_id, detail, made, rooms[runs[run_id].status != "pass"])
     return _page(report, sides, earlier)
 
 
@@ -51,8 +52,8 @@ def _page(report: SuiteReport, sides: Mapping[object, Side], earlier: Sequence[S
         forests=[plot for bucket in ("gates", "quality") if (plot := _slices(report, bucket)).rows],
         history=_history([report, *earlier]) if earlier else None,
     )
-    room = _room(report)
-    rows = [_row(case, sides, room, report) for case in text.worst_first(report.cases)]
+    rooms = _rooms(report)
+    rows = [_row(case, sides, rooms[case.status != "pass"], report) for case in text.worst_first(report.cases)]
     used = [name for name in FILTERS if name == FAILURES or any(name in row.filters for row in rows)]
     return Page(summary, None, [panel], used, rows, rows_title="Cases")
 
@@ -116,8 +117,8 @@ def _scope(kind: str, name: str) -> str:
     return one_line(f"{kind} {name}", 500)
 
 
-def _room(report: SuiteReport) -> int:
-    return room_for(sum(len(case.answers) for case in report.cases))
+def _rooms(report: SuiteReport) -> dict[bool, int]:
+    return rooms_for([case.status != "pass" for case in report.cases for _ in case.answers])
 
 
 def _key(case: CaseResult, attempt: Attempt) -> object:
@@ -125,8 +126,8 @@ def _key(case: CaseResult, attempt: Attempt) -> object:
 
 
 def _sides(report: SuiteReport) -> dict[object, Side]:
-    room = _room(report)
-    return {_key(case, attempt): _side(case, attempt, room) for case in report.cases for attempt in case.answers}
+    rooms = _rooms(report)
+    return {_key(c, each): _side(c, each, rooms[c.status != "pass"]) for c in report.cases for each in c.answers}
 
 
 def _row(case: CaseResult, sides: Mapping[object, Side], room: int, report: SuiteReport) -> Row:
