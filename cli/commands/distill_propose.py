@@ -19,7 +19,7 @@ from cli.distill.proposal import Proposal
 from cli.distill.settings import add_settings, chosen_settings
 from cli.distill.vetting import Held
 from cli.measuring.evaluation import measure
-from cli.reports.text import show_report
+from cli.reports.summary import show_summary, summarise
 from cli.skills.lint import lint_skill
 from cli.subjects.finder import no_cases_for
 from cli.terminal import note, show, show_json
@@ -83,7 +83,7 @@ def run(arguments: argparse.Namespace) -> int:
         note(f"No pull request: {result.reason}")
     else:
         if result.report:
-            show_report(result.report)
+            show_summary(summarise(result.report, in_brief=True))
         show(f"{result.action.title()} {result.pull_url}" if result.pull_url else f"No pull request: {result.reason}")
     return 0 if result.held is None else 3 if result.held == "partial" else 1
 

@@ -4,9 +4,8 @@ import msgspec
 
 from cli.arguments import options
 from cli.client import daemon
-from cli.reports.suite_text import show_suite_report
-from cli.reports.summary import show_summary
-from cli.reports.text import show_report, show_trials
+from cli.reports.summary import show_summary, summarise
+from cli.reports.text import show_trials
 from cli.terminal import show, show_json
 from cli.verdicts.stored import stored_report
 from protocol.messages.history import GetSuiteRun
@@ -40,11 +39,11 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     report = stored_report(stored)
     if isinstance(report, SuiteReport):
-        (show_json if arguments.json else show_suite_report)(report)
+        show_json(report) if arguments.json else show_summary(summarise(report))
     elif arguments.json:
         show_json(msgspec.structs.replace(report, trials=stored.trials))
     else:
-        show_report(report, in_full=True)
+        show_summary(summarise(report))
         show_trials(report, stored.trials)
         show("\nA run's tool calls, diff and final message: harness runs RUN")
     return 0

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from cli.editing.history import own_trials
 from cli.editing.rounds import TRIALS_A_CASE, CheckChange, changes
 from cli.reports.summary import Grid, ReportSection, Summary
-from cli.reports.text import move_line, passes
+from cli.reports.text import agent_in_words, move_line, passes
 from cli.text import moment, money, one_line, plural
 from cli.verdicts.exposure import description_cut, never_shown, record_notes
 from cli.verdicts.plan import ComparisonPlan
@@ -25,6 +25,7 @@ class TryReport(Record, frozen=True, kw_only=True):
     skill: str
     skill_version: str
     target: str
+    agent: str = ""  # With its version and model.
     note: str
     stopped: str | None  # Why it did not run to its end.
     runs: int
@@ -56,6 +57,7 @@ def try_report(tried: Tried, note: str, plan: ComparisonPlan, earlier: Sequence[
         skill=plan.skill,
         skill_version=plan.skill_version,
         target=plan.target,
+        agent=next((agent_in_words(t.adapter, t.agent_version, t.served_model or t.model) for t in scored), ""),
         note=note,
         stopped=tried.reason or None,
         runs=len(tried.trials),
@@ -97,7 +99,8 @@ def try_summary(report: TryReport) -> Summary:
         [*_reasons(failing), *_scope(report), *report.notes],
         findings=[move_line(move) for move in report.moved],
     )
-    closing = f"{plural(report.runs, 'agent run')}. Cost: {money(report.cost_usd)}. A try gives no verdict."
+    runs = plural(report.runs, "agent run") + (f", with {report.agent}" if report.agent else "")
+    closing = f"{runs}. Cost: {money(report.cost_usd)}. A try gives no verdict."
     return Summary(report.suite_run_id, report.started_at, verdict, reason, [section], [closing])
 
 

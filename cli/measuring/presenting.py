@@ -4,10 +4,8 @@ import argparse
 import shlex
 from pathlib import Path
 
-from cli.reports.comparison_text import show_comparisons
 from cli.reports.outputs import write_outputs
-from cli.reports.suite_text import ROWS_SHOWN, show_suite_report
-from cli.reports.text import show_report
+from cli.reports.summary import show_summary, summarise
 from cli.terminal import note, show_json
 from protocol.reports import EXIT_CODES, Report
 from protocol.reports.skills import SkillReport
@@ -19,12 +17,8 @@ def present(report: Report, arguments: argparse.Namespace, state: Path) -> int:
     assert isinstance(report, SkillReport | SuiteReport)
     if arguments.json:
         show_json(report)
-    elif isinstance(report, SuiteReport):
-        show_suite_report(report, limit=ROWS_SHOWN)
-    elif report.comparisons:
-        show_comparisons(report)
     else:
-        show_report(report)
+        show_summary(summarise(report, in_brief=True))
     kept_in: Path | None = getattr(arguments, "state", None)
     if kept_in or not getattr(arguments, "private", False):
         _say_what_next(report, report.suite_run_id + (f" --state {shlex.quote(str(kept_in))}" if kept_in else ""))

@@ -1,6 +1,5 @@
 """The experiment of `eval run`: a comparison for each skill on each target."""
 
-from protocol.records.changed_files import shortened
 import dataclasses
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,6 +24,7 @@ from protocol.config import Config
 from protocol.files.trees import digest
 from protocol.messages.treatments import Delivery
 from protocol.records import TRY, SuiteRun, Trial
+from protocol.records.changed_files import shortened
 from protocol.secrets.redaction import Redactor
 
 MAX_SHOWN_PROMPT, MAX_SHOWN_CHECK_BYTES = 64_000, 4000

@@ -8,7 +8,6 @@ from xml.etree import ElementTree
 from cli.reports.suite_text import trouble
 from cli.reports.summary import AnyReport, ReportSection, Summary, summarise
 from cli.text import one_line, printable, table
-from protocol.reports.skills import SkillReport
 from protocol.reports.suites import CaseResult, SuiteReport
 
 NOT_MEASURED = "not measured"
@@ -34,41 +33,32 @@ class Test(NamedTuple):
     reason: str
     output: str = ""
     seconds: float | None = None
+    label: str = ""
 
 
 def report_junit(report: AnyReport) -> str:
-    summary = summarise(report)
-    tests = _suite_tests(report, summary) if isinstance(report, SuiteReport) else _skill_tests(report, summary)
-    return _document(summary, tests)
+    """A skill's cases have no verdict of their own. A plain suite's do, but it can pass with some that fail."""
+    if isinstance(report, SuiteReport):
+        return summary_junit(summarise(report), [_case_test(report.suite, case) for case in report.cases])
+    return summary_junit(
+        summarise(report), [Test(i.skill, i.skill, NOT_MEASURED, i.reason) for i in report.not_measured]
+    )
 
 
-def summary_junit(summary: Summary) -> str:
-    return _document(summary, [_section_test("harness", section) for section in summary.sections])
+def summary_junit(summary: Summary, more: Sequence[Test] = ()) -> str:
+    tests, head = list(map(_section_test, summary.sections)), summary.head
+    if head and head.verdict != "done" and not any(test.verdict == head.verdict for test in tests):
+        tests.append(Test("harness", "verdict", head.verdict, head.title))  # The file never hides the verdict.
+    said = [f"{head.word.upper()}: {head.title}", _section_test(head).output] if head else []
+    return _document(summary, [*tests, *more], "\n".join([*said, *summary.closing]))
 
 
-def _skill_tests(report: SkillReport, summary: Summary) -> list[Test]:
-    """A skill's cases have no verdict of their own, so each skill on each target is one test."""
-    tests = [
-        _section_test(f"{result.repo}/{result.skill}", section)
-        for result, section in zip(report.results, summary.sections, strict=True)
-    ]
-    if not any(test.verdict == report.verdict for test in tests):  # So that the file never hides the verdict.
-        tests.append(Test("harness", "verdict", report.verdict, report.reason))
-    return tests + [Test(item.skill, item.skill, NOT_MEASURED, item.reason) for item in report.not_measured]
-
-
-def _suite_tests(report: SuiteReport, summary: Summary) -> list[Test]:
-    """The verdict is a test beside the cases, since a run can fail with no failed case, and pass with some."""
-    return [
-        _section_test(report.suite, summary.sections[0]),
-        *(_case_test(report.suite, case) for case in report.cases),
-    ]
-
-
-def _section_test(group: str, section: ReportSection) -> Test:
-    figures = "\n".join(f"{name}: {said}" for name, said in section.figures)
-    parts = [figures, *(table(*each) for each in section.tables if each.rows), "\n".join(section.lines)]
-    return Test(group, section.title, section.verdict, section.reason, "\n\n".join(filter(None, parts)))
+def _section_test(section: ReportSection) -> Test:
+    figures = [f"{name}: {said}" for name, said in section.figures]
+    tables = (f"{each.title}\n{table(each.columns, each.rows)}".strip() for each in section.tables if each.rows)
+    parts = ["\n".join([*section.findings, *figures]), *tables, "\n".join(section.lines), section.patch]
+    output = "\n\n".join(filter(None, parts))
+    return Test(section.group, section.title, section.verdict, section.reason, output, label=section.label)
 
 
 def _case_test(suite: str, case: CaseResult) -> Test:
@@ -82,7 +72,7 @@ def _case_test(suite: str, case: CaseResult) -> Test:
     return Test(group, case.id, case.status, ": ".join(filter(None, why)), output, seconds)
 
 
-def _document(summary: Summary, tests: Sequence[Test]) -> str:
+def _document(summary: Summary, tests: Sequence[Test], output: str) -> str:
     root = ElementTree.Element("testsuites", name="harness")
     started = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(summary.started_at))
     suite = ElementTree.SubElement(root, "testsuite", name="harness", timestamp=started)
@@ -90,7 +80,7 @@ def _document(summary: Summary, tests: Sequence[Test]) -> str:
     for name in ("suite_run_id", "verdict"):
         ElementTree.SubElement(properties, "property", name=name, value=getattr(summary, name))
     suite.extend(map(_element, tests))
-    ElementTree.SubElement(suite, "system-out").text = printable("\n".join(summary.closing))
+    ElementTree.SubElement(suite, "system-out").text = printable(output)
     counts = {name: str(len(suite.findall(f"testcase/{tag}"))) for name, tag in _COUNTS.items()}
     for element in (root, suite):
         element.attrib.update(tests=str(len(tests)), **counts)
@@ -102,7 +92,7 @@ def _element(test: Test) -> ElementTree.Element:
     element = ElementTree.Element("testcase", classname=one_line(test.group, 500), name=one_line(test.name, 500))
     if test.seconds is not None:
         element.set("time", f"{test.seconds:.3f}")
-    said = f"{test.verdict.upper()}: {test.reason}"
+    said = f"{(test.label or test.verdict).upper()}: {test.reason}"
     whole = printable(f"{said}\n\n{test.output}".rstrip())
     if tag := _ELEMENTS.get(test.verdict, "error"):
         ElementTree.SubElement(element, tag, type=test.verdict, message=one_line(said, MAX_TEXT)).text = whole

@@ -40,10 +40,11 @@ def comment(report: SkillReport) -> str:
         f"## {marked(headline(report)[0])}: skill evals",
         f"{plural(runs, 'agent run')} and {reused} reused. Cost: {escape(cost)}, under a cap of "
         f"{escape(money(report.max_cost_usd))}. Harness run {escape(report.suite_run_id)}.",
+        escape(text.measured_line(report)),
         table(Grid(("Skill", "Verdict", "Model", "Runs", "Why"), rows)) if rows else escape(report.reason),
     ]
     for result in (result for result in results if result.verdict != "pass"):
-        if lines := [*_broken_checks(result), *(finding.message for finding in result.findings)]:
+        if lines := [*_broken_checks(result), *text.findings(result)]:
             blocks += [f"### {escape(text.title(result))}", "\n".join(f"- {escape(line)}" for line in lines)]
     return within_limit(blocks)
 

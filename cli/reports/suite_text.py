@@ -7,8 +7,7 @@ from msgspec.structs import replace
 
 from cli.grading.labels.calibration import wording
 from cli.statistics import SIGNIFICANT
-from cli.terminal import show, show_verdict
-from cli.text import money, one_line, percent, plural, table, tenths
+from cli.text import money, one_line, percent, plural, tenths
 from cli.verdicts.plain.case_status import case_passed, is_gate
 from cli.verdicts.plain.regressions import is_cleared
 from protocol.reports import Interval
@@ -20,7 +19,6 @@ HISTORY_COLUMNS = (
     *("Date", "Version", "Verdict", "Gates", "Quality", "N", "Passed", "Accuracy", "95% CI (Wilson)"),
     *("McNemar vs baseline", "Regressions", "Notes"),
 )
-ROWS_SHOWN = 20
 
 
 def title(report: SuiteReport) -> str:
@@ -131,20 +129,6 @@ def history_row(report: SuiteReport, quote: Callable[[str], str] = str) -> list[
     ]
 
 
-def show_suite_report(report: SuiteReport, *, limit: int | None = None) -> None:
-    """`limit` is the most rows of a table."""
-    show_verdict(report.verdict, f"{title(report)}: {report.reason}")
-    show()
-    for name, figures in summary_lines(report):
-        show(f"  {name + ':':13}{figures}")
-    if len(report.slices) > 1:
-        _show_table(SLICE_COLUMNS, slice_rows(report), limit)
-    for columns, rows in confusion_tables(report):
-        _show_table(columns, rows, None)
-    _show_table(CASE_COLUMNS, case_rows(report), limit)
-    show("".join(f"\n  {note}" for note in report.notes))
-
-
 def rate(figure: Rate) -> str:
     text = f"{figure.passed}/{figure.n} = {percent(figure.rate)}, 95% CI {span(figure.ci)}"
     if figure.groups:
@@ -154,14 +138,6 @@ def rate(figure: Rate) -> str:
 
 def span(interval: Interval | None) -> str:
     return "-" if interval is None else f"{interval[0] * 100:.1f}-{interval[1]:.1%}"
-
-
-def _show_table(columns: Sequence[str], rows: list[list[str]], limit: int | None) -> None:
-    if rows:
-        used = [n for n in range(len(columns)) if any(row[n] for row in rows[:limit])]
-        show("\n" + table([columns[n] for n in used], [[row[n] for n in used] for row in rows[:limit]], "  "))
-    if limit and len(rows) > limit:
-        show(f"  and {len(rows) - limit:,} more")
 
 
 def _gates(report: SuiteReport) -> str:

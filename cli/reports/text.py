@@ -1,19 +1,19 @@
-"""The report in words and tables, for the terminal. Markdown and JUnit use the same words."""
+"""A skill eval's report in words and tables. Every form of it uses these."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from cli.grading.labels.calibration import wording
-from cli.terminal import show, show_table, show_verdict, show_wrapped
-from cli.text import duration, money, one_line, plural
+from cli.reports.gaps import compared, deciding
+from cli.terminal import show, show_table
+from cli.text import duration, money, one_line, plural, utc
 from cli.verdicts import footprint
-from cli.verdicts.comparisons import in_words
 from protocol.records import Trial
 from protocol.reports import WORST_FIRST, Interval
-from protocol.reports.skills import ArmReport, CaseReport, CheckCount, CheckTally, Compared, Move, Result, SkillReport
+from protocol.reports.skills import ArmReport, CaseReport, CheckCount, CheckTally, Move, Result, SkillReport
 
 CASE_COLUMNS = ("case", "arm", "passed", "95% CI", "score", "delta", "turns", "tokens", "cost", "time")
 OVERVIEW_COLUMNS = ("verdict", "skill", "target", "delta", "loaded", "tokens", "why")
-MOST_IN_FULL = 3  # Of more results, the terminal shows a row each.
+MOST_PROMPTS = 10  # Of those missed, and of those wrongly taken.
 
 
 def subject(result: Result) -> str:
@@ -57,7 +57,10 @@ def check_rows(result: Result) -> list[list[str]]:
     """With one check a case, they would only repeat the cases' own counts."""
     if len(result.checks) <= len(result.cases):
         return []
-    return [[check.case, check.check, *map(passes, _check_arms(result, check))] for check in result.checks]
+    return [
+        [check.case, check.check + " (not scored)" * (not check.counted), *map(passes, _check_arms(result, check))]
+        for check in result.checks
+    ]
 
 
 def passes(count: CheckCount | None) -> str:
@@ -82,7 +85,7 @@ def worst_first(results: Sequence[Result]) -> list[Result]:
 
     def rank(result: Result) -> tuple[bool, bool, int, float]:
         has_run = bool(result.runs or result.reused)
-        return result.verdict == "pass", not has_run, WORST_FIRST.index(result.verdict), _gated(result) or 0
+        return result.verdict == "pass", not has_run, WORST_FIRST.index(result.verdict), deciding(result).value or 0
 
     return sorted(results, key=rank)
 
@@ -90,10 +93,10 @@ def worst_first(results: Sequence[Result]) -> list[Result]:
 def overview_rows(report: SkillReport) -> list[list[str]]:
     return [
         [
-            verdict_in_words(result).upper(),
-            _name(result),
+            result.verdict.upper(),
+            result.skill,
             result.target,
-            figure(_gated(result), "+.2f") + (" on base" if result.change is not None else ""),
+            _in_brief(result),
             figure(result.load_rate, ".0%"),
             figure(result.token_change, "+.0%"),
             leading_cause(result),
@@ -115,23 +118,45 @@ def target_grid(report: SkillReport) -> tuple[list[str], list[list[str]]]:
     targets = list(dict.fromkeys(result.target for result in report.results))
     skills: dict[tuple[str, str, str], dict[str, str]] = {}
     for result in worst_first(report.results) if len(targets) > 1 else ():
-        cells = skills.setdefault((_name(result), result.repo, result.skill_version), {})
-        cells[result.target] = f"{verdict_in_words(result)} {figure(_gated(result), '+.2f')}".removesuffix(" -")
+        cells = skills.setdefault((result.skill, result.repo, result.skill_version), {})
+        cells[result.target] = f"{result.verdict} {_in_brief(result)}".removesuffix(" -")
     return ["skill", *targets], [[key[0], *(cells.get(t, "-") for t in targets)] for key, cells in skills.items()]
 
 
-def _name(result: Result) -> str:
-    return result.tested if result.compared else result.skill
+def _in_brief(result: Result) -> str:
+    gap = deciding(result)
+    if gap.value is None:
+        return "-" if gap.now is None else f"scores {gap.now:.2f}"
+    return f"{gap.value:+z.2f}" + (f" in {gap.case}" if gap.case else " on base" * (result.control_key == "base"))
 
 
-def _gated(result: Result) -> float | None:
-    return result.delta if result.change is None else result.change
+def findings(result: Result) -> Iterator[str]:
+    yield from map(move_line, result.compared.moved if result.compared else ())
+    yield from (finding.message for finding in result.findings)
+    if found := result.trigger:
+        cases = {case.case: case for case in result.cases}
+        for words, names in (("Missed", found.missed_in), ("Wrongly loaded", found.wrongly_loaded_in)):
+            for name in names[:MOST_PROMPTS]:
+                yield f"{words} in {name}" + (f': "{cases[name].prompt}"' if cases[name].prompt else ".")
+            if rest := names[MOST_PROMPTS:]:
+                yield f"{words} in {len(rest)} more: {', '.join(rest)}."
 
 
 def summary_lines(result: Result) -> list[str]:
-    lines = []
-    if result.change is not None:
-        lines.append(f"The mean score changed by {result.change:+.2f} against the base.")
+    gap, lines, cases = deciding(result), [], compared(result)
+    if gap.value is not None:
+        now, before = (in_arm(result, key) for key in ("with", result.control_key))
+        where = f"In {gap.case}, the" if gap.case else "The"
+        lines.append(f"{where} {gap.measure} is {gap.now:.2f} {now}, and {gap.before:.2f} {before}.")
+    if result.control_key == "base":
+        if result.change is not None:
+            lines.append(f"Over all cases, the mean score changed by {result.change:+z.2f}.")
+        elif gap.now is not None:
+            rerun = sum(bool(case.base and case.base.trials) for case in cases)
+            lines.append(
+                f"Trials {in_arm(result, 'base')} are run only where they could show a fall: "
+                f"here in {rerun} of {plural(len(cases), 'case')}."
+            )
     elif result.delta is not None and result.delta_ci:
         line = f"Delta {result.delta:+.2f}; 95% interval {_span(result.delta_ci)} on these cases"
         lines.append(line + (f", {_span(result.clustered_ci)} on cases like them." if result.clustered_ci else "."))
@@ -142,32 +167,9 @@ def summary_lines(result: Result) -> list[str]:
             "" if found.gates or result.delta is None else " (it gates nothing without --min-recall or --min-precision)"
         )
         lines.append(f"Triggering: {found.verdict}{gating}: {found.reason}.")
-        for words, cases in (("Missed in", found.missed_in), ("Wrongly loaded in", found.wrongly_loaded_in)):
-            lines += [f"{words}: {', '.join(cases)}."] if cases else []
     if result.footprint:
         lines.append(footprint.footprint_line(result.footprint, {k: in_arm(result, k) for k in result.footprint}))
-    return [*lines, *(compared_lines(result.compared) if result.compared else ()), *result.notes]
-
-
-def compared_lines(compared: Compared) -> list[str]:
-    lines = list(map(move_line, compared.moved))
-    if compared.control_target and compared.score is not None:
-        mine, theirs = (
-            "no trial passed, or its cost is unknown" if usd is None else f"a success costs {money(usd)}"
-            for usd in (compared.cost_per_success_usd, compared.control_cost_per_success_usd)
-        )
-        lines.append(
-            f"On {compared.target} it scores {compared.score:.2f}, and {mine}. "
-            f"The control, {compared.control}, scores {figure(compared.control_score, '.2f')}, and {theirs}."
-        )
-    if compared.verdict == "same" and compared.possible_loss is not None:
-        lines.append(f"No large loss was seen. A loss of up to {compared.possible_loss:.2f} remains possible.")
-    if (now := compared.trigger) and (before := compared.control_trigger):
-        pairs = {"Recall": (now.recall, before.recall), "Precision": (now.precision, before.precision)}
-        said = (f"{name} {figure(a, '.0%')}, against {figure(b, '.0%')}." for name, (a, b) in pairs.items())
-        trials = now.rightly_loaded + now.wrongly_loaded + now.missed + now.rightly_left
-        lines.append(f"{' '.join(said)} That is from {plural(trials, 'trial')}.")
-    return lines
+    return [*lines, *result.notes]
 
 
 def _loads(result: Result) -> str:
@@ -196,47 +198,17 @@ def closing_lines(report: SkillReport) -> list[str]:
             lines += [
                 f"Judge on {k}: {report.judge}, {wording(c) if c else 'not calibrated'}." for k, c in measured.items()
             ]
-    return [*lines, f"Cost: {cost}."]
+    return [*lines, measured_line(report), f"Cost: {cost}."]
 
 
-def verdict_of(result: Result) -> str:
-    return result.compared.verdict if result.compared and result.verdict != "partial" else result.verdict
+def measured_line(report: SkillReport) -> str:
+    """What a reader of a pasted result needs, to know what it holds for."""
+    agents = (agent_in_words(r.adapter, r.agent_version, r.served_model or r.model) for r in report.results)
+    return f"Run on {utc(report.started_at)}{', with ' * bool(report.results)}{'; '.join(dict.fromkeys(agents))}."
 
 
-def verdict_in_words(result: Result) -> str:
-    if result.compared and result.verdict != "partial":
-        return in_words(result.compared.verdict, by_section=bool(result.compared.section))
-    return result.verdict
-
-
-def show_report(report: SkillReport, *, in_full: bool = False) -> None:
-    if len(report.results) != 1:
-        show_verdict(report.verdict, report.reason)
-        show()
-        for columns, rows in ((OVERVIEW_COLUMNS, overview_rows(report)), target_grid(report)):
-            if rows:
-                show_table(columns, rows, "  ")
-                show()
-    for result in worst_first(report.results) if in_full or len(report.results) <= MOST_IN_FULL else ():
-        _show_result(result)
-    for line in closing_lines(report):
-        show_wrapped(line)
-
-
-def _show_result(result: Result) -> None:
-    show_verdict(verdict_in_words(result), f"{title(result)}: {result.reason}")
-    show()
-    for finding in result.findings:
-        show_wrapped(finding.message, "  * ")
-    for columns, rows in ((CASE_COLUMNS, case_rows(result)), (check_columns(result), check_rows(result))):
-        if rows and (result.runs or result.reused):
-            if result.findings or columns != CASE_COLUMNS:
-                show()
-            show_table(columns, rows, "  ")
-    show()
-    for line in summary_lines(result):
-        show_wrapped(line, "  ")
-    show()
+def agent_in_words(adapter: str, version: str | None, model: str | None) -> str:
+    return adapter + (f" {version}" if version else "") + (f" and the model {model}" if model else "")
 
 
 def show_trials(report: SkillReport, trials: Sequence[Trial]) -> None:

@@ -1,7 +1,5 @@
 """Why a result is what it is, and what to do next. Worked out from the trials alone, with no model call."""
 
-from protocol.secrets.redaction import head_and_tail
-from protocol.records import MAX_SUMMARY_BYTES
 import math
 import shlex
 from collections import Counter, defaultdict
@@ -15,8 +13,9 @@ from cli.text import one_line, plural
 from cli.verdicts.exposure import control_exposed, description_cut, never_shown
 from cli.verdicts.gates.breaks import BROKEN_FALL
 from cli.verdicts.plan import BASE, WITH, WITHOUT, ComparisonPlan
-from protocol.records import Trial
+from protocol.records import MAX_SUMMARY_BYTES, Trial
 from protocol.reports.skills import CheckCount, CheckTally, Finding
+from protocol.secrets.redaction import head_and_tail
 
 MAX_FINDINGS = 3
 FALSE_ALARM = 0.01  # For each kind, over all the cases or checks that it looks at.
@@ -74,7 +73,12 @@ class Measured:
                         without=arms.get(WITHOUT),
                         base=arms.get(BASE),
                         evidence=next(
-                            (head_and_tail(g.evidence, MAX_SUMMARY_BYTES) for arm, g in grades if arm == self.plan.tested and g.passed is False), ""
+                            (
+                                head_and_tail(g.evidence, MAX_SUMMARY_BYTES)
+                                for arm, g in grades
+                                if arm == self.plan.tested and g.passed is False
+                            ),
+                            "",
                         ),
                     )
                 )

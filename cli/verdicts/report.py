@@ -152,6 +152,8 @@ def _result(planned: ComparisonPlan, trials: Sequence[Trial], cut_short: str | N
         sampled=len(names) if len(names) < sum(case.counts for case in planned.cases) and tally.decision else None,
         base_version=planned.base_version,
         change=_tidy(change.mean) if change else None,
+        fall=decision.fall,
+        agent_version=next((t.agent_version for t in reversed(counted) if t.arm == planned.tested), None),
         load_rate=loads / len(with_arm) if with_arm else None,
         trigger=triggering(planned, counted),
         judge_calibration=planned.calibration,
@@ -193,6 +195,7 @@ def _case(case: PlannedCase, planned: ComparisonPlan, groups: _Groups) -> CaseRe
         without=arms.get(WITHOUT),
         base=arms.get(BASE),
         flag="broken" if case.broken else flag if alike else None,
+        prompt="" if case.should_trigger is None else one_line(case.prompt, 300),
     )
 
 
@@ -259,7 +262,7 @@ def _notes(cases: Sequence[CaseReport], measured: Measured) -> list[str]:
     with_skill = (grade for trial in counted if trial.arm == measured.tested for grade in trial.graders)
     if uncounted := [grade for grade in with_skill if not grade.counted and grade.type != "skill_loaded"]:
         passed = sum(bool(grade.passed) for grade in uncounted)
-        notes.append(f"Checks of loading alone are not scored: {passed} of {len(uncounted)} passed with the skill.")
+        notes.append(f"Checks that are not scored: {passed} of {len(uncounted)} passed with the skill.")
     targets = len({trial.target for trial in counted})
     if len(models := {trial.served_model for trial in counted if trial.served_model}) > targets:
         notes.append(f"More than one model served these trials: {', '.join(sorted(models))}.")

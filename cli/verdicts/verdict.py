@@ -13,6 +13,7 @@ from cli.verdicts.plan import ComparisonPlan
 from cli.verdicts.triggers import held_to_bars
 from protocol.records import Trial
 from protocol.reports import Effect, Verdict
+from protocol.reports.skills import Fall
 
 Samples = Mapping[tuple[str, str], Sample]  # By case and arm.
 
@@ -26,6 +27,7 @@ class Decision(NamedTuple):
     effect: Effect = "undecided"
     doubt: str | None = None  # The kind of the one that overturned the gate's conclusion.
     notes: tuple[str, ...] = ()  # On those that did not.
+    fall: Fall | None = None
 
 
 def early_decision(plan: ComparisonPlan, trials: Sequence[Trial]) -> Decision | None:
@@ -61,9 +63,8 @@ def decide(
     if wanted:
         return sorted(wanted)
     verdict, reason = held_to_bars(gate.verdict(conclusion.effect), conclusion.reason, plan, trials)
-    return Decision(
-        verdict, reason, conclusion.advice + _price(conclusion, trials), conclusion.effect, notes=tuple(notes)
-    )
+    advice = conclusion.advice + _price(conclusion, trials)
+    return Decision(verdict, reason, advice, conclusion.effect, notes=tuple(notes), fall=conclusion.fall)
 
 
 def _as_read(standing: Standing, doubt: Doubt) -> Samples | None:

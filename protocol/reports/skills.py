@@ -27,6 +27,16 @@ class Move(Record, frozen=True, kw_only=True):
     now: CheckCount
 
 
+class Fall(Record, frozen=True, kw_only=True):
+    """What a change broke in one case, as the regression gate saw it."""
+
+    case: str
+    what: str  # "mean score", "pass rate", or a check.
+    now: float
+    before: float
+    interval: Interval  # Of the change.
+
+
 class Compared(Record, frozen=True, kw_only=True):
     """One candidate of `eval compare` against the control, on one target."""
 
@@ -114,6 +124,7 @@ class CaseReport(CaseSummary, frozen=True, kw_only=True):
     without: ArmReport | None
     base: ArmReport | None = None  # Under the regression gate, the base commit's with-arm.
     flag: str | None = None
+    prompt: str = ""  # Its start, where the case says whether the skill should load.
 
     def arms(self) -> dict[str, ArmReport]:
         named = {"with": self.with_skill, "base": self.base, "without": self.without}
@@ -147,7 +158,7 @@ class Finding(Record, frozen=True, kw_only=True):
 class CheckTally(Record, frozen=True, kw_only=True):
     case: str
     check: str  # What it asks, in words.
-    counted: bool = True  # False if it only tests whether the skill was loaded.
+    counted: bool = True  # False if it is no part of the score.
     with_skill: CheckCount = msgspec.field(name="with")
     without: CheckCount | None = None
     base: CheckCount | None = None
@@ -176,6 +187,8 @@ class Result(ResultSummary, frozen=True, kw_only=True):
     sampled: int | None = None  # How many cases the verdict rests on, if that is a random sample of them.
     base_version: str | None = None
     change: float | None = None  # Under the regression gate, the mean score less the base's, if that ran every case.
+    fall: Fall | None = None  # If one case decided the verdict.
+    agent_version: str | None = None
     load_rate: float | None
     trigger: Triggering | None = None
     judge_calibration: Calibration | None = None

@@ -46,7 +46,7 @@ def _use(browser, file):
         times.append(time.perf_counter())
 
     with opened(browser, file) as tab:
-        assert tab.locator("#shown").text_content().startswith("1000 of 1000")
+        assert tab.locator("#shown").text_content().startswith("100 of 1000")
         painted()
         metrics = tab.context.new_cdp_session(tab)
         metrics.send("Performance.enable")

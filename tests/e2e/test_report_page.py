@@ -1,11 +1,14 @@
 """The HTML report of real runs, in a real browser."""
 
+import io
 import json
+from base64 import b64encode
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from msgspec.structs import replace
+from PIL import Image
 from playwright.sync_api import expect
 
 from cli.verdicts.report import build_report
@@ -57,8 +60,7 @@ def test_a_private_run_gives_a_page_that_is_filtered_and_opened_by_keyboard(worl
             tab.keyboard.press(key)
         expect(tab.get_by_label("Failures")).to_be_checked()
         assert shown_rows(tab) == []  # Only the control failed.
-        tab.keyboard.press("ArrowRight")
-        assert shown_rows(tab) == ["<i>hard round 1", "<i>hard round 2"]
+        tab.keyboard.press("ArrowLeft")
         for key in ("Tab", "Tab", "Tab", "ArrowDown", "Enter"):
             tab.keyboard.press(key)
         row = tab.locator("#rows > [open]")
@@ -111,6 +113,40 @@ def test_a_fail_shows_its_cause_what_was_asked_and_what_the_agent_made(world, se
     assert f'id="{link[1:]}"' in file.read_text()
 
 
+def test_what_a_real_agent_made_is_seen_and_saved_and_can_run_nothing(world, serve, real_program, browser):
+    picture = io.BytesIO()
+    Image.new("RGB", (240, 60), "teal").save(picture, "PNG")
+    site = "<link rel=stylesheet href=s.css><h1>Sales</h1><img src=../a.png><a href=other.html>on</a>"
+    site += "<script>document.body.remove()</script>"
+    files = {"a.png": picture.getvalue(), "dist/index.html": site.encode(), "dist/s.css": b"h1 { color: red }"}
+    files["notes.md"] = b"# Notes\n\n| a |\n|---|\n| 1 |\n"
+    script = "\n".join(f"echo {b64encode(data).decode()} | base64 -d > {name}" for name, data in files.items())
+    script = "mkdir dist\n" + "true A line of a long script, which goes on for a while\n" * 42 + script
+    model = serve(lambda seen: [Call("shell", {"command": script}), "Made them."][seen.step])
+    real_program("claude")
+    world.env |= {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": model.url}
+    world.case({"type": "command", "run": ["sh", "-c", "seq 1000; false"]}, prompt="Chart it. " * 500 + "In teal.")
+    file = world.root / "page.html"
+    world.run("eval", "run", "--agent", "claude-code", "--fixed", "--trials", 1, "--html", file, code=1)
+    with opened(browser, file) as tab:
+        tab.locator("#rows summary").click()
+        side, other = tab.locator(".side").first, tab.locator(".side").last
+        expect(tab.locator("h4:text('Prompt') + pre")).to_contain_text("Chart it. " * 500 + "In teal.")
+        expect(side.locator(".marks pre")).to_contain_text("499\n500\n501")
+        expect(side.locator(".timeline code")).to_contain_text(script)
+        expect(side.locator(".files img")).to_have_js_property("naturalWidth", 240)
+        assert side.locator(".files").bounding_box()["y"] == other.locator(".files").bounding_box()["y"]
+        expect(side.frame_locator("[title='notes.md']").locator("td")).to_have_text("1")
+        expect(side.locator("[title='dist/index.html']")).to_have_attribute("sandbox", "")
+        frame = side.frame_locator("[title='dist/index.html']")
+        expect(frame.locator("h1")).to_have_css("color", "rgb(255, 0, 0)")
+        expect(frame.locator("img")).to_have_js_property("naturalWidth", 240)
+        expect(frame.locator("script, link, [href]")).to_have_count(0)
+        with tab.expect_download() as saved:
+            side.locator("[download='index.html']").click()
+        assert saved.value.path().read_text() == site
+
+
 def test_a_regression_plots_the_figure_that_tripped_and_marks_the_case(world, browser):
     edited = planned(cases=("a", "b"), rounds=6, gate="regression", arms=("with", "without", "base"), base_version="b")
     suite_run, plan, trials, _ = made_up([edited], {"guide": {"with": 1, "without": 0, "base": 1}})
@@ -120,7 +156,7 @@ def test_a_regression_plots_the_figure_that_tripped_and_marks_the_case(world, br
         expect(tab.locator(".reason")).to_contain_text("pass rate fell")
         expect(tab.locator("#result-1 h2").first).to_have_text("Change in pass rate by case")
         expect(tab.locator(".forest").first.locator(".fell th")).to_have_text(["b", "These cases"])
-        tab.locator("#rows summary").last.click()
+        tab.locator("#rows summary").first.click()
         expect(tab.locator(".side h3")).to_have_text(["with fail 0.95", "base pass", "without fail"])
 
 
@@ -132,7 +168,7 @@ def test_a_run_that_ended_in_errors_shows_them_and_no_estimate(world, browser):
     assert file.parent == world.repo
     with opened(browser, file) as tab:
         expect(tab.locator("h1")).to_have_text("partial guide on mine")
-        expect(tab.locator(".tiles b").first).to_have_text("unknown")
+        expect(tab.locator(".tiles dt")).to_have_text(["Agent runs"])
         tab.get_by_label("Errors").check()
         tab.locator("#rows summary").click()
         expect(tab.locator(".side").first).to_contain_text("Attempt 1")
@@ -166,12 +202,13 @@ def test_both_gates_and_the_history_are_plotted_to_scale(world, browser):
         return pytest.approx(box["x"] + box["width"] / 2, abs=1.5)
 
     with opened(browser, file, viewport={"width": 360, "height": 700}, color_scheme="dark") as tab:
-        expect(tab.locator(".verdict")).to_contain_text("edited on mine: the change breaks the case one")
-        expect(tab.locator("#result-2 .key")).to_have_text("max_regression -0.10")
-        for panel, tick in (("#result-1", "+1.00"), ("#result-2", "-1.00")):
+        expect(tab.locator(".verdict")).to_contain_text("Failed: edited on mine")
+        assert tab.locator("#overview tbody .plot").first.bounding_box()["width"] > 300
+        expect(tab.locator("#result-1 .key")).to_have_text("max_regression -0.10")
+        for panel, tick in (("#result-2", "+1.00"), ("#result-1", "-1.00")):
             plot = tab.locator(f"{panel} .forest").first
             assert centre(plot.locator("circle")) == centre(plot.locator(f"text:text-is('{tick}')")).expected
-        history = tab.locator("#result-1 .forest").last.locator("tbody small")
+        history = tab.locator("#result-2 .forest").last.locator("tbody small")
         assert [note.rpartition(", ")[2] for note in history.all_text_contents()] == [
             "this run",
             f"run {first.suite_run_id[:8]}",

@@ -10,6 +10,7 @@ from actors.store.runs import SaveRun
 from cli.verdicts.plan import ComparisonPlan, Options, PlannedCase, SkillPlan
 from cli.verdicts.report import build_report
 from cli.verdicts.rule import Rule
+from cli.verdicts.several_arms import tally_for
 from protocol.messages.history import SaveSuiteRun
 from protocol.records import Detail, Event, Grade, Run, SuiteRun, Trial, new_id
 from protocol.system import locations
@@ -53,6 +54,19 @@ def made_up(measurements, chances, seed=0, cut_short=None):
     return suite_run, plan, trials, build_report(suite_run, plan, trials, cut_short or {})
 
 
+def played(measurements, passes, **options):
+    """As `made_up`, with the trials that the gates ask for. `passes` is given the plan, a case, an arm and a round."""
+    suite_run, trials = SuiteRun(suite_run_id=new_id(), title="made up", started_at=time.time()), []
+    plan = SkillPlan(options=Options(**options), measurements=tuple(measurements), max_cost_usd=20)
+    for number, each in enumerate(measurements):
+        tally = tally_for(each)
+        while slots := tally.next_slots(1):
+            for slot in slots:
+                trials.append(_trial(suite_run, number, each, slot, passes(each, *slot), random.Random(len(trials))))
+                tally.add(trials[-1])
+    return suite_run, plan, trials, build_report(suite_run, plan, trials, {})
+
+
 def store(state, suite_run, plan, trials, report):
     """Each trial gets 24 tool calls, a diff of 80 lines and a final message of 1,000 characters."""
     state.mkdir(mode=0o700, exist_ok=True)
@@ -85,6 +99,7 @@ def _trial(suite_run, number, measurement, slot, passed, draw):
         trial=turn,
         run_id=new_id(),
         sandbox="bubblewrap",
+        agent_version="1.2.3",
         started_at=suite_run.started_at,
         skill_loaded=arm != "without",
         outcome="completed",

@@ -34,6 +34,8 @@ class Figure(NamedTuple):
     scope: str = ""  # The rows of trials that stand behind it.
     bar: float | None = None  # The threshold that applies to it.
     fell: bool = False  # It is drawn to stand out.
+    label_of_verdict: str = ""
+    instead: str = "unknown"  # Stands where it has no value.
 
 
 class Forest(NamedTuple):
@@ -159,8 +161,7 @@ class Page(NamedTuple):
 def plain_page(summary: Summary, plots: Sequence[Forest] = ()) -> Page:
     """For what has no verdict: each section shows the plots, or else its first table."""
     panels = [
-        Panel(section, (), (), section.lines, plots, listing=None if plots else section.tables[0])
-        for section in summary.sections
+        Panel(section, (), (), (), plots, listing=None if plots else section.tables[0]) for section in summary.sections
     ]
     return Page(summary, None, panels, (), ())
 

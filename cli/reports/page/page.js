@@ -184,6 +184,7 @@ function showScope(event) {
 }
 
 function openLinked() {
+  document.getElementById(location.hash.slice(1))?.closest(".result")?.setAttribute("open", "");
   const linked = elements.find((element) => `#${element.id}` === location.hash);
   if (!linked) return;
   linked.open = true;

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import time
 from collections import Counter
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import msgspec
 from markupsafe import Markup
 
 from cli.reports.page.model import Page
-from cli.text import printable
+from cli.text import printable, utc
 from protocol import VERSION
 
 _FOLDER = Path(__file__).parent
@@ -46,11 +45,6 @@ def render(page: Page) -> str:
         scopes=list(dict.fromkeys(scope for row in page.rows for scope in row.scopes)),
         counts=Counter(name for row in page.rows for name in row.filters),
     )
-
-
-def utc(timestamp: float) -> str:
-    """A page is read in other time zones than it was written in."""
-    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(timestamp))
 
 
 def _hash(source: str) -> str:

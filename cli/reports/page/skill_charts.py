@@ -1,19 +1,17 @@
 """The figures and plots of a skill eval. No I/O."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from cli.reports import text
+from cli.reports import gaps, text
+from cli.reports.gaps import PASS_RATE, SCORE, Gap, compared, deciding
 from cli.reports.page.model import ChartBar, ChartRow, Figure, Forest, Panel, Tile
-from cli.reports.page.render import utc
-from cli.reports.summary import Grid, section_of
-from cli.statistics import Moments, difference, wilson
-from cli.text import duration, money, one_line, plural
+from cli.reports.summary import Grid, ReportSection
+from cli.text import duration, money, one_line, plural, utc
 from cli.verdicts.gates.breaks import BROKEN_FALL
 from cli.verdicts.plan import BASE, WITH, WITHOUT
-from protocol.reports import Interval
-from protocol.reports.skills import ArmReport, CaseReport, Result
+from protocol.reports.skills import ArmReport, Result
 
 
 class Dated(NamedTuple):
@@ -28,7 +26,6 @@ _FIGURES: dict[str, tuple[Callable[[ArmReport], float | None], Callable[[float],
     "Turns": (lambda arm: arm.turns.mean, "{:.1f}".format),
     "Time": (lambda arm: arm.wall_seconds.mean, duration),
 }
-SCORE, PASS_RATE = "mean score", "pass rate"
 _BAR_NAMES = {WITHOUT: "min_delta", BASE: "max_regression"}
 
 
@@ -36,62 +33,49 @@ def case_scope(result: Result, case: str) -> str:
     return one_line(f"{case}, of {text.subject(result)}", 500)
 
 
-def panel_of(result: Result, max_regression: float | None, history: Sequence[Dated]) -> Panel:
+def panel_of(section: ReportSection, result: Result, max_regression: float | None, history: Sequence[Dated]) -> Panel:
     """`history` starts with this result, and goes back in time."""
-    facts = [f"{result.gate} gate", f"adapter {result.adapter}", f"repo {result.repo}"]
-    facts.append(f"version {result.skill_version[:8]}")
-    if result.base_version:
-        facts.append(f"base {result.base_version[:8]}")
-    forests = []
-    if result.control_key == BASE:
-        forests = [_by_case(result, BASE, _bar(result, max_regression), measure) for measure in _measures(result)]
-    if result.delta is not None or not forests:
-        forests.append(_by_case(result, WITHOUT, result.min_delta, SCORE))
-    forests = [*(forests if _compared(result) else ()), *filter(None, [_triggering(result)])]
+    facts = [f"{result.gate} gate", f"repo {result.repo}", f"version {result.skill_version[:8]}"]
+    facts += [f"base {result.base_version[:8]}"] if result.base_version else []
     return Panel(
-        section=section_of(result),
+        section=section,
         facts=facts,
         tiles=_tiles(result),
         cautions=result.notes,
-        forests=forests,
+        forests=[plot for plot in (*_plots(result, _bar(result, max_regression)), _triggering(result)) if plot.rows],
         comparisons=[found for label in _FIGURES if (found := _comparison(result, label))],
         history=_history(history) if len(history) > 1 else None,
         checks=Grid(text.check_columns(result), text.check_rows(result)),
     )
 
 
-def overview(results: Sequence[Result], max_regressions: Sequence[float | None]) -> Forest:
-    places = {id(result): number for number, result in enumerate(results)}
+def overview(sections: Sequence[ReportSection], max_regressions: Mapping[int, float]) -> Forest:
     rows = []
-    for result in text.worst_first(results):
-        value, interval = _effect(result, result.control_key, _measures(result)[0])
-        rows.append(
-            Figure(
-                text.title(result),
-                value,
-                interval,
-                cells=[
-                    *_arm_cells(result),
-                    text.figure(result.load_rate, ".0%"),
-                    text.figure(result.token_change, "+.0%"),
-                ],
-                note=" ".join(
-                    filter(None, ["Against its base." * (result.control_key == BASE), text.leading_cause(result)])
-                ),
-                pooled=True,
-                verdict=text.verdict_of(result),
-                link=f"result-{places[id(result)] + 1}",
-                bar=_bar(result, max_regressions[places[id(result)]]),
-                fell=_fell(value, interval),
-            )
-        )
-    caption = "Worst first, with 95% intervals. The dashed line is the gate's threshold."
-    columns = ("skill and target", WITH, _others(results), "loaded", "tokens", "delta")
-    return Forest("All results", caption, columns, rows)
+    for place, section in enumerate(sections, 1):
+        row = Figure("", None, None, ["-"] * 4, instead="not run")
+        if result := section.result:
+            row = _decided(result, _bar(result, max_regressions.get(id(result))))
+            cells = [*row.cells, text.figure(result.load_rate, ".0%"), text.figure(result.token_change, "+.0%")]
+            cause = "" if result.compared else text.leading_cause(result)
+            row = row._replace(cells=cells, note=f"{row.note} {cause}".strip())
+        row = row._replace(fell=section.verdict in ("fail", "worse"), link=f"result-{place}", pooled=True)
+        rows.append(row._replace(label=section.title, verdict=section.verdict, label_of_verdict=section.label))
+    caption = "The figure that decided each, with its 95% interval. A dashed line is the gate's threshold."
+    return Forest("All results", caption, ("result", "tested", "control", "loaded", "tokens", "difference"), rows)
 
 
-def _others(results: Sequence[Result]) -> str:
-    return " or ".join(sorted({result.control_key for result in results}, reverse=True))
+def _decided(result: Result, bar: float | None) -> Figure:
+    gap = deciding(result)
+    note = f"The {gap.measure}{f' in {gap.case}' * bool(gap.case)}, against {result.control}."
+    return Figure(
+        gap.case,
+        gap.value,
+        gap.interval,
+        [text.figure(gap.now, ".2f"), text.figure(gap.before, ".2f")],
+        note if result.control_key == BASE and gap.value is not None else "",
+        bar=None if gap.case else bar,
+        instead="no fall seen" if result.effect == "neither" else "unknown" if compared(result) else "loading only",
+    )
 
 
 def _bar(result: Result, max_regression: float | None) -> float | None:
@@ -100,132 +84,105 @@ def _bar(result: Result, max_regression: float | None) -> float | None:
     return None if max_regression is None else -max_regression
 
 
-def _compared(result: Result) -> list[CaseReport]:
-    """The other cases only test when the skill is loaded, and have one arm."""
-    return [case for case in result.cases if len(case.arms()) > 1]
+def _plots(result: Result, bar: float | None) -> Iterator[Forest]:
+    """The first shows the figure that decided."""
+    gap = deciding(result)
+    if gap.measure not in (SCORE, PASS_RATE):
+        row = _decided(result, None)._replace(fell=True, scope=case_scope(result, gap.case))
+        columns = ("case", result.tested, result.control, "change")
+        yield Forest("The check that fell", "How often it passed, with a 95% interval.", columns, [row])
+    if result.control_key == BASE and gap.value is None:
+        yield _scores(result)
+    elif result.control_key == BASE:
+        yield from (_by_case(result, BASE, bar, measure) for measure in gaps.measures(result))
+    if result.delta is not None or result.control_key == WITHOUT:
+        yield _by_case(result, WITHOUT, result.min_delta, SCORE)
 
 
-def _arms(result: Result, name: str) -> list[ArmReport]:
-    return [arms[name] for case in _compared(result) if name in (arms := case.arms())]
+def _cell(result: Result, arm: ArmReport, measure: str) -> str:
+    if not arm.trials:
+        return "not run"
+    return f"{arm.score_mean:.2f}" if measure == SCORE and gaps.has_part_marks(result) else f"{arm.passed}/{arm.trials}"
 
 
-def _passes(arms: Sequence[ArmReport]) -> tuple[int, int]:
-    return sum(arm.passed for arm in arms), sum(arm.trials for arm in arms)
-
-
-def _fraction(arms: Sequence[ArmReport]) -> str:
-    return "{}/{}".format(*_passes(arms))
-
-
-def _has_part_marks(result: Result) -> bool:
-    return any(abs(arm.points - arm.passed) > 1e-6 for case in _compared(result) for arm in case.arms().values())
-
-
-def _mean_score(arms: Sequence[ArmReport]) -> float | None:
-    means = [arm.score_mean for arm in arms if arm.score_mean is not None]
-    return fmean(means) if means else None
-
-
-def _cell(result: Result, arms: Sequence[ArmReport], measure: str = SCORE) -> str:
-    return text.figure(_mean_score(arms), ".2f") if measure == SCORE and _has_part_marks(result) else _fraction(arms)
-
-
-def _arm_cells(result: Result) -> list[str]:
-    return [_cell(result, _arms(result, name), _measures(result)[0]) for name in (WITH, result.control_key)]
-
-
-def _measures(result: Result) -> list[str]:
-    """What the gate watches, with the one that fell further first. Without part marks they are the same."""
-    if result.control_key != BASE or not _has_part_marks(result):
-        return [SCORE]
-    return sorted((SCORE, PASS_RATE), key=lambda measure: _effect(result, BASE, measure)[0] or 0)
-
-
-def _fell(value: float | None, interval: Interval | None) -> bool:
-    return value is not None and (value <= -BROKEN_FALL or (interval is not None and interval[1] < 0))
-
-
-def _effect(result: Result, other: str, measure: str = SCORE) -> tuple[float | None, Interval | None]:
-    if other == WITHOUT:
-        return result.delta, result.delta_ci
-    return _gap(_arms(result, WITH), _arms(result, other), measure)
-
-
-def _gap(
-    tested: Sequence[ArmReport], others: Sequence[ArmReport], measure: str
-) -> tuple[float | None, Interval | None]:
-    def sample(arm: ArmReport) -> Moments:
-        if measure == PASS_RATE:
-            return Moments(arm.trials, arm.passed / arm.trials, arm.passed * (1 - arm.passed / arm.trials))
-        return Moments(arm.trials, arm.score_mean or 0.0, (arm.score_sd or 0.0) ** 2 * (arm.trials - 1))
-
-    if not others or not all(arm.trials for arm in (*tested, *others)):
-        return None, None
-    gap = difference([(sample(first), sample(second)) for first, second in zip(tested, others, strict=True)])
-    return round(gap.mean, 12) + 0.0, gap.interval()
+def _figure(label: str, gap: Gap, cells: Sequence[str], bar: float | None) -> Figure:
+    fell = gap.value is not None and (gap.value <= -BROKEN_FALL or (gap.interval is not None and gap.interval[1] < 0))
+    return Figure(label, gap.value, gap.interval, cells, bar=bar, fell=fell, instead="not compared")
 
 
 def _by_case(result: Result, other: str, bar: float | None, measure: str) -> Forest:
-    rows, whole = [], _effect(result, other, measure)
-    for case, tested, against in zip(_compared(result), _arms(result, WITH), _arms(result, other), strict=True):
-        cells, scope = [_cell(result, [arm], measure) for arm in (tested, against)], case_scope(result, case.case)
-        effect = whole if len(_compared(result)) == 1 else _gap([tested], [against], measure)
-        rows.append(Figure(case.case, *effect, cells, case.flag or "", scope=scope, bar=bar, fell=_fell(*effect)))
-    if len(rows) > 1:
-        totals = [_cell(result, _arms(result, name), measure) for name in (WITH, other)]
-        rows.append(Figure("These cases", *whole, totals, pooled=True, bar=bar, fell=_fell(*whole)))
+    rows, whole, cases = [], gaps.overall(result, other, measure), compared(result)
+    for case in cases:
+        cells = [_cell(result, case.arms()[key], measure) for key in (WITH, other)]
+        gap = whole if len(cases) == 1 else gaps.gap([case], other, measure)
+        if (decided := deciding(result)).case == case.case and (other, measure) == (BASE, decided.measure):
+            gap = decided
+        row = _figure(case.case, gap, cells, bar)
+        rows.append(row._replace(note=case.flag or "", scope=case_scope(result, case.case)))
+    rows.sort(key=lambda row: (not row.fell, row.value is None))
+    if len(rows) > 1 and whole.value is not None:
+        totals = [f"{whole.now:.2f}", f"{whole.before:.2f}"]
+        rows.append(_figure("These cases", whole, totals, bar)._replace(pooled=True))
     if other == WITHOUT and result.clustered_ci:
         rows.append(Figure("Cases like them", result.delta, result.clustered_ci, ("", ""), pooled=True, bar=bar))
-    if other == BASE:
-        title, caption = f"Change in {measure} by case", f"The {measure} of this version minus that of its base"
-    elif result.compared:
-        title, caption = "Delta by case", f"The mean score of {result.tested} minus that of the control"
-    else:
-        title, caption = "Delta by case", "The mean score with the skill minus that without it"
+    title = f"Change in {measure} by case" if other == BASE else "Delta by case"
+    caption = (
+        f"The {measure} {text.in_arm(result, WITH)} minus that {text.in_arm(result, other)}, with its 95% interval."
+    )
     columns = ("case", result.tested, result.arm_name(other), "change" if other == BASE else "delta")
-    return Forest(title, f"{caption}, with its 95% interval.", columns, rows, bar_name=_BAR_NAMES[other])
+    return Forest(title, caption, columns, rows, bar_name=_BAR_NAMES[other])
 
 
-def _triggering(result: Result) -> Forest | None:
+def _scores(result: Result) -> Forest:
+    """A change can be cleared on its own scores."""
+    rows = []
+    for case in sorted(compared(result), key=lambda case: case.with_skill.score_mean or 0):
+        cells = [_cell(result, case.arms()[key], SCORE) for key in (WITH, BASE)]
+        rows.append(Figure(case.case, case.with_skill.score_mean, None, cells, scope=case_scope(result, case.case)))
+    caption = f"The mean score {text.in_arm(result, WITH)}, lowest first."
+    return Forest("Score by case", caption, ("case", result.tested, result.control, "score"), rows, "rate")
+
+
+def _triggering(result: Result) -> Forest:
     rows = [
         Figure(
-            case.case,
-            case.with_skill.pass_rate,
-            case.with_skill.pass_rate_ci,
-            cells=[f"{case.with_skill.loaded}/{case.with_skill.trials}", _fraction([case.with_skill])],
+            case.prompt or case.case,
+            arm.pass_rate,
+            arm.pass_rate_ci,
+            cells=[f"{arm.loaded}/{arm.trials}", f"{arm.passed}/{arm.trials}"],
+            note=case.case if case.prompt else "",
             scope=case_scope(result, case.case),
+            fell=arm.passed < arm.trials,
         )
-        for case in result.cases
-        if len(case.arms()) == 1
+        for case in sorted(result.cases, key=lambda case: case.with_skill.pass_rate or 0)
+        if len(case.arms()) == 1 and (arm := case.with_skill)
     ]
-    caption = "How often the skill was rightly loaded, or rightly left alone. These cases have no part in the delta."
-    return Forest("Triggering", caption, ("case", "loaded", "right", "rate"), rows, "rate") if rows else None
+    caption = "How often the skill was rightly loaded, or rightly left alone: worst first."
+    return Forest("Triggering", caption, ("prompt", "loaded", "right", "rate"), rows, "rate")
 
 
 def _tiles(result: Result) -> list[Tile]:
-    other, measure = result.control_key, _measures(result)[0]
-    value, interval = _effect(result, other, measure)
-    tiles = [
-        Tile(
-            f"Change in {measure}" if other == BASE else "Delta in mean score",
-            "unknown" if value is None else f"{value:+z.2f}",
-            f"95% interval {interval[0]:+z.2f} to {interval[1]:+z.2f}" if interval else "no trials to compare",
+    gap, tiles, other = deciding(result), [], result.control_key
+    cases = [case for case in compared(result) if gap.case in ("", case.case)]
+    measure = gap.measure if gap.measure in (SCORE, PASS_RATE) else "pass rate of a check"
+    if gap.interval:
+        label = f"{'Change' if other == BASE else 'Delta'} in {measure}" + f", in {gap.case}" * bool(gap.case)
+        tiles.append(Tile(label, f"{gap.value:+z.2f}", "95% interval {:+z.2f} to {:+z.2f}".format(*gap.interval)))
+    for key, value in ((WITH, gap.now), (other, gap.before)):
+        if value is not None:
+            arms = [case.arms()[key] for case in cases]
+            note = f"{sum(arm.passed for arm in arms)} of {plural(sum(arm.trials for arm in arms), 'trial')} passed"
+            tiles.append(Tile(f"{measure.capitalize()} {text.in_arm(result, key)}", f"{value:.2f}", note))
+    if (found := result.trigger) and found.recall is not None:
+        note = (
+            f"loaded in {found.rightly_loaded} of {plural(found.rightly_loaded + found.missed, 'trial')} meant for it"
         )
-    ]
-    for name in (WITH, other):
-        (passed, trials), label = _passes(_arms(result, name)), text.in_arm(result, name)
-        if trials and measure == SCORE and _has_part_marks(result):
-            tiles.append(
-                Tile(f"Mean score {label}", _cell(result, _arms(result, name)), f"{passed} of {trials} passed")
-            )
-        elif span := wilson(passed, trials):
-            note = f"{passed} of {trials}; {span[0]:.0%} to {span[1]:.0%}"
-            tiles.append(Tile(f"Passed {label}", f"{passed / trials:.0%}", note))
-    if result.load_rate is not None:
+        tiles.append(Tile("Recall", f"{found.recall:.0%}", note))
+    elif result.load_rate is not None:
         tiles.append(Tile("Skill loaded", f"{result.load_rate:.0%}", "of the trials meant for it"))
-    if (found := result.trigger) and found.precision is not None:
-        loads = f"{found.rightly_loaded} of {plural(found.rightly_loaded + found.wrongly_loaded, 'load')}"
-        tiles.append(Tile("Loads that were called for", f"{found.precision:.0%}", loads))
+    if found and found.precision is not None:
+        loads = plural(found.rightly_loaded + found.wrongly_loaded, "load")
+        tiles.append(Tile("Precision", f"{found.precision:.0%}", f"{found.rightly_loaded} of {loads} called for"))
     spent = [plural(result.rounds, "round")] + [f"{result.reused} more reused"] * bool(result.reused)
     spent += [f"{result.errors} in error"] * bool(result.errors)
     return [*tiles, Tile("Agent runs", f"{result.runs:,}", ", ".join(spent))]
@@ -234,7 +191,7 @@ def _tiles(result: Result) -> list[Tile]:
 def _comparison(result: Result, label: str) -> ChartRow | None:
     """Over the cases that have the figure in every arm, so that the arms are alike in all else."""
     read, write = _FIGURES[label]
-    by_case = [{name: read(arm) for name, arm in case.arms().items()} for case in _compared(result)]
+    by_case = [{name: read(arm) for name, arm in case.arms().items()} for case in compared(result)]
     known = [figures for figures in by_case if None not in figures.values()]
     if not known:
         return None
@@ -250,20 +207,12 @@ def _comparison(result: Result, label: str) -> ChartRow | None:
 def _history(history: Sequence[Dated]) -> Forest:
     rows = []
     for age, (suite_run_id, started_at, result) in enumerate(history):
+        row = _decided(result, _bar(result, None))
         base = f"against its base {(result.base_version or '')[:8]}" if result.control_key == BASE else ""
         run = f"run {suite_run_id[:8]}" if age else "this run"
         model = result.model if result.model != history[0].result.model else ""
-        rows.append(
-            Figure(
-                f"version {result.skill_version[:8]}",
-                *_effect(result, result.control_key, _measures(result)[0]),
-                cells=_arm_cells(result),
-                note=", ".join(filter(None, (utc(started_at), run, model, base))),
-                pooled=not age,
-                verdict=result.verdict,
-                bar=None if base else result.min_delta,
-            )
-        )
+        note = ", ".join(filter(None, (utc(started_at), run, model, row.label and f"in {row.label}", base)))
+        label = f"version {result.skill_version[:8]}"
+        rows.append(row._replace(label=label, note=note, pooled=not age, verdict=result.verdict))
     caption = "This skill on this target, newest first. Its cases may have changed in between."
-    columns = ("version", WITH, _others([dated.result for dated in history]), "delta")
-    return Forest("History", caption, columns, rows, bar_name=_BAR_NAMES[WITHOUT])
+    return Forest("History", caption, ("version", "tested", "control", "delta"), rows, bar_name=_BAR_NAMES[WITHOUT])

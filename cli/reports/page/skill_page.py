@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from cli.client import daemon
-from cli.reports.page.model import Page, Passage, Row, Side, row_id
+from cli.reports.page.model import Page, Panel, Passage, Row, Side, row_id
 from cli.reports.page.skill_charts import Dated, case_scope, overview, panel_of
 from cli.reports.page.trials import cut, rooms_for, side_of, with_work, work_of
 from cli.reports.summary import summarise
@@ -53,20 +53,21 @@ def skill_page(state: Path, report: SkillReport) -> Page:
         for draft in _drafts(result, planned, trials, alone=len(report.results) == 1)
     ]
     rows = _filled(state, sorted(drafts, key=lambda draft: (not draft.fails, draft.result.verdict == "pass")))
-    limits = [planned.rule.max_regression for _, planned, _ in pairs]
+    limits = {id(r): planned.rule.max_regression for r, (_, planned, _) in zip(report.results, pairs, strict=True)}
     return bare_skill_page(report, limits, past)._replace(rows=rows)
 
 
-def bare_skill_page(
-    report: SkillReport, max_regressions: Sequence[float | None] = (), past: Sequence[Dated] = ()
-) -> Page:
-    """All that needs no daemon."""
-    limits = max_regressions or [None] * len(report.results)
-    panels = []
-    for result, limit in zip(report.results, limits, strict=True):
+def bare_skill_page(report: SkillReport, limits: Mapping[int, float] = {}, past: Sequence[Dated] = ()) -> Page:
+    """All that needs no daemon. `limits` has each result's max_regression, by its `id`."""
+    summary, panels = summarise(report), []
+    for section in summary.sections:
+        if (result := section.result) is None:
+            panels.append(Panel(section, (), (), (), ()))
+            continue
         earlier = [dated for dated in past if _subject(dated.result) == _subject(result)]
-        panels.append(panel_of(result, limit, [Dated(report.suite_run_id, report.started_at, result), *earlier]))
-    return Page(summarise(report), overview(report.results, limits) if len(panels) > 1 else None, panels, FILTERS, ())
+        history = [Dated(report.suite_run_id, report.started_at, result), *earlier]
+        panels.append(panel_of(section, result, limits.get(id(result)), history))
+    return Page(summary, overview(summary.sections, limits) if len(panels) > 1 else None, panels, FILTERS, ())
 
 
 def _subject(result: Result) -> tuple[str, str, str]:

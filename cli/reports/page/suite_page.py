@@ -6,10 +6,9 @@ from pathlib import Path
 from cli.client import daemon
 from cli.reports import suite_text as text
 from cli.reports.page.model import Figure, Forest, GradeView, Page, Panel, Passage, Row, Side, Status, Tile, row_id
-from cli.reports.page.render import utc
 from cli.reports.page.trials import cut, mark, rooms_for, with_work, work_of
 from cli.reports.summary import summarise
-from cli.text import duration, money, one_line, percent, plural, tenths
+from cli.text import duration, money, one_line, percent, plural, tenths, utc
 from cli.verdicts.plain.case_status import case_passed, is_gate
 from cli.verdicts.stored import suite_history
 from protocol.reports.suites import Attempt, CaseResult, Check, Graded, SuiteReport

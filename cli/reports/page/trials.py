@@ -73,13 +73,16 @@ def with_work(side: Side, run_id: str, detail: Detail | None, made: Mapping[str,
     """Adds what the agent did. Its conversation takes the room that the other parts leave."""
     if detail is None:
         return replace(side, notes=[*side.notes, "The details of its run have expired, or were never stored."])
-    passages, notes = [*side.passages] or [Passage(heading="Final message", text=cut(detail.final, room))], [*side.notes]
+    passages, notes = (
+        [*side.passages] or [Passage(heading="Final message", text=cut(detail.final, room))],
+        [*side.notes],
+    )
     if detail.stderr and not side.marks:  # With no grades, the run itself went wrong.
         passages.append(Passage(heading="Standard error", text=cut(detail.stderr, room)))
     files = _files(detail, made, room)
     used = len(msgspec.json.encode((side.marks, passages))) + sum(len(file.diff) for file in files)
     steps = _conversation(detail, max(room, PARTS_OF_A_TRIAL * room - used))
-    if _LEFT_OUT.encode() in msgspec.json.encode((passages, steps)):
+    if _LEFT_OUT.encode() in msgspec.json.encode((passages, steps, [file.diff for file in files])):
         notes.append(f"Parts are cut to keep this page small. For all of it: harness runs {run_id[:8]} --json")
     if any(file.size and file.name not in made for file in detail.files):
         notes.append(f"Some files are not in this page. To get them: harness runs {run_id[:8]} --files DIR")

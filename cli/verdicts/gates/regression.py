@@ -24,6 +24,8 @@ from cli.verdicts.gates.samples import (
 )
 from cli.verdicts.gates.weights import LARGE_FALL, Count, odds_of_harm
 from cli.verdicts.rule import SINGLE_LOOK_Z, Rule
+from protocol.reports import Effect
+from protocol.reports.skills import Fall
 
 TRIALS_AN_ARM_TO_SEE_A_PASS = 20
 IDLE_SCORE = 0.5
@@ -73,7 +75,7 @@ def look(
         for suspect in breaks.suspects_in(place, *pair, doubts_each_vote=is_rich, is_common=is_common)
     ]
     if broken := [each for each in suspects if breaks.is_broken(each, rule.comparisons * _raised(each.what, firsts))]:
-        return Conclusion("worse", f"the change breaks {_falls(broken, names)}")
+        return _broken("worse", "breaks", broken, names)
     whole = _whole_suite(pairs, rule)
     if isinstance(whole, Conclusion) and whole.effect in ("worse", "undecided"):
         return whole
@@ -84,7 +86,7 @@ def look(
     if not isinstance(whole, Conclusion):
         return whole
     if likely := [each for each in suspects if breaks.is_broken(each._replace(proof=5 * each.proof), 1)]:
-        return Conclusion("undecided", f"the change may break {_falls(likely, names)}", "more trials would decide it")
+        return _broken("undecided", "may break", likely, names)._replace(advice="more trials would decide it")
     if not is_rich and any(len(seen.judged) > 1 and any(seen.judged) for now, _ in pairs for seen in now.observations):
         thin = (
             "Under this cap one good trial cleared a case, so a broken check that the judge passed by mistake is missed"
@@ -100,17 +102,20 @@ def _raised(what: str, firsts: Sequence[Observation]) -> int:
     return sum(max(not seen.passed, sum(mark < 1 for mark in seen.checks) if seen.score else 0) for seen in firsts)
 
 
-def _falls(suspects: Sequence[Suspect], names: Sequence[Named]) -> str:
+def _broken(effect: Effect, verb: str, suspects: Sequence[Suspect], names: Sequence[Named]) -> Conclusion:
     worst = max(suspects, key=lambda each: (each.what == "mean score", each.fall, each.check is not None))
     case, checks = names[worst.place] if names else Named(str(worst.place + 1))
-    what = f"its {worst.what}"
+    what, now, then = worst.what, worst.change, worst.base
     if worst.check is not None:
-        what = f'its check "{checks[worst.check]}"' if worst.check < len(checks) else f"its check {worst.check + 1}"
+        what = f'check "{checks[worst.check]}"' if worst.check < len(checks) else f"check {worst.check + 1}"
     more = len({each.place for each in suspects}) - 1
-    return (
-        f"the case {case}: {what} fell by {worst.fall:.2f} against the base, in {worst.change.n:g} trials of the "
-        f"change and {worst.base.n:g} of the base" + (f", and {more} more fell by half or more" if more else "")
+    reason = (
+        f"the change {verb} the case {case}: its {what} fell by {worst.fall:.2f} against the base, in {now.n:g} trials "
+        f"of the change and {then.n:g} of the base" + (f", and {more} more fell by half or more" if more else "")
     )
+    ours, theirs = (Moments(round(arm.n), arm.mean, arm.n * arm.mean * (1 - arm.mean)) for arm in (now, then))
+    fall = Fall(case=case, what=what, now=now.mean, before=then.mean, interval=difference([(ours, theirs)]).interval())
+    return Conclusion(effect, reason, fall=fall)
 
 
 def _whole_suite(pairs: Pairs, rule: Rule) -> Conclusion | Round:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from cli.statistics import TOLERANCE, Difference, Moments, difference
 from cli.verdicts.rule import Rule
 from protocol.reports import Effect
+from protocol.reports.skills import Fall
 
 METRICS = ("tokens", "cost")
 # Spend is compared as logarithms. This is their variance at a coefficient of variation of 0.5.
@@ -85,6 +86,7 @@ class Conclusion(NamedTuple):
     reason: str
     advice: str = ""  # What would decide it.
     more_rounds: int = 0  # How many that would take, where the price is worth saying.
+    fall: Fall | None = None
 
 
 Pairs = Sequence[tuple[Sample, Sample]]  # For each case, the arm under test and the arm that it is compared with.
