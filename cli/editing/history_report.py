@@ -36,14 +36,14 @@ def history_page(history: History, now: float) -> Page:
         facts = (moment(each.started_at), model, one_line(each.note or "", 200))
         rows.append((name, (each.commit or "-")[:8], figure(each.score, ".2f"), *figures, spend, *facts))
         is_current, about = each.skill_version == history.working_version, ", ".join(filter(None, facts))
-        marks.append(Figure(name, each.score, None, (*figures, spend), about, pooled=is_current))
+        marks.append(Figure(name, each.score, None, (figures[0], figures[3]), about, pooled=is_current))
     names = {each.skill_version for each in found}
     total = _spend(history.cost_usd, sum(each.known_cost_usd for each in found))
     reason = f"{plural(len(names), 'version')}, for {total} in all"
     tried = "" if history.working_version in names else ", which has not been run"
     lines = [f"The working copy is version {history.working_version[:8]}{tried}.", _CAUTION]
     section = ReportSection(f"History of {history.skill}", "done", reason, [Grid(_COLUMNS, rows)], lines)
-    plot = Forest("Score by version", "Oldest first.", ("version", *_COLUMNS[3:8], "score"), marks, "rate")
+    plot = Forest("Score by version", "Oldest first.", ("version", "cases", "verdict", "score"), marks, "rate")
     return plain_page(Summary("", now, "done", reason, [section], []), [plot])
 
 

@@ -27,7 +27,8 @@ class Gap(NamedTuple):
 
 def deciding(result: Result) -> Gap:
     if fall := result.fall:
-        return Gap(fall.what, fall.now, fall.before, fall.interval, fall.case)
+        measure = fall.what if fall.what in (SCORE, PASS_RATE) else f"{PASS_RATE} of the {fall.what}"
+        return Gap(measure, fall.now, fall.before, fall.interval, fall.case)
     return overall(result, result.control_key, measures(result)[0])
 
 

@@ -1,6 +1,5 @@
 """What a report of any kind says, in words and cells. The terminal, Markdown, JUnit and HTML only lay it out."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -64,7 +63,9 @@ def summarise(report: AnyReport, *, in_brief: bool = False) -> Summary:
         closing = [f"Run on {utc(report.started_at)}."]
     elif report.comparisons:
         sections, closing = list(_candidates(report, in_brief=in_brief)), [_runs(report), *text.closing_lines(report)]
-        head = _comparison_head(report) if len(sections) > 1 else None
+        head = _comparison_head(report)
+        if len(sections) == 1:
+            sections, head = [sections[0]._replace(tables=[*head.tables, *sections[0].tables])], None
     else:
         sections, closing = list(map(_section, text.worst_first(report.results))), text.closing_lines(report)
         if [section.verdict for section in sections] != [report.verdict]:
@@ -131,10 +132,8 @@ def _comparison_head(report: SkillReport) -> ReportSection:
         header, *rows = comparison_text.rows(group)
         tables.append(Grid(header, rows, f"Against {group[0].control}, on {group[0].target}"))
         answers += [f"On {group[0].target}: " * (len(groups) > 1) + line for line in comparison_text.answers(group)]
-    counts = Counter(map(comparison_text.label, report.comparisons))
-    title = "; ".join(f"{words}: {count}" for words, count in counts.items())
-    is_recounted = report.verdict == "done" and report.comparisons[0].section is not None
-    title = f"Sections of {report.comparisons[0].control} ({title})" if is_recounted else report.reason
+    is_of_sections = report.verdict == "done" and report.comparisons[0].section is not None
+    title = f"Which sections of {report.comparisons[0].control} are needed" if is_of_sections else report.reason
     return ReportSection(title, report.verdict, "", tables, _shared_notes(report), findings=answers)
 
 

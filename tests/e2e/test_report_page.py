@@ -2,6 +2,8 @@
 
 import io
 import json
+import select
+import socket
 from base64 import b64encode
 from pathlib import Path
 from xml.etree import ElementTree
@@ -11,6 +13,9 @@ from msgspec.structs import replace
 from PIL import Image
 from playwright.sync_api import expect
 
+from cli.reports.page.model import FileView, Row, Side
+from cli.reports.page.render import render
+from cli.reports.page.skill_page import bare_skill_page
 from cli.verdicts.report import build_report
 from tests.support.browser import chromium, opened
 from tests.support.model_server import Call
@@ -145,6 +150,25 @@ def test_what_a_real_agent_made_is_seen_and_saved_and_can_run_nothing(world, ser
         with tab.expect_download() as saved:
             side.locator("[download='index.html']").click()
         assert saved.value.path().read_text() == site
+
+
+def test_a_page_that_an_agent_made_opens_no_connection(tmp_path, browser):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        url = f"http://127.0.0.1:{server.getsockname()[1]}/x"
+        site = f"""<link rel=preconnect href={url}><link rel=stylesheet href={url}><img src={url} srcset={url}>
+            <style>@import "{url}"; p {{ background: url({url}) }}</style><video src={url}></video>
+            <iframe src={url}></iframe><meta http-equiv=refresh content="0;{url}"><script src={url}></script>
+            <p onclick="this.remove()"><a href={url}>Sales</a></p><form action={url}><button>Send</button></form>"""
+        made = FileView(name="a.html", change="added", diff="", data=site.encode())
+        side = Side(arm="with", status="pass", label="pass", files=[made])
+        row = Row(id="row", case="one", note="", scopes=(), filters=(), sides=[side])
+        page = bare_skill_page(made_up([planned()], {"guide": {"with": 1, "without": 0}})[-1])
+        (tmp_path / "page.html").write_text(render(page._replace(rows=[row])))
+        with browser.new_page() as tab:  # The browser logs what it refuses, which `opened` would not accept.
+            tab.goto((tmp_path / "page.html").as_uri() + "#row")
+            for text in ("Sales", "Send", "Sales"):
+                tab.frame_locator("iframe").get_by_text(text).click()
+        assert select.select([server], [], [], 0)[0] == []
 
 
 def test_a_regression_plots_the_figure_that_tripped_and_marks_the_case(world, browser):

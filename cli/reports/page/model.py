@@ -159,10 +159,8 @@ class Page(NamedTuple):
 
 
 def plain_page(summary: Summary, plots: Sequence[Forest] = ()) -> Page:
-    """For what has no verdict: each section shows the plots, or else its first table."""
-    panels = [
-        Panel(section, (), (), (), plots, listing=None if plots else section.tables[0]) for section in summary.sections
-    ]
+    """For what has no verdict: each section shows the plots and its first table."""
+    panels = [Panel(section, (), (), (), plots, listing=section.tables[0]) for section in summary.sections]
     return Page(summary, None, panels, (), ())
 
 

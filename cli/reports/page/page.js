@@ -184,7 +184,11 @@ function showScope(event) {
 }
 
 function openLinked() {
-  document.getElementById(location.hash.slice(1))?.closest(".result")?.setAttribute("open", "");
+  const result = document.getElementById(location.hash.slice(1))?.closest("details.result");
+  if (result) {
+    result.open = (result.closest(".passed") ?? result).open = true;
+    result.scrollIntoView();
+  }
   const linked = elements.find((element) => `#${element.id}` === location.hash);
   if (!linked) return;
   linked.open = true;

@@ -164,7 +164,7 @@ def _triggering(result: Result) -> Forest:
 def _tiles(result: Result) -> list[Tile]:
     gap, tiles, other = deciding(result), [], result.control_key
     cases = [case for case in compared(result) if gap.case in ("", case.case)]
-    measure = gap.measure if gap.measure in (SCORE, PASS_RATE) else "pass rate of a check"
+    measure = gap.measure if gap.measure in (SCORE, PASS_RATE) else "pass rate of the check"
     if gap.interval:
         label = f"{'Change' if other == BASE else 'Delta'} in {measure}" + f", in {gap.case}" * bool(gap.case)
         tiles.append(Tile(label, f"{gap.value:+z.2f}", "95% interval {:+z.2f} to {:+z.2f}".format(*gap.interval)))
