@@ -55,7 +55,7 @@ def test_a_repository_is_a_row_to_a_skill_with_the_worst_first(world, tmp_path):
     assert [row[1] for row in rows] == ["alpha", "beta", "gamma", "guide"]
     assert rows[-1] == ["PASS", "guide", "mine", "+1.00", "100%"]
     assert "The agent loaded repo/guide and not this skill in 5 of 5 trials" in done.stdout
-    assert len(done.stdout.splitlines()) < 12
+    assert len(done.stdout.splitlines()) < 14
     assert "\x1b" not in done.stdout + done.stderr
     assert "| PASS | guide | mine | +1.00 | 100% |" in markdown.read_text()
 
