@@ -17,7 +17,7 @@ from protocol.skills import EVALS, SKILL_FILE, read_fields, split_front_matter
 from protocol.skills.links import links_out
 
 MAX_TEXT_BYTES = 3000  # Of each long text. The whole must fit in one argument of a command.
-MOST_CALLS, MOST_CHECKS, MOST_EARLIER = 40, 20, 12
+MOST_CALLS, MOST_CHECKS = 40, 20
 COPIED_WORDS = 5
 MOST_COPIED = 5
 
@@ -49,7 +49,7 @@ def brief(goal: Goal, case: Case, trial: Trial, detail: Detail | None, earlier: 
         parts.append(f"The task {wrong}.")
     else:
         parts += ["## The checks\n\n" + "\n".join(_checks(case, trial)), *_work(detail)]
-    for edit, diff in earlier[-MOST_EARLIER:]:
+    for edit, diff in earlier:
         outcome = f"was dropped: {edit.dropped}" if edit.dropped else "was kept"
         parts.append(_section(f"An earlier edit for {edit.case} {outcome}", f"{edit.reason}\n{diff}"))
     return "\n\n".join(parts).replace("\0", "")

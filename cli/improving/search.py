@@ -3,6 +3,7 @@
 It asks the same of a workshop that gives the same answers, which is how a search is resumed.
 """
 
+import operator
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -59,8 +60,11 @@ class Halt(Exception):
 
 
 class Workshop(Protocol):
-    def runs_left(self, *, proving: bool = False) -> float | None:
-        """None until it is known what a run costs. A cap that was raised on resuming serves only the proof."""
+    def runs_left(self, asks: int = 0, *, proving: bool = False) -> float | None:
+        """If `asks` of them are the editor's or the writer's, which may cost more. None until a run's cost is known.
+
+        A cap that was raised on resuming serves only the proof.
+        """
 
     async def run(self, version: str, trials: Mapping[str, int], purpose: str) -> dict[str, list[Outcome]]: ...
 
@@ -126,7 +130,7 @@ class Search:
             else:
                 break
         if not self.edits:
-            return Conclusion("unchanged", _too_little(self._runs_left, self._runs_for(self.cases[0])))
+            return Conclusion("unchanged", _too_little(*self._means_for(self.cases[0])))
         if not self.kept:
             tried = plural(len(self.edits), "edit")
             return Conclusion("unchanged", f"of {tried}, none was kept. The last was dropped: {self.edits[-1].dropped}")
@@ -150,10 +154,6 @@ class Search:
     def _failing(self, cases: Sequence[str]) -> list[str]:
         return [case for case in cases if self._score(case, 0) < 1]
 
-    @property
-    def _runs_left(self) -> float:
-        return self.workshop.runs_left() or 0
-
     def _aim(self) -> str | None:
         """The case with most to gain, if it is worth an edit and the cap pays for one."""
         in_a_row = list(takewhile(lambda edit: edit.dropped, reversed(self.edits)))
@@ -164,14 +164,15 @@ class Search:
         lack = {case: self._lack(case) for case in self._failing(self.cases) if misses[case] < MOST_MISSES}
         worthwhile = [case for case in lack if lack[case] > (LEAST_GAIN * len(self.cases) if self.kept else 0)]
         case = max(worthwhile, key=lambda case: lack[case] * PATIENCE ** misses[case], default=None)
-        return case if case and self._runs_left >= self._runs_for(case) else None
+        return case if case and operator.ge(*self._means_for(case)) else None
 
-    def _runs_for(self, case: str) -> float:
-        """For one more edit, with the check and the proof that it would then need."""
+    def _means_for(self, case: str) -> tuple[float, float]:
+        """The runs that are left, and those that one more edit needs, with its check and its proof."""
         aimed = {case, *(edit.case for edit in self.kept)}
         proved_on = len(self._failing(self.held_out) or aimed)
-        proof = 2 * max(PROOF_PAIRS, PROOF_ROUNDS * proved_on) + (0 if self.held_out else len(aimed))
-        return 1 + HITS + len(self._watched(len(self.kept))) + proof
+        asks = 1 + (0 if self.held_out else len(aimed))
+        trials = HITS + len(self._watched(len(self.kept))) + 2 * max(PROOF_PAIRS, PROOF_ROUNDS * proved_on)
+        return self.workshop.runs_left(asks) or 0, asks + trials
 
     def _lack(self, case: str) -> float:
         """The trials of edits that missed count too: they show whether it failed by chance."""

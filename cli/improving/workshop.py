@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 
 from msgspec.structs import replace
 
@@ -26,6 +27,7 @@ from protocol.records import Trial, known_spend
 
 UNPRICED_RUNS = 100  # Where nothing else limits a search.
 TWIN_ATTEMPTS = 2
+MOST_EARLIER = 12  # Of the edits that the editor is told of.
 
 
 class BadTwin(Halt):
@@ -56,13 +58,14 @@ class AgentWorkshop:
     def original(self) -> Candidate:
         return self.steps.subject.head
 
-    def runs_left(self, *, proving: bool = False) -> float | None:
-        trials = self.steps.trials
-        spent, finished = known_spend(trials), sum(trial.score is not None for trial in trials)
-        usd_a_run = spent / finished if finished else self.plan.usd_a_run
+    def runs_left(self, asks: int = 0, *, proving: bool = False) -> float | None:
+        paid, cap = self.steps.trials, self.steps.session.budget.cap_usd if proving else self.plan.first_cap_usd
+        costs = [trial.spent_usd for trial in paid if trial.skill and trial.score is not None]
+        usd_a_run = fmean(costs) if costs else self.plan.usd_a_run
         if not usd_a_run:
-            return UNPRICED_RUNS + len(self.steps.subject.cases) - finished if finished else None
-        return ((self.steps.session.budget.cap_usd if proving else self.plan.first_cap_usd) - spent) / usd_a_run
+            return UNPRICED_RUNS + len(self.steps.subject.cases) - len(paid) if costs else None
+        dearest_ask = max([usd_a_run, *(trial.spent_usd for trial in paid if not trial.skill)])
+        return asks + (cap - known_spend(paid) - asks * dearest_ask) / usd_a_run
 
     async def run(self, version: str, trials: Mapping[str, int], purpose: str) -> dict[str, list[Outcome]]:
         which = "the original" if version == self.original.version else f"draft {version[:8]}"
@@ -81,7 +84,8 @@ class AgentWorkshop:
         failed = [t for t in self.seen if t.case == case and outcome_of(aimed, t).score < 1]
         trial = max(reversed(failed), key=lambda trial: trial.skill_version not in dropped)
         detail = (await self.steps.session.client.ask(GetRun(trial.run_id))).detail
-        diffs = [(edit, diff(self.versions[edit.parent].files, self.versions[edit.version].files)) for edit in earlier]
+        files = {name: candidate.files for name, candidate in self.versions.items()}
+        diffs = [(edit, diff(files[edit.parent], files[edit.version])) for edit in earlier[-MOST_EARLIER:]]
         left = await self.steps.ask("editor", brief(goal, aimed, trial, detail, diffs), parent.files)
         reason = one_line(left.message.strip().rpartition("\n\n")[2], 400)
         if fault := left.fault or fault_of(goal, parent, left.files):

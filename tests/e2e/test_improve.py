@@ -147,6 +147,14 @@ def test_a_cap_that_cannot_pay_for_a_proof_is_told_before_it_is_spent(world):
     assert (first["runs"], second["runs"]) == (1, 0) and "cannot pay" in second["reason"]
 
 
+def test_a_dear_editor_leaves_the_money_for_the_proof(world):
+    dear = "emit('turn', cost_usd=2); "
+    folder = skill(world, dear + HELPS, dear + RENAMES)
+    world.case({"type": "final_regex", "pattern": "never"}, name="mend", prompt="Mend it")
+    report = world.json("eval", "improve", folder, "--max-cost-usd", 7, code=0)
+    assert (len(report["edits"]), report["cost_usd"] <= 7) == (1, True)
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_search_is_resumed_and_pays_for_nothing_twice(world, serve, stop):
     held = Switch(serve, True)
