@@ -83,6 +83,7 @@ def test_troubleshooting_quotes_real_messages():
     assert [part for message in quoted for part in message.split("…") if part.strip().lower() not in texts] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in GUIDES if any(commands_in(page))], ids=name_of)
 def test_a_guide_runs_as_printed(page, world, serve):
     """Files are written first, then `sh` blocks run, then `console` blocks. In those, `…` stands for anything."""

@@ -214,8 +214,9 @@ def _by_complete_rounds(pairs: Pairs, rounds: int, rule: Rule) -> Conclusion | N
 
 
 def _is_blind(pairs: Pairs) -> bool:
-    """No trial passes, and what they earn may be only for checks that an idle agent passes too."""
-    return not any(arm.passes.mean or arm.scores.mean > IDLE_SCORE for pair in pairs for arm in pair)
+    """No trial passes, and each case's score is low and never varies, as if only an idle agent's checks passed."""
+    arms = (arm for pair in pairs for arm in pair)
+    return not any(arm.passes.mean or arm.scores.mean > IDLE_SCORE or arm.scores.squares > TOLERANCE for arm in arms)
 
 
 def _fell(what: str, change: Difference, limit: float) -> str:

@@ -28,7 +28,7 @@ async def test_a_clear_gain_passes_at_the_first_look_and_nothing_is_printed(meas
 
 async def test_a_useless_skill_is_given_up_long_before_the_last_round(measure, autojump_clock):
     client = FakeClient(lambda request: "right")
-    assert (await measure(client)).verdict in ("fail", "inconclusive")
+    assert (await measure(client)).verdict == "fail"
     assert len(client.started) < 80
 
 
