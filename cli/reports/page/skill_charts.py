@@ -9,6 +9,7 @@ from cli.reports.gaps import PASS_RATE, SCORE, Gap, compared, deciding
 from cli.reports.page.model import ChartBar, ChartRow, Figure, Forest, Panel, Tile
 from cli.reports.summary import Grid, ReportSection
 from cli.text import duration, money, one_line, plural, utc
+from cli.verdicts import footprint
 from cli.verdicts.gates.breaks import BROKEN_FALL
 from cli.verdicts.plan import BASE, WITH, WITHOUT
 from protocol.reports.skills import ArmReport, Result
@@ -26,6 +27,7 @@ _FIGURES: dict[str, tuple[Callable[[ArmReport], float | None], Callable[[float],
     "Turns": (lambda arm: arm.turns.mean, "{:.1f}".format),
     "Time": (lambda arm: arm.wall_seconds.mean, duration),
 }
+PASSES_PLOTTED = 10
 _BAR_NAMES = {WITHOUT: "min_delta", BASE: "max_regression"}
 
 
@@ -52,6 +54,9 @@ def panel_of(section: ReportSection, result: Result, max_regression: float | Non
 def overview(sections: Sequence[ReportSection], max_regressions: Mapping[int, float]) -> Forest:
     rows = []
     for place, section in enumerate(sections, 1):
+        kinds = [finding.kind for finding in section.result.findings] if section.result else []
+        if place > PASSES_PLOTTED and section.verdict == "pass" and footprint.KIND not in kinds:
+            continue
         row = Figure("", None, None, ["-"] * 4, instead="not run")
         if result := section.result:
             row = _decided(result, _bar(result, max_regressions.get(id(result))))
@@ -61,6 +66,7 @@ def overview(sections: Sequence[ReportSection], max_regressions: Mapping[int, fl
         row = row._replace(fell=section.verdict in ("fail", "worse"), link=f"result-{place}", pooled=True)
         rows.append(row._replace(label=section.title, verdict=section.verdict, label_of_verdict=section.label))
     caption = "The figure that decided each, with its 95% interval. A dashed line is the gate's threshold."
+    caption += f" {len(sections) - len(rows)} more passed, and are listed below." * (len(rows) < len(sections))
     return Forest("All results", caption, ("result", "tested", "control", "loaded", "tokens", "difference"), rows)
 
 

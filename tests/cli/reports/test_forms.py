@@ -210,3 +210,4 @@ def test_the_overview_plots_the_case_that_broke_and_the_tiles_subtract():
 
 def test_of_many_results_only_the_failed_one_is_open():
     assert re.findall(r'(?s)" open>.*?</span> (.*?)</h2>', render(of(many)())) == ["skill-7 on yours"]
+    assert len(of(many)().overview.rows) == 10
