@@ -190,11 +190,9 @@ class TrialRun:
             user = self._user.reply_to if self._user else None
             ending = await self.monitor.converse(start, request.prompt, request.replies, sandbox.host.home, user)
             nursery.cancel_scope.cancel()
-        return (
-            ending
-            if ending.outcome in ("failed", "cancelled")
-            else self._let_down_by_gateway() or self._lacks_its_addon() or ending
-        )
+        if ending.outcome in ("failed", "cancelled"):
+            return ending
+        return self._let_down_by_gateway() or self._lacks_its_addon() or ending
 
     async def _launch(self, agent: Agent, sandbox: Sandbox, more_args: tuple[str, ...]) -> Process:
         target = msgspec.structs.replace(agent.target, args=(*agent.target.args, *more_args))

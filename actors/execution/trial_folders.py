@@ -104,11 +104,9 @@ async def run_command(
     *,
     lingers: bool = False,
 ) -> CommandResult:
-    process, output, redactor = (
-        sandbox.process(argv, env, lingers=lingers),
-        Tail(),
-        redactor or Redactor(sandbox.network.secrets),
-    )
+    process = sandbox.process(argv, env, lingers=lingers)
+    output = Tail()
+    redactor = redactor or Redactor(sandbox.network.secrets)
     failure = None
     async with time_limit(seconds, sandbox.host.root) as limit:
         try:

@@ -78,10 +78,8 @@ def _get(request: GetSuiteRun, db: apsw.Connection) -> StoredSuiteRun:
     among = f"({_NO_STEPS})" if request.suite_run_id == "last" else "suite_runs"
     key = (full_id(db, among, "suite_run_id", request.suite_run_id, "harness eval list"),)
     record, plan, report = db.execute("SELECT record, plan, report FROM suite_runs WHERE suite_run_id = ?", key).get
-    suite_run, rows = (
-        msgspec.json.decode(record, type=SuiteRun),
-        "SELECT record FROM {} WHERE suite_run_id = ? ORDER BY id",
-    )
+    suite_run = msgspec.json.decode(record, type=SuiteRun)
+    rows = "SELECT record FROM {} WHERE suite_run_id = ? ORDER BY id"
     return StoredSuiteRun(
         suite_run=suite_run,
         plan=plan.encode(),

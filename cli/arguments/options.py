@@ -34,10 +34,7 @@ def add_paths(parser: argparse.ArgumentParser) -> None:
 
 def add_size(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
-        "--trials",
-        type=positive_int,
-        metavar="N",
-        help="the fewest of each case and arm for a pass (default: 1)",
+        "--trials", type=positive_int, metavar="N", help="the fewest of each case and arm for a pass (default: 1)"
     )
     limit = parser.add_mutually_exclusive_group()
     limit.add_argument("--max-trials", type=positive_int, metavar="N", help="the most (default: 100 / cases, or 5)")

@@ -9,14 +9,7 @@ from cli.arguments import options
 from cli.distill import draft
 from cli.distill.candidate import skill_folder
 from cli.distill.case import as_argv, case_files, prove, write_case
-from cli.distill.evidence import (
-    EVIDENCE_FILE,
-    MergedFix,
-    check_order,
-    commit_named,
-    linked_issue,
-    merged_range,
-)
+from cli.distill.evidence import EVIDENCE_FILE, MergedFix, check_order, commit_named, linked_issue, merged_range
 from cli.distill.fix import Fix, split_change
 from cli.distill.literals import unstated_literals
 from cli.distill.settings import add_settings, chosen_settings

@@ -100,10 +100,8 @@ class Pace:
             return
         slowness = self._slowness_of(trial, trio.current_time() - began) if run.outcome == "success" else 1.0
         self._slowness.append(slowness)
-        is_slow, is_queued = (
-            slowness > SLOWER,
-            len(self._slowness) == self._slowness.maxlen and min(self._slowness) > SLOWER,
-        )
+        is_slow = slowness > SLOWER
+        is_queued = len(self._slowness) == self._slowness.maxlen and min(self._slowness) > SLOWER
         if is_queued or run.error_class == "timeout":  # More at once only makes each wait for the model.
             self._lower_to(max(self._least, self._limit // max(2, round(min(self._slowness)))))
         elif (is_slow and self._busy_at > began) or machine_load.is_short_of_memory():

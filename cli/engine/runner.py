@@ -243,11 +243,9 @@ class TrialRunner:
         raise lost
 
     async def _ask_directly(self, target: DirectTarget, task: Task, trial: Trial, account: Account) -> TrialResult:
-        started_at, clock, answer = (
-            time.time(),
-            time.monotonic(),
-            DirectAnswer("cancelled", "", "the run was interrupted"),
-        )
+        started_at = time.time()
+        clock = time.monotonic()
+        answer = DirectAnswer("cancelled", "", "the run was interrupted")
         with self._interruptible():
             answer = await target.answer(task.case, self._redactor)
         account.charge(answer.cost_usd)

@@ -155,9 +155,9 @@ class Planner:
     def conditions(self, case: Case) -> str:
         """Its inputs, with the model that plays its user."""
         inputs = self.inputs(case)
-        return (
-            digest((inputs, self.judge.model, self.judge.place, INSTRUCTIONS)) if case.user and self.judge else inputs
-        )
+        if case.user and self.judge:
+            return digest((inputs, self.judge.model, self.judge.place, INSTRUCTIONS))
+        return inputs
 
     def _once(self, of: object, work_out: Callable[[], str]) -> str:
         """A case's files can be large, and every arm asks for their digest. Holding `of` keeps its id unique."""

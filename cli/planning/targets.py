@@ -215,8 +215,6 @@ def _anchored_target(target: Target, folder: Path) -> Target:
 
 
 def _file_argument(word: str, folder: Path) -> str:
-    return (
-        anchored(word, folder)
-        if not word.startswith("-") and os.path.isfile(folder / os.path.expanduser(word))
-        else word
-    )
+    if not word.startswith("-") and os.path.isfile(folder / os.path.expanduser(word)):
+        return anchored(word, folder)
+    return word

@@ -71,10 +71,8 @@ def addon_candidate(
             files = {path.name: File(read_text(path).encode()), **config.files}
             addon = Addon(mcp_servers=config.servers, files=config.files, programs=config.programs)
         else:
-            files, members = (
-                read_tree(folder, skip=place.is_withheld, follow=place.is_shared),
-                skills_of(repository, path),
-            )
+            files = read_tree(folder, skip=place.is_withheld, follow=place.is_shared)
+            members = skills_of(repository, path)
             addon = Addon(files=files, is_plugin=True)
         own_paths = [folder / name.partition("/")[0] for name in (*files, EVALS)]
 

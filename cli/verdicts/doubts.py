@@ -183,11 +183,9 @@ def _unseen_work(standing: Standing) -> Doubt | None:
 
 def _crashes(standing: Standing) -> Doubt | None:
     def as_failure(trial: Trial) -> Observation:
-        return (
-            as_scored(trial)._replace(score=0.0, passed=False, capped=True, checks=())
-            if trial.crashes
-            else as_scored(trial)
-        )
+        if trial.crashes:
+            return as_scored(trial)._replace(score=0.0, passed=False, capped=True, checks=())
+        return as_scored(trial)
 
     crashed = [trial.arm for trial in standing.trials for _ in range(trial.crashes)]
     if not crashed:

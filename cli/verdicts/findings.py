@@ -280,11 +280,9 @@ def _check_never_passes(measured: Measured) -> Finding | None:
 
 
 def _token_cost(measured: Measured) -> Finding | None:
-    lift, tokens, change = (
-        measured.gap(lambda t: t.score),
-        measured.gap(lambda trial: trial.tokens),
-        measured.token_change(),
-    )
+    lift = measured.gap(lambda t: t.score)
+    tokens = measured.gap(lambda trial: trial.tokens)
+    change = measured.token_change()
     if not (lift and tokens and change) or change < NOTABLE_TOKENS or tokens.z < _z_for(1):
         return None
     subject = f"The lift of {lift.mean:+.2f}" if lift.z > _z_for(1) else "It"

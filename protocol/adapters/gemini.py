@@ -100,13 +100,7 @@ class GeminiTrace(Trace):
             )
 
     def _call(self, key: str, tool: str, arguments: Json, *, failed: bool = False) -> None:
-        self.call(
-            key,
-            tool,
-            subject=subject_of(arguments),
-            arguments=arguments,
-            is_error=failed,
-        )
+        self.call(key, tool, subject=subject_of(arguments), arguments=arguments, is_error=failed)
 
 
 def _usage(tokens_in: int, cached: int, output: int) -> Usage | None:

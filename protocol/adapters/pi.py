@@ -24,12 +24,7 @@ class PiTrace(Trace):
         match event["type"]:
             case "tool_execution_start":
                 tool, arguments = event["toolName"], event["args"]
-                self.call(
-                    self._key(event),
-                    tool,
-                    subject=subject_of(arguments),
-                    arguments=arguments,
-                )
+                self.call(self._key(event), tool, subject=subject_of(arguments), arguments=arguments)
             case "tool_execution_end":
                 if isinstance(result := event.get("result"), dict):
                     self.answered(self._key(event), result.get("content"))

@@ -100,12 +100,7 @@ class ModelApi:
             await self._idle.pop().aclose()
 
     async def chat(
-        self,
-        model: str,
-        messages: Sequence[object],
-        *,
-        schema: Mapping[str, object] | None = None,
-        **options: object,
+        self, model: str, messages: Sequence[object], *, schema: Mapping[str, object] | None = None, **options: object
     ) -> Completion:
         """Where the endpoint refuses a `schema`, or knows `max_tokens` by its newer name, it is asked again to suit."""
         while True:

@@ -195,11 +195,9 @@ def _by_complete_rounds(pairs: Pairs, rounds: int, rule: Rule) -> Conclusion | N
     if fall > limit + TOLERANCE:
         more = max(1, math.ceil(rounds * ((SINGLE_LOOK_Z * worst.cautious_se / fall) ** 2 - 1)))
         advice = f"about {more} more trials of each case would decide it"
-        return (
-            Conclusion("undecided", f"{_fell(name, worst, limit)}, but chance could explain it", advice)
-            if last
-            else None
-        )
+        if last:
+            return Conclusion("undecided", f"{_fell(name, worst, limit)}, but chance could explain it", advice)
+        return None
     if not last and any(CLEARING_Z[what] * c.cautious_se - c.mean >= LARGE_FALL for what, c in changes.items()):
         return None
     for what, change in changes.items():
