@@ -29,7 +29,7 @@ class Account:
         self.budget.charge(usd or 0.0)
 
     def take_over(self, other: "Account") -> None:
-        """The budget has been charged already."""
+        """Adds the other account's charges to this one, but not to the budget, which has them already."""
         self.charges += other.charges
         self.spent_usd += other.spent_usd
 

@@ -41,3 +41,8 @@ def append_line(path: Path, line: str) -> None:
         file.seek(max(0, file.tell() - 1))
         gap = b"" if file.read(1) in (b"", b"\n") else b"\n"  # An editor may have dropped the last newline.
         file.write(gap + line.encode() + b"\n")
+
+
+def from_here(path: Path) -> Path:
+    """As it is shown: relative to the current folder, if it is inside that."""
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

@@ -11,7 +11,6 @@ from protocol.config import Config, load_config
 from protocol.errors import InputError
 from protocol.messages.runs import Agent, Prepare
 from protocol.secrets import read_env_file
-from protocol.system import locations
 
 
 def localize(request: Prepare, commands: Iterable[Sequence[str]] = ()) -> Prepare:
@@ -26,7 +25,7 @@ def localize(request: Prepare, commands: Iterable[Sequence[str]] = ()) -> Prepar
         if "/" not in name and machine.find_program(name) is None:
             raise InputError(f"the program `{name}` is not on its PATH")
     if agent:
-        agent = _own_agent(agent, load_config(locations.config_file()))
+        agent = _own_agent(agent, load_config())
         target = agent.target
         programs = (*isolation.programs, *machine.own_files(target))
         isolation = replace(isolation, programs=programs)

@@ -22,7 +22,6 @@ from protocol.agents.cluster import cluster_of
 from protocol.config import load_config
 from protocol.config.cluster import DEFAULT_PORT, ClusterConfig, host_and_port, tls_address
 from protocol.errors import HarnessError
-from protocol.system import locations
 
 log = logging.getLogger("harness")
 
@@ -104,7 +103,7 @@ def main(role: str, options: dict[str, Any]) -> int:
     dask.config.set(_DASK)
     run: Callable[..., Awaitable[None]] = run_scheduler if role == "scheduler" else run_worker
     try:
-        cluster = cluster_of(load_config(locations.config_file()))
+        cluster = cluster_of(load_config())
         asyncio.run(_until_signalled(lambda: run(cluster, **options)))
     except (HarnessError, OSError, RuntimeError) as error:  # Dask wraps what stops a start in a RuntimeError.
         print(f"harness: the {role} cannot run: {error.__cause__ or error}", file=sys.stderr)

@@ -19,9 +19,8 @@ from protocol.system.process import Process, Stdio
 
 REAPER_SECONDS = 10
 MARK_VARIABLE = "HARNESS_PROCESS"
-HAS_SUBREAPER = (
-    sys.platform == "linux"
-)  # Elsewhere, descendants are found by watching, and by a mark that they inherit.
+# Without one, descendants are found by watching, and by a mark that they inherit.
+HAS_SUBREAPER = sys.platform == "linux"
 
 _REAPER = str(Path(__file__).with_name("reaper.py"))
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import nullcontext
-from pathlib import Path
 
 import trio
 
@@ -24,6 +23,7 @@ from protocol.errors import DaemonError, Missing
 from protocol.messages.history import GetSkillRuns
 from protocol.messages.runs import Inspect, WorkspaceSpec
 from protocol.records import Detail, Record
+from protocol.system import locations
 
 MOST_REPEATS, REPEAT_SECONDS = 8, 3
 
@@ -39,13 +39,17 @@ class Checked(Record, frozen=True, kw_only=True):
     notes: list[ReviewNote]
 
 
-async def check_cases(state: Path, config: Config, subjects: Sequence[Candidate], *, no_sandbox: bool) -> list[Checked]:
+def check_cases(config: Config, subjects: Sequence[Candidate], *, no_sandbox: bool) -> list[Checked]:
+    return trio.run(_check_cases, config, subjects, no_sandbox)
+
+
+async def _check_cases(config: Config, subjects: Sequence[Candidate], no_sandbox: bool) -> list[Checked]:
     cases = [(subject, case) for subject in subjects for case in subject.cases]
     if not cases:
         return []
     results: dict[int, Checked] = {}
     workers, loopback = trio.CapacityLimiter(config.eval.concurrency or LOW), trio.Lock()
-    async with open_client(state) as client:
+    async with open_client(locations.state_dir()) as client:
         planner = Planner(client, config, no_sandbox=no_sandbox)
         places = Places(planner)
         where = {

@@ -6,7 +6,6 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import trio
@@ -31,7 +30,6 @@ from protocol.records import Record, Run
 from protocol.reports.skills import Tried
 from protocol.secrets.redaction import Redactor
 from protocol.skills import EVALS, Skill
-from protocol.system import locations
 
 TRIGGERS = "triggers.json"
 MOST_DRAFTS = 12
@@ -183,10 +181,7 @@ def _vetted(config: Config, folder: Path, draft: DraftResult, files: Tree, *, sa
             problems = [problem for case in tested.cases for problem in _faults(case, tested.skill)]
             if problems or draft.name == TRIGGERS:
                 return replace(draft, problems=list(dict.fromkeys(problems)))
-            candidates = [tested.candidate(alone=True)]
-            (checked,) = trio.run(
-                partial(check_cases, locations.state_dir(), config, candidates, no_sandbox=not sandbox)
-            )
+            (checked,) = check_cases(config, [tested.candidate(alone=True)], no_sandbox=not sandbox)
         except InputError as error:
             return replace(draft, problems=[str(error).replace(f"{staged}{os.sep}", "")])
     return replace(draft, problems=checked.problems, has_solution=checked.has_solution)
@@ -234,7 +229,7 @@ def _save(folder: Path, name: str, files: Tree) -> Path:
 
 
 def _with_key(files: Tree, line: str) -> Tree:
-    """The line goes at the top, where it is in no table."""
+    """Adds `line` to the top of case.toml, where it is in no table."""
     rest = files[CASE_FILE].data.removeprefix(b"\xef\xbb\xbf").removeprefix(_MARK)
     return files | {CASE_FILE: File(_MARK + f"{line}\n".lstrip().encode() + rest)}
 
@@ -244,7 +239,7 @@ def _add_key(path: Path, line: str) -> None:
 
 
 def _explain(path: Path, reason: str) -> None:
-    """Beside the draft, so that it can be moved back as it is."""
+    """Writes the reason beside the draft, so that the draft can be moved back as it is."""
     file = path.with_name(f"{path.name}.reason.txt")
     file.write_text(f"{reason}\n", errors="replace") if reason else file.unlink()
 

@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     adapter, wanted = arguments.adapter, not arguments.undo
     # With a bad config no daemon starts, and the hook has nobody to tell.
-    serves_skills = wanted and bool(load_config(locations.config_file()).skill_repo)
+    serves_skills = wanted and bool(load_config().skill_repo)
     changes = CHANGES[adapter](wanted)
     for change in changes:
         (note if arguments.json else show)(f"{change.diff}\n")

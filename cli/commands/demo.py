@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
             f"the demo needs the `demo` extra ({error.name} is missing). "
             "In a checkout, run ./ops/demo, or `uv tool install '.[demo]'`"
         ) from None
-    sandbox = load_config(locations.config_file()).eval.sandbox
+    sandbox = load_config().eval.sandbox
     name = model.MODEL.rpartition("/")[2]
     with model.served() as base_url, tempfile.TemporaryDirectory() as folder:
         skill = shutil.copytree(SKILL, Path(folder, SKILL.name))  # Out of the installation, which trials can read.

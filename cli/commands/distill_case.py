@@ -1,5 +1,4 @@
 import argparse
-import os
 import re
 import shlex
 from dataclasses import replace
@@ -14,6 +13,7 @@ from cli.distill.fix import Fix, split_change
 from cli.distill.literals import unstated_literals
 from cli.distill.settings import add_settings, chosen_settings
 from cli.distill.snapshot import snapshot
+from cli.files import from_here
 from cli.formats.case_keys import CASE_FILE
 from cli.formats.case_toml import load_case
 from cli.formats.scope import Scope
@@ -33,7 +33,6 @@ from protocol.files.decoding import read_text
 from protocol.files.trees import read_tree
 from protocol.records import Record
 from protocol.skills import EVALS, SKILL_FILE, find_skills, skill_file
-from protocol.system import locations
 
 EXAMPLES = """\
 examples:
@@ -81,7 +80,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    config, skill = load_config(locations.config_file()), _skill(arguments.skill)
+    config, skill = load_config(), _skill(arguments.skill)
     as_argv(arguments.check, "--check")
     author = _author(config, arguments.author, skill) if arguments.author else None
     repo = _top(arguments.repo)
@@ -129,9 +128,7 @@ def run(arguments: argparse.Namespace) -> int:
         author_run_id=run_id,
         lint=lint,
     )
-    show_json(result) if arguments.json else _present(
-        result, Path(os.path.relpath(skill)) if skill.is_relative_to(Path.cwd()) else skill
-    )
+    show_json(result) if arguments.json else _present(result, from_here(skill))
     return 0 if result.proven else 1
 
 

@@ -16,7 +16,6 @@ from cli.vcs.forge.servers import Remote, known_servers, parse_remote, server_of
 from protocol.config import load_config
 from protocol.messages.ledger import CommittingRun, ListCommittingRuns, PullOutcome, SavePulls
 from protocol.records import Record
-from protocol.system import locations
 
 _WORDS = {True: "yes", False: "no", None: None}
 
@@ -41,7 +40,7 @@ exit codes: 0 done; 2 bad config, or a forge refused the token; 3 a forge could 
 
 
 def run(arguments: argparse.Namespace) -> int:
-    config = load_config(locations.config_file())
+    config = load_config()
     settings = chosen_settings(config, arguments.distiller)
     servers = known_servers(config, arguments.forge, settings)
     by_remote: dict[Remote | None, list[CommittingRun]] = defaultdict(list)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Literal
 
 import msgspec
-import trio
 
 from cli.arguments import options
 from cli.arguments.measuring import add_measuring, chosen_options
@@ -69,7 +68,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    config = load_config(locations.config_file())
+    config = load_config()
     settings = chosen_settings(config, arguments.distiller)
     try:
         with ExitStack() as stack:
@@ -139,11 +138,7 @@ def _lint(candidate: Candidate) -> None:
 
 
 def _prove_cases(config: Config, candidate: Candidate, *, no_sandbox: bool) -> None:
-    checked = trio.run(
-        partial(
-            check_cases, locations.state_dir(), config, [candidate.subject.candidate(alone=True)], no_sandbox=no_sandbox
-        )
-    )
+    checked = check_cases(config, [candidate.subject.candidate(alone=True)], no_sandbox=no_sandbox)
     if problems := [f"{case.case}: {problem}" for case in checked for problem in case.problems]:
         raise Held("case", "; ".join(problems))
 

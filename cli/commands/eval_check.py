@@ -1,8 +1,5 @@
 import argparse
 import os
-from functools import partial
-
-import trio
 
 from cli.arguments import options
 from cli.arguments.measuring import add_cases
@@ -13,7 +10,6 @@ from cli.terminal import show, show_json, show_verdict
 from cli.text import plural
 from protocol.config import load_config
 from protocol.skills import why_hidden
-from protocol.system import locations
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -31,11 +27,11 @@ exit codes: 0 no case is flagged; 1 a case is flagged; 2 a case does not load"""
 
 
 def run(arguments: argparse.Namespace) -> int:
-    config, found = load_config(locations.config_file()), Found()
+    config, found = load_config(), Found()
     found.add_paths(arguments.paths or ["."], None, arguments.cases, alone=True)
     found.refuse_if_unready()
     subjects = [subject.head for subject in found.subjects]
-    checked = trio.run(partial(check_cases, locations.state_dir(), config, subjects, no_sandbox=arguments.no_sandbox))
+    checked = check_cases(config, subjects, no_sandbox=arguments.no_sandbox)
     flagged = sum(bool(case.problems) for case in checked)
     code = 2 if any(each.is_broken for each in found.unmeasured) else int(bool(flagged))
     strays = stray_suites(subjects)

@@ -13,7 +13,6 @@ from cli.subjects.finder import Finder
 from cli.terminal import show, show_json
 from protocol.config import load_config
 from protocol.messages.history import GetSkillRuns
-from protocol.system import locations
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     check_outputs(arguments)
-    with Finder(load_config(locations.config_file()), None, alone=True) as finder:
+    with Finder(load_config(), None, alone=True) as finder:
         skill = finder.candidate(arguments.skill)
     state = options.state_of(arguments)
     runs = daemon.ask(GetSkillRuns(skill.repository.name, skill.name), state)

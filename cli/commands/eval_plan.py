@@ -9,7 +9,6 @@ from cli.verdicts.gates.simulation import coins, simulate
 from cli.verdicts.rule import rule_for
 from protocol.config import load_config
 from protocol.errors import InputError
-from protocol.system import locations
 
 MAX_SIMULATED_CHECKS = 200_000_000
 
@@ -26,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--without", type=_rates, required=True, metavar="P,P,...", help="each case's pass rate without the skill"
     )
     change = parser.add_mutually_exclusive_group(required=True)
-    change.add_argument("--effect", type=_effect, metavar="D", help="what the skill adds to each rate, from -1 to 1")
+    change.add_argument("--effect", type=_number, metavar="D", help="what the skill adds to each rate, from -1 to 1")
     change.add_argument("--with", dest="with_it", type=_rates, metavar="P,P,...", help="each case's pass rate with it")
     parser.add_argument(
         "--checks",
@@ -57,7 +56,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    config, cases, suites = load_config(locations.config_file()).eval, len(arguments.without), arguments.suites
+    config, cases, suites = load_config().eval, len(arguments.without), arguments.suites
     rule = rule_for(config, cases, arguments.trials or config.trials, arguments.max_trials, fixed=arguments.fixed)
     with_it = arguments.with_it or [rate + arguments.effect for rate in arguments.without]
     if len(with_it) != cases:
@@ -93,11 +92,7 @@ def _rates(text: str) -> list[float]:
     return rates
 
 
-def _effect(text: str) -> float:
-    return _number(text, -1)
-
-
-def _number(text: str, lowest: int) -> float:
+def _number(text: str, lowest: int = -1) -> float:
     try:
         if lowest <= float(text) <= 1:
             return float(text)

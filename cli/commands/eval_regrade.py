@@ -8,7 +8,6 @@ from cli.reports import results
 from cli.reports.outputs import add_outputs, check_outputs
 from protocol.config import load_config
 from protocol.reports.suites import SuiteReport
-from protocol.system import locations
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     check_outputs(arguments)
-    config, state = load_config(locations.config_file()), options.state_of(arguments)
+    config, state = load_config(), options.state_of(arguments)
     with HostProcesses() as host:
         report = run_experiment(state, regrading(config, arguments.id, arguments.judge, arguments.max_cost_usd, host))
     if isinstance(report, SuiteReport):

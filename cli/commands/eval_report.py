@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     state = options.state_of(arguments)
-    with daemon.connect(state):  # Held, so that the daemon stays.
+    with daemon.connect(state):  # An open connection keeps the daemon running.
         stored = daemon.ask(GetSuiteRun(arguments.id), state)
         report = _report(stored, state)
         named = bool(chosen_outputs(arguments))

@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    config = load_config(locations.config_file())
+    config = load_config()
     sets = [retrieval.load_query_set(file, config) for file in _files(arguments.path, config)]
     model = config.model_api.embedding_model if config.model_api else None
     if not model:

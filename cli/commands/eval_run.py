@@ -19,7 +19,6 @@ from cli.verdicts.plan import Options
 from protocol.config import load_config
 from protocol.errors import InputError
 from protocol.reports.skills import SkillReport
-from protocol.system import locations
 
 EXAMPLES = """\
 examples:
@@ -89,7 +88,7 @@ def run_options(
 ) -> int:
     options.check_resume(arguments)
     check_outputs(arguments)
-    config = load_config(locations.config_file())
+    config = load_config()
     with daemon.chosen_daemon(private=arguments.private, keep=arguments.state) as state:
         if arguments.dry_run:
             found = trio.run(dry_run, state, skill_eval(config, chosen, arguments.resume))

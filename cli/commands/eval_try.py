@@ -18,7 +18,6 @@ from cli.reports.summary import show_summary
 from cli.terminal import show_json
 from protocol.config import load_config
 from protocol.reports import EXIT_CODES
-from protocol.system import locations
 
 EXAMPLES = """\
 It runs only the skill as it is now, first on the cases that failed most, and shows each check as before
@@ -48,7 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     check_outputs(arguments)
     chosen = chosen_options(arguments, [arguments.skill])
-    config = with_extra_usage(load_config(locations.config_file()), chosen)
+    config = with_extra_usage(load_config(), chosen)
     found, budget = one_skill(config, chosen), Budget(chosen.max_cost_usd or config.eval.max_cost_usd)
 
     async def try_it(state: Path) -> TryReport:

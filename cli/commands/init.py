@@ -61,7 +61,7 @@ def _draft(arguments: argparse.Namespace) -> int:
     from cli.verdicts.plan import Options
     from protocol.config import load_config
 
-    skill, config = _one_skill(arguments.skill or Path()), load_config(locations.config_file())
+    skill, config = _one_skill(arguments.skill or Path()), load_config()
     targets, agents = (tuple(filter(None, [name])) for name in (arguments.target, arguments.agent))
     author, *others = choose_targets(config, targets, agents, None)
     if others:

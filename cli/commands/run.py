@@ -47,7 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    config = load_config(locations.config_file())
+    config = load_config()
     table, choice, words = _chosen(config, arguments)
     try:
         seconds = seconds_of(arguments.timeout or str(table.timeout))

@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.cases:
         raise InputError("an audit takes each skill's own cases, so leave out --cases")
     check_outputs(arguments)
-    config, state = load_config(locations.config_file()), options.state_of(arguments)
+    config, state = load_config(), options.state_of(arguments)
     chosen, measures = chosen_options(arguments, ()), arguments.measure or arguments.scheduled
     has_agents = measures or chosen.targets or chosen.agents or chosen.model or config.eval_target
     choices = choose_targets(config, chosen.targets, chosen.agents, chosen.model) if has_agents else []

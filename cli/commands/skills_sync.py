@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    config = load_config(locations.config_file())
+    config = load_config()
     if not config.skill_repo:
         raise InputError(no_repo())
     names = list(dict.fromkeys(arguments.names or config.skill_repo))

@@ -38,7 +38,7 @@ def _restart(name: str) -> DaemonStatus:
     try:
         daemon.ask(RestartActor(name))
     except DaemonError:
-        if name != "control":  # That one takes the answer with it.
+        if name != "control":  # The control actor ends before it can answer.
             raise
     deadline = time.monotonic() + RESTART_SECONDS
     while True:

@@ -59,7 +59,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    config = load_config(locations.config_file())
+    config = load_config()
     subjects = dict.fromkeys(found for path in arguments.paths or [Path()] for found in _labelled(path))
     works = [work for subject in subjects if (work := _work(subject, config, arguments.judge))]
     if not works:

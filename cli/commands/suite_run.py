@@ -5,6 +5,7 @@ from pathlib import Path
 
 from cli.arguments import options
 from cli.client import Client, daemon
+from cli.files import from_here
 from cli.formats.yaml_suite import check_percent
 from cli.measuring.evaluation import Planning, resumed_suite, run_experiment, with_extra_usage
 from cli.measuring.presenting import present
@@ -22,7 +23,6 @@ from protocol.config import load_config
 from protocol.errors import InputError
 from protocol.records import new_id
 from protocol.reports.suites import SuiteReport
-from protocol.system import locations
 
 EXAMPLES = """\
 examples:
@@ -76,7 +76,7 @@ def run(arguments: argparse.Namespace) -> int:
         report = run_experiment(state, planning)
         assert isinstance(report, SuiteReport)
         if path := _leave_files(report, arguments.results):
-            note(f"Results: {path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path}")
+            note(f"Results: {from_here(path)}")
         code = present(report, arguments, state)
     if arguments.save_baseline:
         try:
@@ -88,7 +88,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _planning(arguments: argparse.Namespace, host: HostProcesses, meanwhile: ThreadPoolExecutor) -> Planning:
-    config, given = load_config(locations.config_file()), vars(arguments)
+    config, given = load_config(), vars(arguments)
     given = given | {"baseline": arguments.baseline and str(arguments.baseline.absolute())}
     chosen = SuiteOptions(**{name: given[name] for name in SuiteOptions.__struct_fields__})
     config = with_extra_usage(config, chosen)
@@ -109,7 +109,7 @@ def _planning(arguments: argparse.Namespace, host: HostProcesses, meanwhile: Thr
 
 
 def _leave_files(report: SuiteReport, chosen: Path | None) -> Path | None:
-    """A read-only checkout must not cost the run its verdict."""
+    """Writes the history and the results. A read-only checkout gets a warning, and the run keeps its verdict."""
     results.record_history(report)
     path = chosen or results.results_file(report)
     try:

@@ -4,14 +4,12 @@ import re
 import shlex
 import shutil
 import tempfile
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import re2
 import tomlkit
-import trio
 
 from cli.cases.check import check_cases
 from cli.distill.evidence import EVIDENCE_FILE, MergedFix
@@ -24,7 +22,6 @@ from protocol.config import Config
 from protocol.errors import InputError
 from protocol.files.trees import File, Tree, under, write_tree
 from protocol.skills import EVALS, SKILL_FILE
-from protocol.system import locations
 
 # There are other right answers than the merged one. So the check alone decides a trial, and the hunks together are
 # worth less than the default `min_delta`: resembling the fix cannot promote a skill.
@@ -117,9 +114,7 @@ def prove(config: Config, files: Tree, *, no_sandbox: bool) -> list[str]:
         root = Path(temporary).resolve()
         write_tree({SKILL_FILE: File(b"A candidate.\n"), **under(f"{EVALS}/case", files)}, root / "skill")
         subject = SkillFolder(SkillRepository(root), root / "skill")
-        (checked,) = trio.run(
-            partial(check_cases, locations.state_dir(), config, [subject.candidate(alone=True)], no_sandbox=no_sandbox)
-        )
+        (checked,) = check_cases(config, [subject.candidate(alone=True)], no_sandbox=no_sandbox)
     return [_in_terms_of_the_fix(problem.replace(f"{checked.file}: ", "")) for problem in checked.problems]
 
 

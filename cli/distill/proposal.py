@@ -214,8 +214,7 @@ class Proposal:
                         raise Held("duplicate", f"{where} has the same `purpose_key`; revise that, or change the key")
 
     def _last_own_commit(self, tip: str) -> str | None:
-        found = git.git_text(self.scratch, "rev-list", "-1", "--first-parent", f"--grep=^{TRAILER}: ", tip)
-        return found or None
+        return git.git_text(self.scratch, "rev-list", "-1", "--first-parent", f"--grep=^{TRAILER}: ", tip) or None
 
     def _fetch(self, branch: str, depth: int) -> str:
         self._git("fetch", "--quiet", "--no-tags", f"--depth={depth}", self._url, f"+refs/heads/{branch}:refs/fetched")

@@ -100,17 +100,17 @@ def _is_open_to(destination: Repository, remote: Remote, merges: Sequence[str], 
 
 def check_reverts(candidate: Candidate, to: Destination, servers: Sequence[Server], days: int) -> set[str]:
     """Gives the cases whose fix is known to stand. The others' repositories could not be asked."""
-    forge_state = set()
+    standing = set()
     for case, item in candidate.evidence.items():
         remote = cited_remote(item.repository, to.remote) if item.repository else None
         if remote and (server := server_of(remote, servers)):
             with ForgeClient(server) as client:
                 try:
-                    forge_state |= {case} if _stands(Repository(client, remote.name), item, days) else set()
+                    standing |= {case} if _stands(Repository(client, remote.name), item, days) else set()
                 except ForgeError as error:
                     if error.status is None:
                         raise
-    return forge_state
+    return standing
 
 
 def _stands(repository: Repository, item: MergedFix, days: int) -> bool:

@@ -19,7 +19,7 @@ async def check(client: Client, config: Config) -> list[Diagnosis]:
 
 
 def unrecorded_sessions() -> list[Diagnosis]:
-    """It needs no daemon, since a config that lets none start is the usual cause."""
+    """Warns of sessions that wait to be recorded. It asks no daemon, since the usual cause is that none can start."""
     causes = []
     for file in kept_sessions.note_files(locations.state_dir()):
         with suppress(OSError, msgspec.DecodeError):  # A daemon may have just taken it.

@@ -62,7 +62,7 @@ async def try_working_copy(
 
 
 def stored_try(stored: StoredSuiteRun, state: Path) -> TryReport:
-    """Against the history as it then was."""
+    """The report of a stored try, compared only with the runs that came before it."""
     if (run := stored.suite_run).parent and not any(trial.skill for trial in stored.trials):
         raise InputError(f"{run.suite_run_id} is a step of another run; see `harness eval show {run.parent}`")
     plan = _plan_of(stored)

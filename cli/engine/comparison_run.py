@@ -261,7 +261,7 @@ class ComparisonRun:
         return self._runner.pace.was_crowded(began) and (all_slow or self._runner.pace.was_strained(began))
 
     async def _set_aside(self, trials: Sequence[Trial], why: str) -> None:
-        """Both arms run again, so that neither gets the quieter moment."""
+        """Takes away a pair's scores. Both arms run again, so that neither alone gets a quieter machine."""
         aside = [trial.set_aside(f"{why}, and is run again") for trial in trials]
         self.trials |= {trial.run_id: trial for trial in aside}
         await self._runner.client.ask(SaveTrials(tuple(aside)))

@@ -73,9 +73,9 @@ class PairScheduler:
         return None
 
     def _can_pay(self, run: ComparisonRun, pair: Pair) -> bool:
-        """Half a pair is of no use. Nor is the start of a verdict, where another has had the money.
+        """Whether the money covers the whole pair or, for a comparison that has not begun, its least runs.
 
-        Where none has, it starts all the same, so that running a job again always gets further.
+        Until some comparison has paid for a trial, one pair is enough, so that running a job again always gets further.
         """
         is_late = any(not trial.reused_from for other in self._runs for trial in other.trials.values())
         trials = max(len(pair), run.least_runs_left if is_late and not run.trials else 0)
@@ -97,7 +97,7 @@ class PairScheduler:
         return assumed.usual if known is None and assumed else known or 0.0
 
     def _known_cost(self, run: ComparisonRun) -> float | None:
-        """What the cap cannot see counts as nothing."""
+        """Of one run. An unpriced run counts as free, since it takes nothing from the cap."""
         costs = self._budget.trial_costs[run.target]
         if costs.n or run.target in self._budget.unpriced or run.comparison.cost_known is False:
             return costs.mean

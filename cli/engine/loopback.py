@@ -19,7 +19,7 @@ class Turn:
     ended: trio.Event = field(default_factory=trio.Event)
 
     async def may_be_spoiled(self) -> bool:
-        """That is known only once its company has ended too."""
+        """Whether it may have met another turn's server. That is known only once the overlapping turns have ended."""
         for other in self.company:
             await other.ended.wait()
         return any(self.has_served or other.has_served for other in self.company)

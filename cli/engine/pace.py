@@ -89,7 +89,7 @@ class Pace:
                 self._busy_at = trio.current_time()
 
     def heed_limits(self, run: Run, began: float) -> None:
-        """One that began before the last cut met the old limit, so it neither cuts again nor undoes the cut."""
+        """Halves the concurrency on a rate limit, unless the run began before the last cut and so met the old one."""
         if _met_a_limit(run):
             self._limited_at = trio.current_time()
             if began >= self._lowered_at:

@@ -141,7 +141,7 @@ def _differs(earlier: list[Trial], later: list[Trial], arm: str) -> bool:
 
 
 def _at_todays_price(trial: Trial, prices: Mapping[str, Price]) -> Trial:
-    """Or a change of prices would pass for a saving."""
+    """Prices a stored trial again, or a change of prices would pass for a saving."""
     models = (trial.served_model, trial.model)
     if trial.usage is None or trial.cost_source == "recorded":
         return trial
@@ -167,7 +167,7 @@ async def keep_from_reuse(client: Client, plan: SkillPlan, trials: Sequence[Tria
 
 
 async def name_earlier_verdicts(client: Client, report: SkillReport) -> None:
-    """So that one lucky draw cannot pass for the only one."""
+    """Notes today's earlier verdicts on each result, so that one lucky run cannot pass for the only one."""
     earlier = defaultdict(list)
     for past in await client.ask(GetPastResults(report.suite_run_id, MAX_EARLIER_VERDICTS)):
         result = past.result

@@ -107,16 +107,7 @@ def _case(
 ) -> Case:
     top, own = Fields(config.settings, str(config.path)), Fields(tables[1], draft.where)
     shared = top.inner("defaultTest", tables[0])
-    for key in (
-        "tests",
-        "default_test",
-        "prompts",
-        "metadata",
-        "tags",
-        "assertion_templates",
-        "output_path",
-        "sharing",
-    ):
+    for key in "tests default_test prompts metadata tags assertion_templates output_path sharing".split():
         top.take(key)
     options = [each.table("options") for each in (own, shared)]
     for each in (own, shared, *options):

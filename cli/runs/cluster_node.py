@@ -22,7 +22,7 @@ def address(text: str) -> str:
 
 
 def become(role: str, **options: object) -> NoReturn:
-    cluster = cluster_of(load_config(locations.config_file()))
+    cluster = cluster_of(load_config())
     if cluster is None:
         raise InputError(f"{locations.config_file()}: no [cluster] with scheduler, ca_file, cert_file and key_file")
     require_packages()

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from cli.files import from_here
 from cli.skills.rules import Breach, Level, breaches, line_of
 from cli.subjects.skill_folder import SkillFolder
 from protocol.errors import InputError
@@ -27,7 +28,7 @@ class Problem(msgspec.Struct, frozen=True):
 
 
 def problem_at(path: Path, breach: Breach) -> Problem:
-    shown = str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    shown = str(from_here(path))
     file, message = (text.encode(errors="replace").decode() for text in (shown, breach.message))
     return Problem(file, breach.line, breach.rule, breach.level, message)
 

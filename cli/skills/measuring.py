@@ -54,9 +54,8 @@ class Gap(NamedTuple):
 
 def gaps(library: Library, choices: Sequence[Choice], *, rechecks: bool) -> list[Gap]:
     """The most valuable first. With `rechecks`, the settled ones follow, starting with the oldest result."""
-    skills = zip(library.rows, library.skills, strict=True)
     distinct = dict[object, tuple[Audited, SkillFolder]]()
-    for row, files in skills:
+    for row, files in zip(library.rows, library.skills, strict=True):
         if row.cases and not files.is_retired:
             distinct.setdefault((row.skill, row.skill_version), (row, files.folder))  # A copy is paid for once.
     found = (_gap(library, row, folder, choice) for row, folder in distinct.values() for choice in choices)

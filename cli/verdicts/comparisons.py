@@ -113,7 +113,7 @@ def _cost_per_success(cases: Sequence[ArmReport]) -> float | None:
 
 
 def _possible_loss(whole: ComparisonPlan, arm: str, trials: Sequence[Trial]) -> float | None:
-    """At the end of the interval. Where the control did not run, it may have had full marks."""
+    """The largest loss in the interval. A control that did not run is taken to have had full marks."""
     strata = []
     for case in (case.name for case in whole.cases if case.counts):
         cut, uncut = (

@@ -260,7 +260,7 @@ def _check_never_passes(measured: Measured) -> Finding | None:
             trials[arm] += count.trials
 
     def chance(check: CheckTally) -> float:
-        """Of no pass at all, were it like the other checks. None is taken to be harder than a coin's toss, nearly."""
+        """The chance of no pass at all, if the check passed as often as the others do, or 40% of the time if more."""
         rates = {arm: (passed[arm] + 1) / (trials[arm] - count.trials + 2) for arm, count in check.arms().items()}
         return math.prod((1 - max(0.4, rates[arm])) ** count.trials for arm, count in check.arms().items())
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import Awaitable, Callable
 
 from protocol.adapters.base import MCP_SERVER, USER_SERVER, USER_TOOL, Adapter, Launch, LaunchContext
-from protocol.adapters.trace import Failure, Trace, api_failure, subject_of
+from protocol.adapters.trace import Failure, Trace, api_failure
 from protocol.models.dialects.messages import messages_usage
 from protocol.models.questions import Asking, Question
 from protocol.models.responses import Json, Turn, count, dollars, text
@@ -90,13 +90,8 @@ class ClaudeTrace(Trace):
             elif block["type"] == "tool_use":
                 arguments = block["input"]
                 self._open_calls.add(block["id"])
-                self.call(
-                    block["id"],
-                    block["name"],
-                    subject=subject_of(arguments),
-                    arguments=arguments,
-                    skill=arguments.get("skill") if block["name"] == "Skill" else None,
-                )
+                skill = arguments.get("skill") if block["name"] == "Skill" else None
+                self.call(block["id"], block["name"], arguments=arguments, skill=skill)
 
     def _read_result(self, result: Json) -> None:
         if models := list((result.get("modelUsage") or {}).values()):
@@ -128,10 +123,8 @@ def launch(context: LaunchContext) -> Launch:
     isolated = ["--setting-sources=user", *([f"--plugin-dir={context.plugin}"] if context.plugin else [])]
     if has_user := USER_SERVER in context.mcp_servers:  # Headless, it has AskUserQuestion only with such a tool.
         isolated += [f"--permission-prompt-tool=mcp__{USER_SERVER}__{USER_TOOL}", f"--disallowedTools={_PLAN_TOOLS}"]
-    if (
-        context.mcp_servers.keys() - {USER_SERVER} or not context.plugin
-    ):  # It drops a plugin's own servers, as its stand-ins need.
-        isolated.append("--strict-mcp-config")
+    if context.mcp_servers.keys() - {USER_SERVER} or not context.plugin:
+        isolated.append("--strict-mcp-config")  # This drops a plugin's own servers, as its stand-ins need.
     argv = [
         context.program,
         "-p",

@@ -78,7 +78,7 @@ class CodexTrace(Trace):
     def _call_server(self, key: object, item: Json, failed: bool) -> None:
         tool, given = item["tool"], item.get("arguments")
         name = f"mcp__{item['server']}__{tool}" if item.get("server") else tool
-        self.call(key, name, subject=subject_of(given), arguments=given, is_error=failed)
+        self.call(key, name, arguments=given, is_error=failed)
 
     def read_transcript(self, entry: Json) -> None:
         payload = entry["payload"]

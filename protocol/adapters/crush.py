@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from protocol.adapters import providers
 from protocol.adapters.base import MCP_SERVER, Adapter, Launch, LaunchContext, Settings
 from protocol.adapters.jsonl import gateway_variables
-from protocol.adapters.trace import Trace, api_failure, subject_of
+from protocol.adapters.trace import Trace, api_failure
 from protocol.models.providers import ANY_KEY
 from protocol.models.responses import Json, Turn, dollars, text
 
@@ -61,7 +61,7 @@ class CrushTrace(Trace):
             key, tool = (message["id"], call["id"]), call["name"]
             if key not in self.events:
                 self._callers[message["session"], call["id"]] = message["id"]
-            self.call(key, tool, subject=subject_of(arguments), arguments=arguments)
+            self.call(key, tool, arguments=arguments)
         finish = next(iter(_parts(message, "finish")), None)
         if finish and finish["reason"] == "error":
             if not message["subagent"]:

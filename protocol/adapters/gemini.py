@@ -6,7 +6,7 @@ from typing import Any
 
 from protocol.adapters.base import MCP_SERVER, Adapter, Launch, LaunchContext
 from protocol.adapters.jsonl import gateway_variables
-from protocol.adapters.trace import Failure, Trace, api_failure, subject_of
+from protocol.adapters.trace import Failure, Trace, api_failure
 from protocol.errors import classify_failure
 from protocol.models.responses import Json, Turn, count, reported, text
 from protocol.records import Usage
@@ -36,7 +36,7 @@ class GeminiTrace(Trace):
             case "tool_use":
                 self._end_message()
                 self.retrying = None
-                self._call(event["tool_id"], event["tool_name"], event["parameters"])
+                self.call(event["tool_id"], event["tool_name"], arguments=event["parameters"])
             case "tool_result":
                 if event["tool_id"] not in self.outputs:  # This is for display. The transcript has what the model read.
                     self.answered(event["tool_id"], event.get("output"))
@@ -79,7 +79,7 @@ class GeminiTrace(Trace):
         for call in entry.get("toolCalls") or []:
             outputs = [part.get("functionResponse", {}).get("response", {}) for part in call.get("result") or []]
             bad_exit = call["name"] == "run_shell_command" and any(map(_command_failed, outputs))
-            self._call(call["id"], call["name"], call["args"], failed=call["status"] == "error" or bad_exit)
+            self.call(call["id"], call["name"], arguments=call["args"], is_error=call["status"] == "error" or bad_exit)
             self.answered(call["id"], [output.get("output") or output.get("error") for output in outputs])
 
     def served_model(self) -> str | None:
@@ -98,9 +98,6 @@ class GeminiTrace(Trace):
                 f"the model API answered {status}: {self.failure.message}",
                 classify_failure(self.failure.message, status),
             )
-
-    def _call(self, key: str, tool: str, arguments: Json, *, failed: bool = False) -> None:
-        self.call(key, tool, subject=subject_of(arguments), arguments=arguments, is_error=failed)
 
 
 def _usage(tokens_in: int, cached: int, output: int) -> Usage | None:

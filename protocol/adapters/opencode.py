@@ -8,7 +8,7 @@ from typing import Any
 from protocol.adapters import providers
 from protocol.adapters.base import Adapter, Launch, LaunchContext
 from protocol.adapters.mcp_servers import McpServer
-from protocol.adapters.trace import Failure, Trace, api_failure, subject_of
+from protocol.adapters.trace import Failure, Trace, api_failure
 from protocol.models.providers import ANY_KEY
 from protocol.models.responses import Json, Turn, count, dollars, reported, text
 from protocol.records import Usage
@@ -77,7 +77,7 @@ class OpenCodeTrace(Trace):
         # A failed command is "completed", with no exit code if it timed out. So is a call to an unknown tool.
         failed_command = tool == "bash" and state["status"] == "completed" and state["metadata"]["exit"] != 0
         failed = state["status"] == "error" or tool == "invalid" or failed_command
-        self.call(part["id"], tool, subject=subject_of(arguments), arguments=arguments, is_error=failed)
+        self.call(part["id"], tool, arguments=arguments, is_error=failed)
         self.answered(part["id"], state.get("output") or state.get("error"))
 
     def _read_step(self, part: Json) -> None:

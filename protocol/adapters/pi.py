@@ -6,7 +6,7 @@ from importlib.resources import files
 from protocol.adapters import providers
 from protocol.adapters.base import Adapter, Launch, LaunchContext
 from protocol.adapters.jsonl import gateway_variables
-from protocol.adapters.trace import Trace, api_failure, subject_of
+from protocol.adapters.trace import Trace, api_failure
 from protocol.models.providers import ANY_KEY
 from protocol.models.responses import Json, Turn, count, dollars, reported, text
 from protocol.records import Usage
@@ -23,8 +23,7 @@ class PiTrace(Trace):
     def read(self, event: Json) -> None:
         match event["type"]:
             case "tool_execution_start":
-                tool, arguments = event["toolName"], event["args"]
-                self.call(self._key(event), tool, subject=subject_of(arguments), arguments=arguments)
+                self.call(self._key(event), event["toolName"], arguments=event["args"])
             case "tool_execution_end":
                 if isinstance(result := event.get("result"), dict):
                     self.answered(self._key(event), result.get("content"))

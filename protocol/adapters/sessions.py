@@ -53,14 +53,14 @@ class SessionTrace(Trace):
         self.response_of.setdefault(key, len(self.turns))
 
     def answered(self, key: object, output: object) -> None:
-        """Not kept. Nobody asked for a second copy of the user's own files, and the agent's transcript has them."""
+        """A tool's output is not kept: it would be a second copy of the user's files, and the transcript has it."""
         super().answered(key, output)
         end = self.outputs.pop(key, "")[-2000:]
         if (failed := _TESTS_FAILED.search(end)) or _TESTS_PASSED.search(end):
             self.test_results[key] = not failed
 
     def said(self, key: object, words: str) -> None:
-        """Nor are these, but for the final message."""
+        """A session's messages are not kept either, except for the final one."""
 
     def misunderstanding(self) -> str | None:
         is_blank = self.turns and not (self.prompt or self.events or self.final)

@@ -124,7 +124,7 @@ class Trace:
         arguments: object = None,
         is_error: bool = False,
     ) -> None:
-        """Note a tool call: a shell `command`, or a tool with its `subject`, such as a path or a query."""
+        """Note a tool call: a shell `command`, or a tool with its `arguments` or its `subject`, such as a path."""
         known = "|".join(map(re.escape, sorted(self.servers, key=len, reverse=True))) or "(?!)"
         named = re.fullmatch(rf"(?:mcp__(.+?)__|(?:mcp_)?({known})_)(.+)", tool := text(tool))
         server, tool = (named[1] or named[2], named[3]) if named else ("", tool)
@@ -134,7 +134,7 @@ class Trace:
             command = arguments.get("command")
         # The arguments are the model's, so a wrong type is its mistake and not a change of format.
         command, skill = (text(value) if isinstance(value, str) else None for value in (command, skill))
-        summary = command or text(subject or "")
+        summary = command or text(subject or subject_of(arguments) or "")
         steps = (action,) if action else classify_tool(kind, command)
         at = self.events[key].at if key in self.events else round(time.monotonic() - self._started, 3)
         is_error = is_error or key in self._failed_calls or (key in self.events and self.events[key].is_error)

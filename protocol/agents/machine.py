@@ -79,7 +79,7 @@ def lacks_credentials(target: Target, secrets: dict[str, str]) -> bool:
 
 def private_files() -> set[str]:
     """Harness's own files here, which no trial may read. The config file says which, whatever a run uses of it."""
-    config = load_config(locations.config_file())
+    config = load_config()
     files = {str(locations.config_file()), str(locations.state_dir()), *env_files(config)}
     if cluster := cluster_of(config):
         files |= {cluster.key_file, *keys_beside(getattr(cluster, key) for key in TLS_FILES)}

@@ -18,6 +18,7 @@ from protocol.config.targets import Target
 from protocol.errors import InputError
 from protocol.files.decoding import Table, decode, read_toml
 from protocol.secrets import referenced_name
+from protocol.system import locations
 
 T = TypeVar("T", bound=Target)
 
@@ -45,8 +46,9 @@ class Config(Table, frozen=True, kw_only=True):
             raise ValueError("a [skill_repo] needs [model_api] with an `embedding_model`, which search ranks with")
 
 
-def load_config(path: Path) -> Config:
-    """Read the config, or give the defaults where there is none. Every `env_file` comes back absolute."""
+def load_config(path: Path | None = None) -> Config:
+    """Read `path` or the user's config, or give the defaults if it is missing. Every `env_file` comes back absolute."""
+    path = path or locations.config_file()
     if not path.exists():
         return Config()
     data = read_toml(path)

@@ -220,8 +220,8 @@ def read_skill(folder: Path, repo: str, root: Path) -> Skill:
     return parse_skill(read_text(path), repo, folder.name)
 
 
-def load_skill(folder: Path, repo: str, root: Path, ignored: Callable[[Path], bool] = lambda _: False) -> Skill:
-    return with_files(read_skill(folder, repo, root), folder, root, ignored)
+def load_skill(folder: Path, repo: str, root: Path) -> Skill:
+    return with_files(read_skill(folder, repo, root), folder, root)
 
 
 def with_files(

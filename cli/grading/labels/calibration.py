@@ -63,9 +63,8 @@ def wording(calibration: Calibration) -> str:
     alarms = _share(
         calibration.false_positive_rate, calibration.n - calibration.failures, calibration.false_positive_ci
     )
-    shown = (
-        min(calibration.kappa, MIN_KAPPA - 0.01) if calibration.distrusted else calibration.kappa
-    )  # Never rounded up to the bar.
+    # A distrusted judge's kappa is never rounded up to the bar.
+    shown = min(calibration.kappa, MIN_KAPPA - 0.01) if calibration.distrusted else calibration.kappa
     figures = (
         f"kappa {shown:.2f} on {plural(calibration.n, 'label')}, recall on failures {recall}, false positives {alarms}"
     )

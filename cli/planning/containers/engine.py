@@ -118,7 +118,7 @@ class Engine:
         version: object = None,
         lay_out: LayOut = lambda _: None,
     ) -> ContainerImage:
-        """One of ours. With the user's `--from`, it would lie on that base, and trials would lack the case's image."""
+        """Adds a layer of Harness's own. The user's `--from` is left out, or it would replace the case's image."""
         words = self.config.build_args
         arguments = tuple(
             word

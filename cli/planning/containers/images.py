@@ -104,8 +104,8 @@ def _is_script(path: Path) -> bool:
 
 
 def _transcripts(target: Target | None) -> tuple[str, ...]:
-    adapter = ADAPTERS[target.adapter] if target else None
-    if adapter is None:
+    if target is None:
         return ()
+    adapter = ADAPTERS[target.adapter]
     database = adapter.database[0] if adapter.database else None
     return tuple(filter(None, [adapter.transcript, database, database and f"{database}-wal"]))

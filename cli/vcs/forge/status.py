@@ -21,7 +21,6 @@ from protocol.errors import HarnessError, InputError, first_cause
 from protocol.files.trees import LITTER
 from protocol.secrets.redaction import Redactor
 from protocol.skills import SKILL_FILE, skill_file
-from protocol.system import locations
 
 CONTEXT = "harness/eval"
 MAX_DESCRIPTION = 140  # GitHub refuses a longer one.
@@ -167,7 +166,7 @@ def _server(url: str, forge: str | None) -> Server:
     """A config that cannot be used costs no status: the commit should show that, and a job has its own token."""
     problem = ""
     try:
-        known = servers.known_servers(load_config(locations.config_file()), forge)
+        known = servers.known_servers(load_config(), forge)
     except InputError as error:
         known, problem = servers.known_servers(Config(), forge), f", or fix the config: {error}"
     server = next(server for server in known if server.url == url)

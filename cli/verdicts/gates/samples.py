@@ -91,9 +91,8 @@ class Conclusion(NamedTuple):
 
 Pairs = Sequence[tuple[Sample, Sample]]  # For each case, the arm under test and the arm that it is compared with.
 TESTED, CONTROL = 0, 1
-Round = Sequence[
-    tuple[int, int]
-]  # Who gets one more trial: a case, by its place in the pairs, and one of its two arms.
+# Who gets one more trial: a case, by its place in the pairs, and one of its two arms.
+Round = Sequence[tuple[int, int]]
 Look = Callable[[Pairs, int, Rule], Conclusion | Round]  # A gate, after so many complete rounds.
 
 
