@@ -31,7 +31,7 @@ _OF_ONE_RUN = "started_at = (SELECT started_at FROM runs WHERE run_id = ?1) AND 
 
 def save_exposures(db: apsw.Connection, run: Run) -> None:
     """Call it whenever a stored run, or what became of its pull request, has changed."""
-    if run.kind == "trial" or run.outcome == "running":
+    if run.kind not in ("run", "session") or run.outcome == "running":
         return
     _remove(db, _OF_ONE_RUN, run.run_id)
     if summary := _summary(db, run):

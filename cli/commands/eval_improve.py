@@ -11,7 +11,7 @@ from cli.client import daemon
 from cli.client.connection import open_client
 from cli.improving.improve import Improved, improve, resumed_search
 from cli.improving.report import Request, improvement_summary
-from cli.reports.outputs import add_outputs, check_outputs, write_outputs
+from cli.reports.outputs import add_outputs, check_outputs, chosen_outputs, write_outputs
 from cli.reports.page.model import plain_page
 from cli.reports.summary import show_summary
 from cli.terminal import show_json
@@ -50,19 +50,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     check_outputs(arguments, ["patch"])
     options.check_resume(arguments)
-    config, chosen = load_config(locations.config_file()), chosen_options(arguments, [arguments.skill or "."])
-    asked = Request(
-        options=chosen, goal=arguments.goal or "score", editor=arguments.editor, hold_out=arguments.hold_out
-    )
+    config, chosen = load_config(), chosen_options(arguments, [arguments.skill or "."])
+    outputs = {form: os.path.abspath(path) for form, path in chosen_outputs(arguments, ["patch"]).items()}
+    given = {key: getattr(arguments, key) for key in ("editor", "hold_out", "apply")}
+    asked = Request(options=chosen, goal=arguments.goal or "score", outputs=outputs, **given)
 
     async def search(state: Path) -> Improved:
         async with open_client(state) as client:
             before = await resumed_search(client, arguments.resume) if arguments.resume else None
             request = _resumed(before.request, asked, arguments) if before else asked
-            return await improve(client, config, request, before, arguments.apply)
+            return await improve(client, config, request, before)
 
     with daemon.chosen_daemon(private=arguments.private, keep=arguments.state) as state:
-        report, refusal = trio.run(search, state)
+        report, outputs, refusal = trio.run(search, state)
+    vars(arguments).update({form: Path(path) for form, path in outputs.items()})
     summary = improvement_summary(report)
     show_json(report) if arguments.json else show_summary(summary)
     if arguments.patch and report.patch:
@@ -75,7 +76,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _resumed(before: Request, asked: Request, arguments: argparse.Namespace) -> Request:
-    """Only what it may spend can change."""
+    """Only what it may spend, and what it writes, can change."""
     old, new = before.options, asked.options
     for key in ("goal", "editor", "hold_out"):
         if getattr(arguments, key) not in (None, getattr(before, key)):
@@ -83,4 +84,5 @@ def _resumed(before: Request, asked: Request, arguments: argparse.Namespace) -> 
     spending = {
         key: getattr(new, key) or getattr(old, key) for key in ("max_cost_usd", "concurrency", "allow_extra_usage")
     }
-    return replace(before, options=replace(old, **spending))
+    writing = {"apply": before.apply or asked.apply, "outputs": before.outputs | asked.outputs}
+    return replace(before, options=replace(old, **spending), **writing)

@@ -11,6 +11,8 @@ from cli.verdicts.plan import WITHOUT
 from protocol.messages.history import SkillRun
 from protocol.records import Record, Trial, known_spend
 
+TWIN = "twin of "  # Starts the name of a case that a search wrote for its proof, and that is in no suite.
+
 
 class Commit(NamedTuple):
     id: str
@@ -65,7 +67,7 @@ def versions(runs: Sequence[SkillRun], commits: Mapping[str, Commit]) -> list[Ve
 def _version(group: Sequence[tuple[SkillRun, Trial]], commit: Commit | None) -> Version:
     trials = [trial for _, trial in group]
     scored = list({t.run_id: t for t in trials if t.score is not None and has_the_skill(t)}.values())
-    scores = defaultdict(list)
+    scored, scores = [trial for trial in scored if not trial.case.startswith(TWIN)], defaultdict(list)
     for trial in [trial for trial in scored if not _only_tests_loading(trial)] or scored:
         scores[trial.case].append(trial.score or 0)
     loads = [trial.skill_loaded for trial in scored if trial.skill_loaded is not None and not _must_not_load(trial)]

@@ -19,9 +19,9 @@ from cli.formats.case import Case
 from cli.improving.editor import copied
 from cli.improving.patches import WorkingCopy
 from cli.improving.report import Improvement, Proved, Request, StoredSearch, TriedEdit, stored_search
-from cli.improving.search import Conclusion, Edit, Halt, Search
+from cli.improving.search import Conclusion, DeadEnd, Edit, Halt, Search
 from cli.improving.steps import Steps
-from cli.improving.workshop import AgentWorkshop, BadTwin, outcome_of
+from cli.improving.workshop import AgentWorkshop, outcome_of
 from cli.measuring.evaluation import with_extra_usage
 from cli.measuring.session import watched
 from cli.planning import targets
@@ -47,6 +47,7 @@ MOST_STORED_TRIALS = 4  # Of one case.
 
 class Improved(NamedTuple):
     report: Improvement
+    outputs: dict[str, str]
     refusal: InputError | None = None  # Of --apply.
 
 
@@ -57,23 +58,31 @@ async def resumed_search(client: Client, given_id: str) -> StoredSearch:
     return stored_search(stored)
 
 
-async def improve(
-    client: Client, config: Config, request: Request, before: StoredSearch | None, apply: bool
-) -> Improved:
+async def improve(client: Client, config: Config, request: Request, before: StoredSearch | None) -> Improved:
     options = request.options
     config = with_extra_usage(config, options)
     found = one_skill(config, options, partial(_with_its_cases, config, request))
     (subject,), (agent,) = found.subjects, found.agents
     editor = targets.resolve_agent(targets.named(config, request.editor), config) if request.editor else agent
     working_copy, budget = WorkingCopy(subject.head), Budget(options.max_cost_usd or config.eval.max_cost_usd)
-    plan = await _plan(client, request, _identity(found, editor), found, budget, before)
+    stored = await _stored_trials(client, found)
+    plan = before or await _new_plan(client, request, found, _identity(found, editor), stored)
+    _refuse_if_changed(plan, _identity(found, editor))
+    plan = replace(plan, request=request, caps=(*plan.caps, (plan.steps, budget.cap_usd)))
+
+    async def on_step(steps: int) -> None:
+        nonlocal plan
+        plan = replace(plan, steps=steps, report=replace(plan.report, stopped=True))
+        await _save(client, plan)
+
     await _save(client, plan)
     note(f"Search {plan.report.suite_run_id}. Cost cap: {money(budget.cap_usd)}")
     async with watched(client, budget) as session:
         trier = Trier(session, config, options, found)
-        steps = Steps(plan.report.suite_run_id, session, trier, subject, editor, options)
+        steps = Steps(plan.report.suite_run_id, session, trier, subject, editor, options, on_step)
         cases, head = {case.name: case for case in subject.cases}, subject.head
-        workshop = AgentWorkshop(steps, plan, cases, {head.version: head}, await _stored_trials(client, found, plan))
+        first_look = [trial for trial in stored if trial.run_id in plan.stored_trials]
+        workshop = AgentWorkshop(steps, plan, working_copy, cases, {head.version: head}, first_look)
         held_out = [name for name in cases if name.endswith(HELD_OUT)]
         seen = [name for name in cases if name not in held_out]
         search = Search(workshop, head.version, seen, held_out, holds_back=request.goal == "trigger" and not held_out)
@@ -82,18 +91,19 @@ async def improve(
         try:
             conclusion, stopped = await search.run(), False
         except Halt as halt:
-            conclusion, stopped = Conclusion("inconclusive", str(halt)), not isinstance(halt, BadTwin)
+            stopped = not isinstance(halt, DeadEnd)
+            conclusion = Conclusion("inconclusive" if stopped or search.kept else "unchanged", str(halt))
     edited, refusal = workshop.versions[search.best].files, None
     report = replace(_report(plan, search, workshop), **conclusion._asdict(), stopped=stopped)
     report = replace(report, patch=working_copy.patch(edited))
-    if apply and report.verdict == "better":
+    if request.apply and report.verdict == "better":
         try:
             working_copy.apply(edited, _files_now(config, request))
             report = replace(report, applied=True)
         except InputError as error:
             refusal = error
     await _save(client, replace(plan, report=report))
-    return Improved(report, refusal)
+    return Improved(report, request.outputs, refusal)
 
 
 def _files_now(config: Config, request: Request) -> Tree:
@@ -148,21 +158,17 @@ def _identity(found: Preflight, editor: ChosenAgent) -> dict[str, str]:
     }
 
 
-async def _plan(
-    client: Client,
-    request: Request,
-    identity: dict[str, str],
-    found: Preflight,
-    budget: Budget,
-    before: StoredSearch | None,
+def _refuse_if_changed(plan: StoredSearch, identity: dict[str, str]) -> None:
+    if changed := [what for what in identity if identity[what] != plan.identity.get(what)]:
+        raise InputError(
+            f"search {plan.report.suite_run_id} cannot be resumed, since {' and '.join(changed)} changed. "
+            f"`harness eval show {plan.report.suite_run_id}` has its patch"
+        )
+
+
+async def _new_plan(
+    client: Client, request: Request, found: Preflight, identity: dict[str, str], stored: Sequence[Trial]
 ) -> StoredSearch:
-    if before:
-        if changed := [what for what in identity if identity[what] != before.identity.get(what)]:
-            raise InputError(
-                f"search {before.report.suite_run_id} cannot be resumed, since {' and '.join(changed)} changed. "
-                f"`harness eval show {before.report.suite_run_id}` has its patch"
-            )
-        return replace(before, request=request)
     (subject,), (agent,) = found.subjects, found.agents
     report = Improvement(
         suite_run_id=await claim(client, new_id()),
@@ -174,9 +180,9 @@ async def _plan(
     )
     # A trigger's trial ends early, so others say little of its cost.
     usual = await client.ask(TypicalCost(agent.config_hash)) if request.goal == "score" else None
-    return StoredSearch(
-        request=request, identity=identity, first_cap_usd=budget.cap_usd, usd_a_run=usual, report=report
-    )
+    by_case = ([trial.run_id for trial in stored if trial.case == case.name] for case in subject.cases)
+    latest = tuple(run_id for run_ids in by_case for run_id in run_ids[-MOST_STORED_TRIALS:])
+    return StoredSearch(request=request, identity=identity, stored_trials=latest, usd_a_run=usual, report=report)
 
 
 async def _save(client: Client, plan: StoredSearch) -> None:
@@ -193,20 +199,16 @@ async def _save(client: Client, plan: StoredSearch) -> None:
     await client.ask(SaveSuiteRun(suite_run, msgspec.json.encode(plan)))
 
 
-async def _stored_trials(client: Client, found: Preflight, plan: StoredSearch) -> list[Trial]:
-    """Of the original, from before the search, and those of earlier searches too."""
+async def _stored_trials(client: Client, found: Preflight) -> list[Trial]:
+    """Of the original, with those of other searches."""
     (subject,), (agent,) = found.subjects, found.agents
     head, target = subject.head, agent.agent.target
     runs = await client.ask(GetSkillRuns(head.repository.name, head.name))
     runs = [replace(run, suite_run=replace(run.suite_run, parent=None)) for run in runs]
     versions = {case.name: case.version for case in subject.cases}
     stored = comparable(runs, versions, (agent.name, target.adapter, target.model))
-    stored = [t for t in stored if t.skill_version == head.version and t.started_at < plan.report.started_at]
-
-    def of(case: Case) -> list[Trial]:
-        return [t for t in stored if t.case == case.name and len(t.graders) == len(case.graders)]
-
-    return [trial for case in subject.cases for trial in of(case)[-MOST_STORED_TRIALS:]]
+    checks = {case.name: len(case.graders) for case in subject.cases}
+    return [t for t in stored if t.skill_version == head.version and len(t.graders) == checks[t.case]]
 
 
 def _report(plan: StoredSearch, search: Search, workshop: AgentWorkshop) -> Improvement:
@@ -238,7 +240,7 @@ def _tried_edit(edit: Edit, search: Search, workshop: AgentWorkshop) -> TriedEdi
 
 
 def _moves(edit: Edit, search: Search, case: Case) -> Iterator[Move]:
-    sides = search.known(edit.case, search.kept.index(edit)), search.outcomes[edit.version, edit.case]
+    sides = search.outcomes[edit.parent, edit.case], search.outcomes[edit.version, edit.case]
     checks = [grader.asks() for grader in case.graders if grader.counts()] or ["it is loaded only if it should be"]
     for number, check in enumerate(checks):
         before, now = (CheckCount(passed=sum(o.checks[number] >= 1 for o in side), trials=len(side)) for side in sides)

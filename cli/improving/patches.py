@@ -1,6 +1,7 @@
 """From an edited skill in memory to a patch, and to the user's files."""
 
 import codecs
+import dataclasses
 import os
 import tempfile
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from cli.subjects.candidate import Candidate
 from cli.vcs import git
 from protocol.errors import InputError
-from protocol.files.trees import File, Tree, read_file, under, write_file, write_tree
+from protocol.files.trees import File, Tree, read_file, tree_sha, under, write_file, write_tree
 from protocol.skills import SKILL_FILE, skill_file
 
 _NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
@@ -43,6 +44,16 @@ class WorkingCopy:
         path = skill_file(original.folder)
         assert path
         self._original, self._skill_name, self._skill_file = original, path.name, read_file(path)
+        self._whole = original.repository.as_git_sees(original.folder)
+
+    def draft(self, edited: Tree) -> Candidate:
+        """With the version that the folder would have once it is applied, so the history knows it then."""
+        before, after = self._as_saved(self._original.files), self._as_saved(edited)
+        names = changed_names(before, after)
+        whole = {n: file for n, file in self._whole.items() if n not in names} | {
+            n: after[n] for n in names if n in after
+        }
+        return dataclasses.replace(self._original.edited(edited), version=tree_sha(whole))
 
     def patch(self, edited: Tree) -> str:
         """With paths from the top of the repository."""

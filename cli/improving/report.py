@@ -61,6 +61,8 @@ class Request(Record, frozen=True, kw_only=True):
     goal: Goal
     editor: str | None
     hold_out: str | None
+    apply: bool = False
+    outputs: dict[str, str] = {}  # The files to write, by their options.
 
 
 class StoredSearch(Record, frozen=True, kw_only=True):
@@ -68,9 +70,15 @@ class StoredSearch(Record, frozen=True, kw_only=True):
 
     request: Request
     identity: dict[str, str]  # What a resumed search must not have changed, by the words for it.
-    first_cap_usd: float
+    steps: int = 0  # How many have begun.
+    caps: tuple[tuple[int, float], ...] = ()  # Each in dollars, after the number of steps from which it held.
+    stored_trials: tuple[str, ...] = ()  # The runs, from before it, that serve as its first look.
     usd_a_run: float | None  # In earlier runs on its target.
     report: Improvement
+
+    def cap_after(self, steps: int) -> float:
+        """Replayed steps must be chosen as they were at first, under the cap of that time."""
+        return [usd for since, usd in self.caps if since <= steps][-1]
 
 
 def stored_search(stored: StoredSuiteRun) -> StoredSearch:

@@ -17,7 +17,7 @@ from cli.text import plural
 MISSED = "its case still failed"
 
 # Chosen by simulation.
-HITS = 3  # In a row, to keep an edit.
+HITS = 2  # In a row, to keep an edit.
 CLOSED = 0.65  # A hit closes at least this share of what its case lacked.
 PASSING = 0.5  # A case that scores this much is watched for a break.
 FALL = 0.3  # Of a case's score. Twice running, it is a break.
@@ -59,12 +59,13 @@ class Halt(Exception):
     """The search cannot go on, and says why."""
 
 
-class Workshop(Protocol):
-    def runs_left(self, asks: int = 0, *, proving: bool = False) -> float | None:
-        """If `asks` of them are the editor's or the writer's, which may cost more. None until a run's cost is known.
+class DeadEnd(Halt):
+    """Resuming cannot help."""
 
-        A cap that was raised on resuming serves only the proof.
-        """
+
+class Workshop(Protocol):
+    def runs_left(self, asks: int = 0) -> float | None:
+        """If `asks` of them are the editor's or the writer's, which may cost more. None until a run's cost is known."""
 
     async def run(self, version: str, trials: Mapping[str, int], purpose: str) -> dict[str, list[Outcome]]: ...
 
@@ -124,7 +125,10 @@ class Search:
         while True:
             case = self._aim()
             if case and len(self.kept) - self._checked < max(1, round(len(everything) / CASES_AN_EDIT)):
-                await self._edit(case)
+                if self.outcomes[self.best, case]:
+                    await self._edit(case)
+                else:  # Or the next edit would get the credit for what an earlier one did.
+                    await self._try(self.best, [case], "whether it still fails")
             elif self._checked < len(self.kept):
                 await self._check()
             else:
@@ -142,14 +146,14 @@ class Search:
             self.outcomes[version, case] += outcomes
         return {case: outcomes[0].score for case, outcomes in found.items()}
 
-    def known(self, case: str, edits: int | None = None) -> list[Outcome]:
+    def _known(self, case: str, edits: int | None = None) -> list[Outcome]:
         """Its trials up to so many kept edits, since the last one that aimed at it."""
         kept = self.kept[:edits]
         since = max((number for number, edit in enumerate(kept, 1) if edit.case == case), default=0)
         return [each for version in self._versions[since : len(kept) + 1] for each in self.outcomes[version, case]]
 
     def _score(self, case: str, edits: int | None = None) -> float:
-        return fmean(each.score for each in known) if (known := self.known(case, edits)) else 1.0
+        return fmean(each.score for each in known) if (known := self._known(case, edits)) else 1.0
 
     def _failing(self, cases: Sequence[str]) -> list[str]:
         return [case for case in cases if self._score(case, 0) < 1]
@@ -176,17 +180,17 @@ class Search:
 
     def _lack(self, case: str) -> float:
         """The trials of edits that missed count too: they show whether it failed by chance."""
-        own = [each.score for each in self.known(case)]
+        own, latest = [each.score for each in self._known(case)], self.outcomes[self.best, case]
         under_dropped = [
             each.score
             for edit in self.edits
             if edit.dropped == MISSED and edit.case == case and edit.parent == self.best
             for each in self.outcomes[edit.version, case]
         ]
-        return 1 - fmean(own + under_dropped) if min(own) < 1 else 0
+        return 0 if latest and all(each.score >= 1 for each in latest) else 1 - fmean(own + under_dropped)
 
     async def _edit(self, case: str) -> None:
-        parent, before = self.best, self._score(case)
+        parent, before = self.best, min(self._score(case), fmean(o.score for o in self.outcomes[self.best, case]))
         version, reason, fault = await self.workshop.edit(parent, case, self.edits)
         if not fault and any(version == each for each in (self.original, *(edit.version for edit in self.edits))):
             fault = "it changed nothing" if version == parent else "that text had been tried"
@@ -240,8 +244,8 @@ class Search:
             rounds = proof.least_rounds
             if proof.rounds and (len(proof.rounds) + rounds) * len(sources) > max(MOST_PAIRS, 4 * len(sources)):
                 break
-            if (self.workshop.runs_left(proving=True) or 0) < 2 * rounds * len(sources):
-                raise Halt("the cap cannot pay for the rest of the proof")
+            if (self.workshop.runs_left() or 0) < 2 * rounds * len(sources):
+                raise Halt("the cap cannot pay for the rest of the proof. Resume it with a higher --max-cost-usd")
             trials = dict.fromkeys(sources, rounds)
             old, new = [await self.workshop.run(each, trials, "the proof") for each in (self.original, self.best)]
             for n in range(rounds):
@@ -268,7 +272,7 @@ class Search:
 def _too_little(left: float, needed: float) -> str:
     return (
         f"the cap cannot pay for an edit and its proof: it leaves about {plural(max(0, int(left)), 'agent run')}, "
-        f"and the shortest search takes {needed:.0f}. Raise --max-cost-usd"
+        f"and the shortest search takes {needed:.0f}. Resume it with a higher --max-cost-usd"
     )
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
@@ -19,6 +19,7 @@ from cli.planning.resume import settled_run
 from cli.planning.targets import ChosenAgent
 from cli.subjects.candidate import Candidate
 from cli.subjects.subject import Subject
+from cli.terminal import note as say
 from cli.verdicts.plan import Options, SkillPlan
 from cli.verdicts.stored import build_tried
 from protocol.errors import InputError
@@ -47,19 +48,20 @@ class Steps:
     subject: Subject
     editor: ChosenAgent  # It writes the twins too.
     options: Options
+    on_step: Callable[[int], Awaitable[None]]  # Hears how many have begun, before each that is not stored whole.
     trials: list[Trial] = dataclasses.field(default_factory=list)  # Every attempt of every step so far.
-    _taken: int = 0
+    taken: int = 0
 
     async def try_version(
-        self, candidate: Candidate, trials: Mapping[str, int], cases: Sequence[Case], note: str
+        self, candidate: Candidate, trials: Mapping[str, int], cases: Sequence[Case], note: str, news: str
     ) -> list[Trial]:
         suite_run_id = self._next_id(candidate.digest, dict(trials))
-        return await self._take(await self.trier.plan(suite_run_id, candidate, trials, note, cases))
+        return await self._take(await self.trier.plan(suite_run_id, candidate, trials, note, cases), news)
 
-    async def ask(self, role: Role, prompt: str, files: Tree) -> Left:
+    async def ask(self, role: Role, prompt: str, files: Tree, news: str) -> Left:
         """One run on these files, with no skill. It can read neither the user's repository nor its suite."""
         client = self.session.client
-        (trial,) = await self._take(await self._plan_for(role, prompt, files, self._next_id(role, files)))
+        (trial,) = await self._take(await self._plan_for(role, prompt, files, self._next_id(role, files)), news)
         detail, changes = (await client.ask(GetRun(trial.run_id))).detail, await client.ask(GetChanges(trial.run_id))
         if not trial.graders:
             return Left(files, "", f"the {role} did not finish: {trial.reason or trial.outcome}")
@@ -72,10 +74,10 @@ class Steps:
         return Left(kept | {n: file for n, file in changes.written.items() if _is_meant(n)}, detail.final, None)
 
     def _next_id(self, *asked: object) -> str:
-        self._taken += 1
-        return digest((self.parent, self._taken, asked))[:16]
+        self.taken += 1
+        return digest((self.parent, self.taken, asked))[:16]
 
-    async def _take(self, experiment: Experiment) -> list[Trial]:
+    async def _take(self, experiment: Experiment, news: str) -> list[Trial]:
         """Gives the scored trials, in the order of their slots."""
         session, earlier = self.session, list[Trial]()
         with suppress(InputError):  # It has not begun.
@@ -87,6 +89,8 @@ class Steps:
         elif session.interrupt.is_set():
             tried = build_tried(suite_run, earlier, "it was interrupted")
         else:
+            await self.on_step(self.taken)
+            say(news)
             report = await session.run(dataclasses.replace(experiment, suite_run=suite_run, earlier=earlier))
             assert isinstance(report, Tried)
             tried = report

@@ -17,7 +17,7 @@ from cli.vcs import git
 from cli.vcs.clones import configured_name
 from protocol.config import Config
 from protocol.errors import InputError
-from protocol.files.trees import digest, read_tree, tree_sha
+from protocol.files.trees import Tree, digest, read_tree, tree_sha
 from protocol.messages.treatments import Delivery
 from protocol.skills import EVALS, Skill, find_skills, read_skill, skill_file, with_files
 
@@ -148,7 +148,10 @@ class SkillRepository:
 
     def version(self, folder: Path) -> str:
         """The tree SHA that git would give the folder, uncommitted edits included."""
-        return tree_sha(read_tree(folder, skip=self._ignored.__contains__))
+        return tree_sha(self.as_git_sees(folder))
+
+    def as_git_sees(self, folder: Path) -> Tree:
+        return read_tree(folder, skip=self._ignored.__contains__)
 
 
 def repository_of(path: Path, known: dict[Path, SkillRepository], config: Config | None = None) -> SkillRepository:

@@ -9,7 +9,10 @@ from protocol.records import Trial, known_spend
 
 def never_shown(plan: ComparisonPlan, trials: Sequence[Trial]) -> str | None:
     """Why these trials cannot have measured the skill. None if one was shown it, or might have been."""
-    holding = [trial for trial in trials if trial.arm == plan.tested]
+    return never_listed([trial for trial in trials if trial.arm == plan.tested])
+
+
+def never_listed(holding: Sequence[Trial]) -> str | None:
     if not holding or any(trial.skill_loaded or not trial.why_unlisted for trial in holding):
         return None
     return f"the agent was never shown this skill, because {holding[0].why_unlisted}"

@@ -64,7 +64,7 @@ class InventedWorkshop:
     def gain(self, version):
         return fmean(map(fmean, self.versions[version].values())) - fmean(map(fmean, self.versions["0"].values()))
 
-    def runs_left(self, asks=0, *, proving=False):
+    def runs_left(self, asks=0):
         return self.left
 
     def _afford(self, runs):

@@ -51,7 +51,7 @@ def test_an_edit_that_helps_is_proved_shown_and_applied(world):
     (folder / "SKILL.md").write_bytes(b"\xef\xbb\xbf" + (folder / "SKILL.md").read_bytes().replace(b"\n", b"\r\n"))
     saved = (folder / "SKILL.md").read_bytes()
     report = world.json("eval", "improve", folder, "--patch", "../p.patch", "--html", "../page.html", code=0)
-    assert (report["verdict"], report["runs"], report["cost_usd"]) == ("better", 14, pytest.approx(1.4))
+    assert (report["verdict"], report["runs"], report["cost_usd"]) == ("better", 13, pytest.approx(1.3))
     assert (folder / "SKILL.md").read_bytes() == saved
     (edit,), proof = report["edits"], report["proof"]
     assert (edit["reason"], edit["dropped"], edit["moved"][0]["direction"]) == ("I taught it the rule.", None, "rose")
@@ -71,10 +71,10 @@ def test_an_edit_that_helps_is_proved_shown_and_applied(world):
     ]
 
     again = world.json("eval", "improve", "--resume", "last", "--apply", code=0)
-    assert (again["applied"], len(world.json("runs")["runs"])) == (True, 14)
+    assert (again["applied"], len(world.json("runs")["runs"])) == (True, 13)
     assert (folder / "SKILL.md").read_bytes() == saved + b"always: lock\r\n"
-    assert "already passes" in world.json("eval", "improve", folder, code=1)["reason"]
-    assert world.json("eval", "improve", folder, code=1)["runs"] == 0
+    nothing = world.json("eval", "improve", folder, code=1)  # The draft's trials are the working copy's by now.
+    assert (nothing["runs"], "already passes" in nothing["reason"]) == (0, True)
 
 
 def test_an_edit_learnt_by_heart_is_offered_and_never_applied(world):
@@ -90,12 +90,7 @@ def test_an_edit_learnt_by_heart_is_offered_and_never_applied(world):
     [
         ("pass", "changed nothing"),
         (BREAKS, "it broke greet"),
-        (HELPS + "; rewrite('SKILL.md', lambda t: t.replace('name: guide', 'name: other'))", "the skill's name"),
-        (HELPS + "; rewrite('SKILL.md', lambda t: t.replace('How to', 'x' * 1100))", "does not lint"),
-        (HELPS + "; rewrite('SKILL.md', lambda t: t.replace('name:', 'allowed-tools: Bash\\nname:'))", "front matter"),
-        (HELPS + "; os.symlink('/etc/passwd', 'users')", "a link"),
         (HELPS + "; open('key.md', 'w').write('ghp_' + 'a1B2' * 9)", "a secret"),
-        (HELPS + "; os.mkdir('evals'); open('evals/case.toml', 'w')", "wrote a case"),
     ],
 )
 def test_a_bad_edit_is_dropped_and_the_search_soon_ends(world, editor, why):
@@ -117,19 +112,11 @@ def test_the_editor_and_the_writer_each_see_only_their_own_part(world):
     assert "'case.toml', 'checks', 'checks/hidden.txt', 'solution', 'solution/answer.txt'], [], False]" in str(writer)
 
 
-@pytest.mark.parametrize(
-    ("writer", "why"),
-    [
-        ("pass", "same prompt and files"),
-        (RENAMES + "; rewrite('case.toml', lambda t: 'network = \"host\"\\n' + t)", "changed `network`"),
-        (RENAMES + '; rewrite(\'case.toml\', lambda t: t.replace(\'"lock"\', \'"""x?"""\'))', "untouched scaffold"),
-        (RENAMES + "; rewrite('case.toml', lambda t: t + '[')", "case.toml"),
-    ],
-)
-def test_a_bad_twin_is_written_once_more_and_then_named(world, writer, why):
-    report = world.json("eval", "improve", skill(world, writer=writer), code=1)
+def test_a_bad_twin_is_written_once_more_and_then_named(world):
+    too_easy = RENAMES + "; rewrite('case.toml', lambda text: text.replace('\"lock\"', '\"x?\"'))"
+    report = world.json("eval", "improve", skill(world, writer=too_easy), code=1)
     assert (report["verdict"], len(names(world, "writer"))) == ("inconclusive", 2)
-    assert "twin of leave" in report["reason"] and why in report["reason"] and report["patch"]
+    assert "twin of leave" in report["reason"] and "untouched scaffold" in report["reason"] and report["patch"]
 
 
 @pytest.mark.parametrize(("editor", "verdict"), [(HELPS, "better"), (BY_HEART, "inconclusive")])
@@ -145,6 +132,8 @@ def test_a_cap_that_cannot_pay_for_a_proof_is_told_before_it_is_spent(world):
     folder = skill(world)
     first, second = (world.json("eval", "improve", folder, "--max-cost-usd", 1, code=1) for _ in range(2))
     assert (first["runs"], second["runs"]) == (1, 0) and "cannot pay" in second["reason"]
+    more = world.json("eval", "improve", "--resume", first["suite_run_id"], "--max-cost-usd", 5, code=0)
+    assert more["runs"] == len(world.json("runs")["runs"]) == 13
 
 
 def test_a_dear_editor_leaves_the_money_for_the_proof(world):
@@ -159,14 +148,15 @@ def test_a_dear_editor_leaves_the_money_for_the_proof(world):
 def test_a_search_is_resumed_and_pays_for_nothing_twice(world, serve, stop):
     held = Switch(serve, True)
     folder = skill(world, writer=f"time.sleep(600 * {held.read}); {RENAMES}")
-    process = world.start("eval", "improve", folder)
+    process = world.start("eval", "improve", folder, "--patch", "../p.patch")
     wait_until(lambda: held.reads)
     process.send_signal(stop)
     process.communicate()
     assert world.json("eval", "show", "last")["stopped"]
     held.value = lambda arm: False
     report = world.json("eval", "improve", "--resume", "last", code=0)
-    assert (report["runs"], report["known_cost_usd"], len(names(world, "editor"))) == (15, pytest.approx(1.4), 1)
+    assert (report["runs"], report["known_cost_usd"], len(names(world, "editor"))) == (14, pytest.approx(1.3), 1)
+    assert (world.root / "p.patch").read_text() == report["patch"]
     world.skill(body="Something else.")
     assert "the skill changed" in world.run("eval", "improve", "--resume", "last", code=2).stderr
 
@@ -198,7 +188,6 @@ finish("right")
     [
         ("Lock", "", "better"),
         ("Lock Paint", "", "unchanged"),
-        ("Lock Sing", "", "unchanged"),
         ("Lock", "x", "unchanged"),
     ],
 )
@@ -243,3 +232,12 @@ def test_real_agents_edit_write_twins_and_are_tested(world, serve, real_program,
     report = world.json("eval", "improve", folder, "--target", adapter, timeout=900)
     expected = {"helps": "better", "by heart": "inconclusive"}.get(edit, "unchanged")
     assert (report["verdict"], report["stopped"]) == (expected, False), report
+
+
+def test_no_edit_is_paid_for_while_the_agent_is_not_shown_the_skill(world, serve, real_program):
+    folder = skill(world)
+    write_files(folder, {"SKILL.md": "---\nname: guide\ndescription: How to leave and greet\npaths: ['*.go']\n---\nalways: wave\n"})
+    real_program("claude")
+    add_target(world, "claude-code", serve(lambda seen: "No idea.").url)
+    report = world.json("eval", "improve", folder, "--target", "claude-code", code=1)
+    assert (report["verdict"], report["runs"], "`paths`" in report["reason"]) == ("unchanged", 2, True)

@@ -47,6 +47,7 @@ def test_a_subscriber_gets_a_verdict_on_a_cell_from_one_command(world, serve, re
         assert (seen.is_turn, seen.headers["authorization"], "haiku" in seen.model) == (False, f"Bearer {TOKEN}", True)
         assert "copied" in seen.text and STEP not in seen.text and "mcpServers" not in seen.text
     judged = world.json("runs", "--kind", "judge")["runs"]
+    assert world.json("skills", "audit")["runs"] == 0  # They are no everyday runs.
     assert sum(t["judge_cost_usd"] for t in report["trials"]) == pytest.approx(sum(run["cost_usd"] for run in judged))
     assert min(run["cost_usd"] for run in judged) > 0
     assert {run["kind"] for run in world.json("runs")["runs"]} == {"trial"}

@@ -34,3 +34,9 @@ async def test_the_proof_uses_only_fresh_trials_of_twins():
     workshop.run = lambda version, trials, purpose: asked.append((version, trials)) or run(version, trials, purpose)
     await Search(workshop, "0", ["a", "b"]).run()
     assert asked[-2:] == [("0", {"twin of a": 3}), ("1", {"twin of a": 3})]
+
+
+async def test_no_edit_aims_at_a_case_that_an_earlier_one_has_mended():
+    workshop = InventedWorkshop({"a": [0], "b": [0]}, lambda *_: {"a": [1], "b": [1]}, 50, random.Random(0))
+    search = Search(workshop, "0", ["a", "b"])
+    assert ((await search.run()).verdict, len(search.edits)) == ("better", 1)
