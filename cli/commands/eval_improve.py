@@ -18,7 +18,6 @@ from cli.terminal import show_json
 from protocol.config import load_config
 from protocol.errors import InputError
 from protocol.reports import EXIT_CODES
-from protocol.system import locations
 
 EXAMPLES = """\
 An agent edits a copy of the skill, and each edit is tried, and kept or dropped. The result is then proved

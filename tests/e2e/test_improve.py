@@ -236,7 +236,10 @@ def test_real_agents_edit_write_twins_and_are_tested(world, serve, real_program,
 
 def test_no_edit_is_paid_for_while_the_agent_is_not_shown_the_skill(world, serve, real_program):
     folder = skill(world)
-    write_files(folder, {"SKILL.md": "---\nname: guide\ndescription: How to leave and greet\npaths: ['*.go']\n---\nalways: wave\n"})
+    write_files(
+        folder,
+        {"SKILL.md": "---\nname: guide\ndescription: How to leave and greet\npaths: ['*.go']\n---\nalways: wave\n"},
+    )
     real_program("claude")
     add_target(world, "claude-code", serve(lambda seen: "No idea.").url)
     report = world.json("eval", "improve", folder, "--target", "claude-code", code=1)
