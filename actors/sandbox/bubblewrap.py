@@ -19,6 +19,7 @@ from actors.sandbox.namespaces import Namespace
 from actors.sandbox.own_network import WithOwnNetwork, find_program
 from actors.sandbox.policy import Policy
 from actors.sandbox.toolchain_settings import PASSWD, for_pyenv, passwd_with_home
+from protocol.system import linux
 from protocol.system.process import LaunchError, Process, Stdio, signal_group
 
 INSIDE = Layout(Path("/trial"))
@@ -82,10 +83,10 @@ class Bubblewrapped(Process):
         if sys.platform != "linux":
             raise LaunchError("it needs Linux")
         # Not a pipe: if we died first, writing to that would kill bwrap, and leave its child waiting for it for ever.
-        self._info = os.memfd_create("info")
+        self._info = linux.memfd_create("info")
         self._cleanup.callback(os.close, self._info)
         # Options go by descriptor: they hold secrets and hidden paths, and a command line is public.
-        with open(os.memfd_create("options"), "w+b") as options:
+        with open(linux.memfd_create("options"), "w+b") as options:
             options.write(os.fsencode("\0".join([*self._options, ""])))
             options.seek(0)
             argv = [*self._launcher, "--args", str(options.fileno()), "--info-fd", str(self._info)]
@@ -96,7 +97,7 @@ class Bubblewrapped(Process):
             return False
         try:
             pid = json.loads(os.pread(self._info, 4096, 0))["child-pid"]
-            self._init = pid, os.pidfd_open(pid)
+            self._init = pid, linux.pidfd_open(pid)
             self._cleanup.callback(os.close, self._init[1])
             os.write(stdin.fileno(), b"\n")
         except (ValueError, ProcessLookupError, BrokenPipeError):
@@ -111,7 +112,7 @@ class Bubblewrapped(Process):
         await super()._kill()
         if sys.platform == "linux" and self._init:
             with suppress(ProcessLookupError):
-                signal.pidfd_send_signal(self._init[1], signal.SIGKILL)
+                linux.pidfd_send_signal(self._init[1], signal.SIGKILL)
             await trio.lowlevel.wait_readable(self._init[1])  # It is the last in its namespace to go.
 
 

@@ -15,6 +15,7 @@ from trio.lowlevel import FdStream
 
 from protocol.errors import DaemonError
 from protocol.secrets.redaction import Redactor
+from protocol.system import linux
 
 GRACE_SECONDS = 2
 TAIL_BYTES = 64 * 1024
@@ -165,15 +166,15 @@ class Process:
         return stream
 
     def _is_running(self) -> bool:
-        if sys.platform != "linux" or not hasattr(os, "pidfd_open"):
+        if sys.platform != "linux":
             return self._popen.poll() is None
         # Not reaped yet: until it is, no other process can be given its group's id.
         return os.waitid(os.P_PID, self._popen.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is None
 
     async def _exited(self) -> None:
         while self._is_running():
-            if hasattr(os, "pidfd_open"):
-                descriptor = os.pidfd_open(self._popen.pid)
+            if sys.platform == "linux":
+                descriptor = linux.pidfd_open(self._popen.pid)
                 try:
                     await trio.lowlevel.wait_readable(descriptor)
                 finally:
