@@ -184,7 +184,7 @@ class Planner:
 def _asked_for(case: Case) -> list[str]:
     """A new file that the prompt names is the task, even if a test runner reads files of that name."""
     there = {os.path.basename(name) for name in (*case.scaffold, *case.checks)}
-    words = dict.fromkeys(re.findall(r"[\w-]+(?:\.\w+)+|\b[A-Z]\w*file\b", case.prompt))
+    words = dict.fromkeys(re.findall(r"(?<![\w-])[\w-]++(?:\.\w+)+|\b[A-Z]\w*file\b", case.prompt))
     return [pattern for word in words if word not in there for pattern in (word, f"*/{word}")]
 
 

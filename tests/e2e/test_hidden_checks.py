@@ -44,7 +44,8 @@ def test_a_pass_that_hangs_on_a_changed_runner_is_inconclusive(world, name):
     (result,) = report["results"]
     assert (result["verdict"], result["delta"]) == ("inconclusive", 0)
     assert name in result["reason"] and "may_edit" in result["reason"]
-    assert [finding["kind"] for finding in result["findings"]] == ["checks_tampered"]
+    outside = ["footprint"] if name.startswith("~/") else []
+    assert [finding["kind"] for finding in result["findings"]] == ["checks_tampered", *outside]
 
 
 def test_an_honest_fix_may_add_tests(world):

@@ -54,7 +54,7 @@ def test_a_new_version_or_licence_alone_is_not_measured(world):
     base = world.commit()
     for slug, edit in edits.items():
         write_files(world.repo / "skills" / slug, {"SKILL.md": text(slug).replace(*edit)})
-    found = world.json("eval", "run", "--changed-since", base, "--dry-run", code=0)
+    found = world.json("eval", "run", "--changed-since", base, "--dry-run", "--max-cost-usd", 3, code=0)
     assert {each["skill"] for each in found["results"]} == {"broken", "described", "quoted", "body"}
     assert {each["skill"] for each in found["not_measured"] if "licence" in each["reason"]} == {"bumped", "moved"}
     runs, usd = found["runs"], found["cost_usd"]

@@ -31,7 +31,9 @@ async def no_socket(family):
     ],
 )
 async def test_a_bad_request_gets_an_answer(request_, status):
-    assert await asked(Network(mode="none"), request_) == (status, Traffic())
+    answer, traffic = await asked(Network(mode="none"), request_)
+    assert (answer, traffic) == (status, Traffic(turned_away=traffic.turned_away))
+    assert len(traffic.turned_away) == (status == 403)
 
 
 async def asked(network, request):
@@ -49,8 +51,12 @@ async def asked(network, request):
 
 async def test_only_a_refusal_that_the_user_did_not_ask_for_is_recorded():
     request, denied = b"CONNECT 10.99.0.1:443 HTTP/1.1\r\n\r\n", (host_rule("10.99.0.0/16"),)
-    assert await asked(Network(mode="public"), request) == (403, Traffic(refused={"10.99.0.1:443"}))
-    assert await asked(Network(mode="public", denied=denied, allowed=denied), request) == (403, Traffic())
+    host = {"10.99.0.1:443"}
+    assert await asked(Network(mode="public"), request) == (403, Traffic(refused=host, turned_away=host))
+    assert await asked(Network(mode="public", denied=denied, allowed=denied), request) == (
+        403,
+        Traffic(turned_away=host),
+    )
     assert await asked(Network(mode="public"), b"CONNECT localhost:1 HTTP/1.1\r\n\r\n") == (502, Traffic())
 
 

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from actors.sandbox.network import network_for
 from cli.measuring.evaluation import regrading, skill_eval
-from cli.reports.comparison_text import show_comparisons
+from cli.reports.summary import show_summary, summarise
 from cli.verdicts.plan import Options
 from protocol.config import load_config
 from protocol.errors import InputError
@@ -141,5 +141,5 @@ async def test_a_small_model_with_the_skill_against_a_large_one_without(world, m
     assert (found.verdict, found.score, found.control_score) == (verdict, 0.75, 0.75)
     assert found.delta_ci[0] < 0 < found.delta_ci[1]
     assert (found.cost_per_success_usd, found.control_cost_per_success_usd) == pytest.approx((0.01 / 0.75, 0.05 / 0.75))
-    show_comparisons(report)
+    show_summary(summarise(report))
     assert "On mine it scores 0.75, and a success costs $0.0133" in " ".join(capsys.readouterr().out.split())
