@@ -18,7 +18,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 def pytest_collection_modifyitems(items):
     for item in items:
         parts = item.path.relative_to(item.config.rootpath).parts
-        if {"e2e", "faults"} & set(parts) or {"real_program", "backend"} & set(item.fixturenames):
+        if {"e2e", "faults"} & set(parts) or {"real_program", "backend", "gitea"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 

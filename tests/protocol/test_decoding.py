@@ -101,6 +101,7 @@ def with_each_key_set(kind, table):
             yield from ({name: value} for value in with_each_key_set(member.value_type, table.get(name, {})))
 
 
+@pytest.mark.slow
 def test_any_value_at_any_key_of_the_config(tmp_path):
     def load(file):
         config = load_config(file)
