@@ -140,3 +140,19 @@ async def test_requests_outlive_a_restart_of_the_store(world):
             tree.kill("store-writer")
         assert len(await context.post.ask(ListRuns(999))) == 300
         assert tree.status()[0].restarts == 1
+
+
+def test_a_judges_votes_are_taken_out_of_the_everyday_runs_of_an_older_store(tmp_path, migrations):
+    for migration in ALL[:7]:
+        shutil.copy(migration, migrations)
+    db = open_database(tmp_path / "old.db")
+    for number, key in enumerate(('[null,"eval","haiku"]', '["mine","manual","opus"]')):
+        db.execute("INSERT INTO strata VALUES (?, ?)", (number, key))
+        columns = "run_id, skill, exposure, stratum, started_at"
+        db.execute(f"INSERT INTO exposures ({columns}) VALUES (?, '', 'everyone', ?, 0)", (key, number))
+        db.execute("INSERT INTO exposure_sums VALUES ('', 'everyone', ?, 'runs', 1, 1, 1)", (number,))
+    db.close()
+    for migration in ALL[7:]:
+        shutil.copy(migration, migrations)
+    db = open_database(tmp_path / "old.db")
+    assert list(db.execute("SELECT stratum FROM exposures UNION ALL SELECT stratum FROM exposure_sums")) == [(1,), (1,)]
