@@ -65,9 +65,9 @@ async def improve(client: Client, config: Config, request: Request, before: Stor
     (subject,), (agent,) = found.subjects, found.agents
     editor = targets.resolve_agent(targets.named(config, request.editor), config) if request.editor else agent
     working_copy, budget = WorkingCopy(subject.head), Budget(options.max_cost_usd or config.eval.max_cost_usd)
-    stored = await _stored_trials(client, found)
-    plan = before or await _new_plan(client, request, found, _identity(found, editor), stored)
-    _refuse_if_changed(plan, _identity(found, editor))
+    stored, identity = await _stored_trials(client, found), _identity(found, editor)
+    plan = before or await _new_plan(client, request, found, identity, stored)
+    _refuse_if_changed(plan, identity)
     plan = replace(plan, request=request, caps=(*plan.caps, (plan.steps, budget.cap_usd)))
 
     async def on_step(steps: int) -> None:
