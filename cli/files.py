@@ -13,14 +13,19 @@ T = TypeVar("T")
 
 def read_json(path: Path, kind: type[T]) -> T | None:
     """None if there is no such file. A damaged one is refused: going on without it would change a verdict."""
-    return decode_json(read_kept(path), kind, str(path)) if path.exists() else None
+    return _decode(read_kept(path), kind, str(path)) if path.exists() else None
 
 
 def read_kept(path: Path) -> str:
     return path.read_text(encoding="utf-8-sig", errors="replace")
 
 
-def decode_json(text: str, kind: type[T], where: str) -> T:
+def decode_lines(text: str, kind: type[T], path: Path) -> list[T]:
+    lines = enumerate(text.split("\n"), 1)
+    return [_decode(line, kind, f"{path}:{number}") for number, line in lines if line.strip()]
+
+
+def _decode(text: str, kind: type[T], where: str) -> T:
     try:
         return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, RecursionError) as error:

@@ -61,6 +61,8 @@ COMMANDS = {
     "completion": "print the completion script for bash, zsh or fish",
 }
 
+_WITHOUT_JSON = ("init", "mcp", "cluster scheduler", "cluster worker", "completion")
+
 _EPILOG = """\
 first steps:
   harness init ./my-skill                          write a starter case
@@ -116,6 +118,8 @@ def build_parser(words: list[str] | None = None) -> argparse.ArgumentParser:
         elif words is None or words[: len(name.split())] == name.split():
             module = importlib.import_module(f"cli.commands.{name.replace(' ', '_')}")
             module.configure(command)
+            if name not in _WITHOUT_JSON:
+                command.add_argument("--json", action="store_true", help="write one JSON document to standard output")
             command.set_defaults(run=module.run)
     return parser
 
@@ -136,7 +140,7 @@ def main(words: list[str] | None = None) -> int:
         if arguments.run is None:
             arguments.parser.print_help(sys.stderr)
             return 2
-        code: int = arguments.run(arguments)
+        code: int = arguments.run(arguments) or 0
         sys.stdout.flush()
     except (Exception, KeyboardInterrupt, BaseExceptionGroup) as error:
         return _explain(error)

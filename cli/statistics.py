@@ -76,6 +76,10 @@ def mean_interval(values: Sequence[float], least_se: float = 0.0) -> tuple[float
     return sample.mean - reach, sample.mean + reach
 
 
+def clipped(interval: tuple[float, float] | None, low: float = -1.0, high: float = 1.0) -> tuple[float, float] | None:
+    return interval and (max(low, interval[0]), min(high, interval[1]))
+
+
 def cases_for_margin(margin: float) -> int:
     """How many cases pin any rate down to plus or minus `margin`."""
     return math.ceil(Z95**2 * 0.25 / margin**2)

@@ -40,7 +40,6 @@ def show_wrapped(text: str, bullet: str = "") -> None:
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], indent: str = "") -> None:
-
     if not sys.stdout.isatty():
         return show(table(header, rows, indent))
     from rich.console import Console
@@ -97,3 +96,8 @@ def note(text: str) -> None:
 def show_json(document: object) -> None:
     with _despite_a_closed_pipe(sys.stdout):
         sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+
+
+def show_fields(**fields: object) -> None:
+    """As JSON, for a result that has no record of its own."""
+    show_json({"schema": 1, **fields})

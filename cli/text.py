@@ -66,6 +66,10 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def first_few(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
 def tenths(score: float) -> str:
     """Only a perfect score reads as 100."""
     return f"{score if score >= 100 else min(score, 99.9):.1f}"

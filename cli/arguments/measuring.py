@@ -44,12 +44,8 @@ def add_agents(parser: argparse.ArgumentParser, by_default: str = "every") -> No
 
 
 def add_spending(size: argparse._ArgumentGroup) -> None:
-    size.add_argument(
-        "--concurrency", type=options.positive_int, metavar="N", help="trials at once (default: it adapts)"
-    )
-    size.add_argument(
-        "--max-cost-usd", type=options.positive_float, metavar="X", help="for the run, judge included (default: 20)"
-    )
+    options.add_count(size, "--concurrency", "trials at once (default: it adapts)")
+    options.add_cost_cap(size, "for the run, judge included (default: 20)")
     options.add_extra_usage(size)
 
 

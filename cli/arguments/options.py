@@ -2,14 +2,20 @@
 
 import argparse
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from protocol.errors import InputError
 from protocol.system import locations
 
 
-def add_json(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="write one JSON document to standard output")
+def add_count(parser: argparse._ActionsContainer, flag: str, about: str, default: int | None = None) -> None:
+    parser.add_argument(flag, type=positive_int, default=default, metavar="N", help=about)
+
+
+def add_cost_cap(parser: argparse._ActionsContainer, about: str) -> None:
+    parser.add_argument("--max-cost-usd", type=positive_float, metavar="X", help=about)
 
 
 def add_state(parser: argparse.ArgumentParser) -> None:
@@ -33,11 +39,9 @@ def add_paths(parser: argparse.ArgumentParser) -> None:
 
 
 def add_size(parser: argparse._ActionsContainer) -> None:
-    parser.add_argument(
-        "--trials", type=positive_int, metavar="N", help="the fewest of each case and arm for a pass (default: 1)"
-    )
+    add_count(parser, "--trials", "the fewest of each case and arm for a pass (default: 1)")
     limit = parser.add_mutually_exclusive_group()
-    limit.add_argument("--max-trials", type=positive_int, metavar="N", help="the most (default: 100 / cases, or 5)")
+    add_count(limit, "--max-trials", "the most (default: 100 / cases, or 5)")
     limit.add_argument("--fixed", action="store_true", help="run exactly --trials (5), and look once")
 
 
@@ -54,19 +58,21 @@ def positive_int(text: str) -> int:
     return int(text)
 
 
-def share(text: str) -> float:
-    if (number := positive_float(text)) > 1:
-        raise argparse.ArgumentTypeError(f"{text} is above 1; write 80% as 0.8")
-    return number
+def number(text: str, fits: Callable[[float], bool], wanted: str) -> float:
+    with suppress(ValueError):
+        if fits(float(text)):
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number {wanted}")
 
 
 def positive_float(text: str) -> float:
-    try:
-        if 0 < float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")
+    return number(text, lambda value: 0 < value < math.inf, "above 0")
+
+
+def share(text: str) -> float:
+    if (value := positive_float(text)) > 1:
+        raise argparse.ArgumentTypeError(f"{text} is above 1; write 80% as 0.8")
+    return value
 
 
 def add_extra_usage(group: argparse._ActionsContainer) -> None:

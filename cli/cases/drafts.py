@@ -1,5 +1,6 @@
 """Has the user's own agent draft cases for a skill, and keeps those that are worth running."""
 
+import dataclasses
 import itertools
 import os
 import re
@@ -13,14 +14,19 @@ from msgspec.structs import replace
 
 from cli.budget import Budget
 from cli.cases.check import check_cases
-from cli.cases.unaided import try_unaided
+from cli.client.connection import open_client
+from cli.editing.trying import Trier
 from cli.formats.case import Case
 from cli.formats.case_keys import CASE_FILE
 from cli.formats.scope import named
+from cli.measuring.session import watched
 from cli.planning.judges import find_judge
+from cli.planning.preflight import preflight
 from cli.planning.targets import Choice, resolve_agent
 from cli.runs.supervised_run import run_author
+from cli.subjects.finding import Found
 from cli.subjects.skill_folder import find_skill_folders
+from cli.subjects.subject import against_absence
 from cli.text import one_line
 from cli.verdicts.plan import Options
 from protocol.config import Config
@@ -30,6 +36,7 @@ from protocol.records import Record, Run
 from protocol.reports.skills import Tried
 from protocol.secrets.redaction import Redactor
 from protocol.skills import EVALS, Skill
+from protocol.system import locations
 
 TRIGGERS = "triggers.json"
 MOST_DRAFTS = 12
@@ -132,10 +139,21 @@ def draft_cases(
         if (cap_usd := min(TRIES_USD, config.eval.max_cost_usd - run.spent_usd)) <= 0:
             raise InputError("the cost cap was reached")
         capped = replace(options, max_cost_usd=cap_usd)
-        tried = trio.run(try_unaided, config, capped, folder, sound, Budget(cap_usd))
+        tried = trio.run(_try_unaided, config, capped, folder, sound, Budget(cap_usd))
     except InputError as error:
         return run, [replace(d, remark=f"not tried: {error}") if d.path in sound else d for d in results], 0.0
     return run, list(_selected(results, sound, tried)), tried.cost_usd
+
+
+async def _try_unaided(config: Config, options: Options, folder: Path, drafts: Sequence[Path], budget: Budget) -> Tried:
+    """One that the agent passes cannot show a lift. Each is read by itself, so that no other case needs to load."""
+    each = [find_skill_folders([folder], config, str(draft))[0] for draft in drafts]
+    candidate, cases = each[0].candidate(), [case for one in each for case in one.cases]
+    found = preflight(config, options, Found([dataclasses.replace(against_absence(candidate), cases=cases)]))
+    async with open_client(locations.state_dir()) as client, watched(client, budget) as session:
+        trials = {case.name: 1 for case in cases}
+        trier = Trier(session, config, options, found)
+        return await trier.run(candidate, trials, note="drafted cases, without the skill", has_it=False)
 
 
 def _selected(drafts: Sequence[DraftResult], sound: Sequence[Path], tried: Tried) -> Iterator[DraftResult]:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Protocol, TypeVar
 
 from protocol.errors import DaemonError
+from protocol.files.trees import Tree, digest
 from protocol.messages import Request
 from protocol.messages.control import Upload
 from protocol.records import Run
@@ -35,3 +36,7 @@ class Client(Protocol):
 
     def withdraw_runs(self) -> None:
         """End the processes that are under way. Their requests are still answered."""
+
+
+def offer_files(client: Client, tree: Tree) -> str:
+    return client.offer(Upload(digest(tree), tree))

@@ -102,7 +102,6 @@ class DaemonClient:
         self._preparing = trio.StrictFIFOLock()
 
     def offer(self, upload: Upload) -> str:
-        """Have `upload` sent before the first request that needs it. Gives its key."""
         self._uploads.setdefault(upload.key, upload)
         return upload.key
 
@@ -113,7 +112,6 @@ class DaemonClient:
         return granted
 
     def withdraw_runs(self) -> None:
-        """End the processes that are under way. Their requests are still answered."""
         self._link.withdraw_runs()
 
     async def ask(self, request: Request[R], on_progress: OnProgress | None = None) -> R:

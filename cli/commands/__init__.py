@@ -1,1 +1,1 @@
-"""One module for each command: `configure(parser)` adds its options, and `run(arguments)` gives its exit code."""
+"""One module for each command. `configure(parser)` adds its options; `run(arguments)` may give an exit code."""

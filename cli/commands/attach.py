@@ -1,6 +1,5 @@
 import argparse
 
-from cli.arguments import options
 from cli.commands.runs import show_ending
 from cli.runs import supervised_run
 from cli.terminal import note
@@ -9,7 +8,6 @@ from cli.terminal import note
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Ctrl-C leaves the run going. The exit code is that of `harness run`."
     parser.add_argument("id", metavar="ID", help="a run's id, its first characters, or `last`")
-    options.add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     if arguments.dashboard and find_spec("bokeh") is None:
         raise InputError("the dashboard needs bokeh. In a checkout, run `uv tool install --with bokeh '.[cluster]'`")
     cluster_node.become("scheduler", listen=arguments.listen, dashboard=arguments.dashboard)

@@ -6,9 +6,7 @@ from cli.runs import cluster_node
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Agents are found on this command's PATH. Their secrets come from `env_file` under [cluster]."
-    parser.add_argument(
-        "--slots", type=options.positive_int, default=2, metavar="N", help="trials at once (default: 2)"
-    )
+    options.add_count(parser, "--slots", "trials at once (default: 2)", 2)
     parser.add_argument("--name", help="what records call this worker (default: its address)")
     parser.add_argument(
         "--listen",
@@ -18,5 +16,5 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     cluster_node.become("worker", listen=arguments.listen, slots=arguments.slots, name=arguments.name)

@@ -18,11 +18,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("shell", choices=("bash", "zsh", "fish"))
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     parser = build_parser()
     _add_hints(parser)
     print(shtab.complete(parser, arguments.shell))
-    return 0
 
 
 def _add_hints(parser: argparse.ArgumentParser) -> None:

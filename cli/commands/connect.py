@@ -1,9 +1,8 @@
 import argparse
 import sys
 
-from cli.arguments import options
 from cli.connect.agents import CHANGES
-from cli.terminal import note, show, show_json
+from cli.terminal import note, show, show_fields
 from protocol.config import load_config
 from protocol.system import locations
 
@@ -13,7 +12,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--undo", action="store_true", help="remove what this command added")
     parser.add_argument("--dry-run", action="store_true", help="show the change and make none")
     parser.add_argument("-y", "--yes", action="store_true", help="do not ask; it only asks at a terminal")
-    options.add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -34,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
             change.apply()
     if arguments.json:
         files = [{"file": str(change.path), "diff": change.diff} for change in changes]
-        show_json({"schema": 1, "adapter": adapter, "applied": not arguments.dry_run, "changes": files})
+        show_fields(adapter=adapter, applied=not arguments.dry_run, changes=files)
     elif not changes:
         show(f"{adapter} is {'already' if wanted else 'not'} connected. Nothing was changed.")
     elif arguments.dry_run:

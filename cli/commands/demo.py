@@ -5,7 +5,6 @@ from pathlib import Path
 
 import msgspec
 
-from cli.arguments import options
 from cli.measuring.evaluation import measure
 from cli.measuring.presenting import present
 from cli.terminal import note
@@ -24,7 +23,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-sandbox", action="store_true", help="where no sandbox works; the demo's agent has no tools"
     )
-    options.add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from cli.arguments import options
 from cli.distill import draft
-from cli.distill.candidate import skill_folder
 from cli.distill.case import as_argv, case_files, prove, write_case
 from cli.distill.evidence import EVIDENCE_FILE, MergedFix, check_order, commit_named, linked_issue, merged_range
 from cli.distill.fix import Fix, split_change
@@ -23,16 +22,15 @@ from cli.subjects.skill_folder import find_skill_folders
 from cli.terminal import note, show, show_json, show_verdict
 from cli.text import one_line, plural
 from cli.vcs import git
-from cli.vcs.forge.client import ForgeClient
 from cli.vcs.forge.repository import Repository
-from cli.vcs.forge.servers import known_servers, parse_remote, require_server
+from cli.vcs.forge.servers import known_servers, origin_of, require_server
 from protocol.adapters import ADAPTERS
 from protocol.config import Config, load_config
 from protocol.errors import HarnessError, InputError
 from protocol.files.decoding import read_text
 from protocol.files.trees import read_tree
 from protocol.records import Record
-from protocol.skills import EVALS, SKILL_FILE, find_skills, skill_file
+from protocol.skills import EVALS, SKILL_FILE, find_skills, folder_meant, skill_file
 
 EXAMPLES = """\
 examples:
@@ -65,7 +63,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     fix.add_argument("--base", metavar="REV", help="the commit before the fix (default: the merge's first parent)")
     which = fix.add_mutually_exclusive_group(required=True)
     which.add_argument("--merge", metavar="REV", help="the commit with the fix")
-    which.add_argument("--pull", type=options.positive_int, metavar="N", help="a merged pull request of its `origin`")
+    options.add_count(which, "--pull", "a merged pull request of its `origin`")
     fix.add_argument("--task", type=Path, metavar="FILE", help="the task statement (default: the issue --pull closed)")
     fix.add_argument("--check", required=True, metavar="COMMAND", help="the check that the fix made pass")
     case = parser.add_argument_group("the case")
@@ -76,7 +74,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     case.add_argument("--author", metavar="TARGET", help="have this target, or this agent, draft the SKILL.md")
     case.add_argument("--no-sandbox", action="store_true", help="run the check and the author with your own access")
     add_settings(parser)
-    options.add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -133,7 +130,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _skill(path: Path) -> Path:
-    folder = skill_folder(path)
+    folder = folder_meant(path).resolve()
     if folder.is_file():
         raise InputError(f"{path} is a file; name the skill's folder")
     if skill_file(folder) is None and (inner := next(find_skills(folder), None)):
@@ -161,7 +158,7 @@ def _top(repo: Path) -> Path:
 
 
 def _evidence(arguments: argparse.Namespace, config: Config, repo: Path) -> tuple[MergedFix, str]:
-    remote = parse_remote(git.origin(repo) or "")
+    remote = origin_of(repo)
     task = read_text(arguments.task) if arguments.task else None
     if task is not None and (not task.strip() or "\0" in task):
         raise InputError(f"{arguments.task}: {'not UTF-8 text' if task.strip() else 'the task statement is empty'}")
@@ -170,8 +167,7 @@ def _evidence(arguments: argparse.Namespace, config: Config, repo: Path) -> tupl
         if remote is None:
             raise InputError(f"--pull: the `origin` of {repo} is not on GitHub or Gitea; pass --base and --merge")
         settings = chosen_settings(config, arguments.distiller)
-        with ForgeClient(require_server(remote, known_servers(config, arguments.forge, settings))) as client:
-            forge = Repository(client, remote.name)
+        with Repository(require_server(remote, known_servers(config, arguments.forge, settings)), remote.name) as forge:
             pull = forge.pull(arguments.pull)
             before, merge = merged_range(repo, forge, pull, settings.revert_window_days)
             url, base, task = forge.url, base or before, task or linked_issue(forge, pull)
@@ -210,14 +206,16 @@ def _warn_of_ignored(folder: Path) -> None:
 
 
 def _present(result: Distilled, skill: Path) -> None:
+    for problem in result.problems:
+        show_verdict("fail", problem)
+    if result.proven:
+        show_verdict("pass", f"{result.case}: the check fails on the base and passes on the merge")
+    show(f"The fix (--test takes a file out): {one_line(', '.join(result.fix_files), 400)}")
+    tests = one_line(", ".join(result.hidden_tests), 400) or "no changed file"
+    show(f"Tests, for the graders only (--not-test takes a file out): {tests}")
     if not result.proven:
-        for problem in result.problems:
-            show_verdict("fail", problem)
-        _present_split(result)
         show("Nothing was written. The check runs in the repository's top folder, and --setup installs what it needs.")
         return
-    show_verdict("pass", f"{result.case}: the check fails on the base and passes on the merge")
-    _present_split(result)
     if result.quoted:
         show(f"warning: task_leak: the task quotes {plural(len(result.quoted), 'line')} of the fix. Edit `prompt`:")
         show("\n".join(f"  {one_line(line)}" for line in result.quoted[:10]))
@@ -234,9 +232,3 @@ def _present(result: Distilled, skill: Path) -> None:
     for problem in result.lint:
         show(problem)
     show(f"Next: harness distill propose {shlex.quote(str(skill))} --dry-run")
-
-
-def _present_split(result: Distilled) -> None:
-    show(f"The fix (--test takes a file out): {one_line(', '.join(result.fix_files), 400)}")
-    tests = one_line(", ".join(result.hidden_tests), 400) or "no changed file"
-    show(f"Tests, for the graders only (--not-test takes a file out): {tests}")

@@ -8,9 +8,9 @@ from cli.arguments import options
 from cli.client import daemon
 from cli.distill.ledger import Ledger, Unlinked
 from cli.distill.settings import add_settings, chosen_settings
-from cli.terminal import note, show, show_json, show_table
+from cli.terminal import note, show, show_fields, show_table
 from cli.text import plural
-from cli.vcs.forge.client import ForgeClient, ForgeError, Server
+from cli.vcs.forge.client import ForgeError, Server
 from cli.vcs.forge.repository import Repository
 from cli.vcs.forge.servers import Remote, known_servers, parse_remote, server_of
 from protocol.config import load_config
@@ -32,11 +32,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 Stores each pull request's review rounds, red-to-green cycles and revert, for `harness skills efficacy`.
 
 exit codes: 0 done; 2 bad config, or a forge refused the token; 3 a forge could not be read"""
-    parser.add_argument(
-        "--days", type=options.positive_int, default=30, metavar="N", help="link the runs of N days (default: 30)"
-    )
+    options.add_count(parser, "--days", "link the runs of N days (default: 30)", 30)
     add_settings(parser)
-    options.add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -61,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
         finally:
             daemon.ask(SavePulls({line.run_id: line.pull for line in done if line.pull}))
         lines += done
-    _present(lines, as_json=arguments.json)
+    show_fields(runs=lines) if arguments.json else _present(lines)
     return code
 
 
@@ -70,28 +67,23 @@ def _read(
 ) -> Iterator[LedgerRow]:
     server = remote and server_of(remote, servers)
     if not remote or not server:
-        reason = (
-            f"{remote.host} is not a forge that you named; see --forge" if remote else "it has no remote on a forge"
-        )
-        yield from (_line(entry, reason) for entry in entries)
+        why = f"{remote.host} is not a forge that you named; see --forge" if remote else "it has no remote on a forge"
+        yield from (_line(entry, why) for entry in entries)
         return
-    with ForgeClient(server) as client:
-        ledger = Ledger(Repository(client, remote.name), entries, days)
+    with Repository(server, remote.name) as repository:
+        ledger = Ledger(repository, entries, days)
         for entry in entries:
             try:
                 yield LedgerRow(run_id=entry.run.run_id, name=entry.run.name, pull=ledger.outcome(entry))
-            except Unlinked as why:
-                yield _line(entry, str(why))
+            except Unlinked as error:
+                yield _line(entry, str(error))
 
 
 def _line(entry: CommittingRun, reason: str) -> LedgerRow:
     return LedgerRow(run_id=entry.run.run_id, name=entry.run.name, pull=entry.pull, reason=reason)
 
 
-def _present(lines: list[LedgerRow], *, as_json: bool) -> None:
-    if as_json:
-        show_json({"schema": 1, "runs": lines})
-        return
+def _present(lines: list[LedgerRow]) -> None:
     rows = [
         (line.run_id, p.pull_url, p.state, p.review_rounds, p.red_to_green, _WORDS[p.reverted])
         for line in lines

@@ -7,7 +7,6 @@ from typing import Literal
 
 import msgspec
 
-from cli.arguments import options
 from cli.arguments.measuring import add_measuring, chosen_options
 from cli.cases.check import check_cases
 from cli.distill import vetting
@@ -21,9 +20,9 @@ from cli.measuring.evaluation import measure
 from cli.reports.summary import show_summary, summarise
 from cli.skills.lint import lint_skill
 from cli.subjects.finder import no_cases_for
+from cli.subjects.skill_folder import SkillFolder
 from cli.terminal import note, show, show_json
 from cli.text import plural
-from cli.vcs.forge.client import ForgeClient
 from cli.vcs.forge.repository import Repository
 from cli.vcs.forge.servers import known_servers, require_server, token_variable
 from protocol.config import Config, load_config
@@ -64,7 +63,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--replace-edits", action="store_true", help="undo what others changed on its branch")
     add_settings(parser)
     add_measuring(parser)
-    options.add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -90,7 +88,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _propose(arguments: argparse.Namespace, config: Config, settings: DistillConfig, stack: ExitStack) -> Proposed:
     """All that can refuse the candidate for free comes before the suite, and is asked again after it."""
     candidate = read_candidate(arguments.skill)
-    _lint(candidate)
+    _lint(candidate.subject)
     vetting.check_secrets(config, candidate)
     vetting.check_scope(candidate, settings)
     proposal = _reach(arguments, config, settings, candidate, stack)
@@ -99,7 +97,9 @@ def _propose(arguments: argparse.Namespace, config: Config, settings: DistillCon
         return _UNCHANGED
     if proposal and forge_state and not arguments.dry_run:
         proposal.check_push(forge_state)
-    _prove_cases(config, candidate, no_sandbox=arguments.no_sandbox)
+    checked = check_cases(config, [candidate.subject.candidate(alone=True)], no_sandbox=arguments.no_sandbox)
+    if problems := [f"{case.case}: {problem}" for case in checked for problem in case.problems]:
+        raise Held("case", "; ".join(problems))
 
     chosen = chosen_options(arguments, [candidate.subject.folder])
     chosen = msgspec.structs.replace(chosen, targets=(*settings.eval_targets, *chosen.targets))
@@ -123,24 +123,16 @@ def _propose(arguments: argparse.Namespace, config: Config, settings: DistillCon
     return outcome(action="updated" if forge_state.pull else "opened", reason=report.reason, pull_url=pull.html_url)
 
 
-def _lint(candidate: Candidate) -> None:
-    problems = lint_skill(candidate.subject)
+def _lint(subject: SkillFolder) -> None:
+    problems = lint_skill(subject)
     for problem in problems:
         note(str(problem))
     if errors := [problem for problem in problems if problem.level == "error"]:
         raise Held("lint", f"lint found {plural(len(errors), 'error')}, the first at {errors[0]}")
-    if not candidate.subject.cases:
-        raise InputError(no_cases_for(candidate.subject.candidate(alone=True)))
-    if not any(case.is_scored for case in candidate.subject.cases):
-        raise InputError(
-            f"{candidate.subject.folder}: its cases only test when it is loaded; add one that checks the work"
-        )
-
-
-def _prove_cases(config: Config, candidate: Candidate, *, no_sandbox: bool) -> None:
-    checked = check_cases(config, [candidate.subject.candidate(alone=True)], no_sandbox=no_sandbox)
-    if problems := [f"{case.case}: {problem}" for case in checked for problem in case.problems]:
-        raise Held("case", "; ".join(problems))
+    if not subject.cases:
+        raise InputError(no_cases_for(subject.candidate(alone=True)))
+    if not any(case.is_scored for case in subject.cases):
+        raise InputError(f"{subject.folder}: its cases only test when it is loaded; add one that checks the work")
 
 
 def _reach(
@@ -162,7 +154,7 @@ def _reach(
     return Proposal(
         candidate=candidate,
         to=to,
-        repository=Repository(stack.enter_context(ForgeClient(server)), to.remote.name),
+        repository=stack.enter_context(Repository(server, to.remote.name)),
         servers=servers,
         settings=settings,
         scratch=Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="harness-proposal-"))),

@@ -5,11 +5,10 @@ import pkgutil
 import trio
 
 from cli import doctor
-from cli.arguments import options
 from cli.client.connection import open_client
 from cli.doctor import Diagnosis
 from cli.doctor.connections import unrecorded_sessions
-from cli.terminal import show_json, show_verdict
+from cli.terminal import show_fields, show_verdict
 from cli.text import plural
 from protocol.config import Config, load_config
 from protocol.errors import HarnessError, InputError, describe
@@ -19,7 +18,6 @@ from protocol.system import locations
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "exit codes: 0 nothing failed; 1 a check failed; 2 the config does not load"
-    options.add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -33,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
         trio.run(_examine, config, findings)
         code = int(any(finding.status == "fail" for finding in findings))
     if arguments.json:
-        show_json({"schema": 1, "ok": code == 0, "checks": findings})
+        show_fields(ok=code == 0, checks=findings)
     else:
         for finding in findings:
             show_verdict(finding.status, f"{' ' * (4 - len(finding.status))}{finding.name}: {finding.detail}")

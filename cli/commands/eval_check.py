@@ -6,7 +6,7 @@ from cli.arguments.measuring import add_cases
 from cli.cases.check import check_cases
 from cli.subjects.finding import Found
 from cli.subjects.suite_notes import stray_suites, suite_notes
-from cli.terminal import show, show_json, show_verdict
+from cli.terminal import show, show_fields, show_verdict
 from cli.text import plural
 from protocol.config import load_config
 from protocol.skills import why_hidden
@@ -23,7 +23,6 @@ exit codes: 0 no case is flagged; 1 a case is flagged; 2 a case does not load"""
     options.add_paths(parser)
     add_cases(parser)
     parser.add_argument("--no-sandbox", action="store_true", help="run the cases' commands with your own access")
-    options.add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -39,16 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
         unread = [str(path) for path in (*(path for subject in subjects for path in subject.suite.unread), *strays)]
         left = ((each, *pair) for each in subjects for pair in each.cases[0].not_run_beside)
         not_run = [{"skill": each.name, "case": name, "reason": why} for each, name, why in left]
-        show_json(
-            {
-                "schema": 1,
-                "ok": not code,
-                "cases": checked,
-                "not_checked": found.unmeasured,
-                "not_read": unread,
-                "not_run": not_run,
-            }
-        )
+        show_fields(ok=not code, cases=checked, not_checked=found.unmeasured, not_read=unread, not_run=not_run)
         return code
     for case in checked:
         for problem in case.problems:
@@ -59,10 +49,8 @@ def run(arguments: argparse.Namespace) -> int:
             show(f"      Note on {case.case}: {each.message}.")
     for subject in subjects:
         cases = [case.as_run(config, no_sandbox=arguments.no_sandbox) for case in subject.cases]
-        for note in (
-            *suite_notes(subject.suite, cases),
-            *(why for skill in subject.skills for why in why_hidden(skill)),
-        ):
+        hidden = (why for skill in subject.skills for why in why_hidden(skill))
+        for note in (*suite_notes(subject.suite, cases), *hidden):
             show(f"{subject.name}: {note}")
     for path in strays:
         show(f"Not checked: {os.path.relpath(path)} (it names no skill here; give it as --cases)")

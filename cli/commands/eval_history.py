@@ -20,10 +20,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("skill", nargs="?", default=".", metavar="SKILL", help="the skill's folder (default: .)")
     add_outputs(parser)
     options.add_state(parser)
-    options.add_json(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     check_outputs(arguments)
     with Finder(load_config(), None, alone=True) as finder:
         skill = finder.candidate(arguments.skill)
@@ -38,4 +37,3 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         show(f"{skill.name} has not been run. Take a first look with: harness eval try {shlex.quote(arguments.skill)}")
     write_outputs(arguments, state, page)
-    return 0

@@ -43,7 +43,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_spending(parser.add_argument_group("how much"))
     options.add_private(parser)
     add_outputs(parser)
-    options.add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

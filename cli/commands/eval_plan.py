@@ -3,7 +3,7 @@ import re
 
 from cli.arguments import options
 from cli.statistics import TOLERANCE, wilson
-from cli.terminal import show, show_json
+from cli.terminal import show, show_fields
 from cli.text import plural
 from cli.verdicts.gates.simulation import coins, simulate
 from cli.verdicts.rule import rule_for
@@ -27,35 +27,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     change = parser.add_mutually_exclusive_group(required=True)
     change.add_argument("--effect", type=_number, metavar="D", help="what the skill adds to each rate, from -1 to 1")
     change.add_argument("--with", dest="with_it", type=_rates, metavar="P,P,...", help="each case's pass rate with it")
-    parser.add_argument(
-        "--checks",
-        type=options.positive_int,
-        default=1,
-        metavar="N",
-        help="independent checks in a trial; a rate is then each check's (default: 1)",
-    )
-    parser.add_argument(
-        "--gate",
-        choices=("promotion", "regression"),
-        default="promotion",
-        help="under regression, --without is the base and --with the change (default: promotion)",
-    )
-    parser.add_argument(
-        "--token-ratio",
-        type=options.positive_float,
-        default=1.0,
-        metavar="R",
-        help="tokens with the skill over tokens without it (default: 1)",
-    )
-    parser.add_argument(
-        "--suites", type=options.positive_int, default=2000, metavar="N", help="how many to simulate (default: 2000)"
-    )
+    options.add_count(parser, "--checks", "independent checks in a trial; a rate is then each check's (default: 1)", 1)
+    about = "under regression, --without is the base and --with the change (default: promotion)"
+    parser.add_argument("--gate", choices=("promotion", "regression"), default="promotion", help=about)
+    about = "tokens with the skill over tokens without it (default: 1)"
+    parser.add_argument("--token-ratio", type=options.positive_float, default=1.0, metavar="R", help=about)
+    options.add_count(parser, "--suites", "how many to simulate (default: 2000)", 2000)
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="for the random numbers (default: 0)")
     options.add_size(parser)
-    options.add_json(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     config, cases, suites = load_config().eval, len(arguments.without), arguments.suites
     rule = rule_for(config, cases, arguments.trials or config.trials, arguments.max_trials, fixed=arguments.fixed)
     with_it = arguments.with_it or [rate + arguments.effect for rate in arguments.without]
@@ -73,8 +55,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         interval = wilson(outlook.verdicts["pass"], suites)
         runs = {"mean_runs": outlook.mean_runs, "runs_p10": low, "runs_p90": high, "max_runs": most}
-        show_json({"schema": 1, "suites": suites, **shares, "pass_ci": interval, **runs})
-        return 0
+        show_fields(suites=suites, **shares, pass_ci=interval, **runs)
+        return
     show(
         f"Chance of a pass: {shares['pass']:.1%} (fail {shares['fail']:.1%}, inconclusive {shares['inconclusive']:.1%})"
     )
@@ -82,7 +64,6 @@ def run(arguments: argparse.Namespace) -> int:
     show(f"From {plural(suites, 'simulated suite')} of {plural(cases, 'case')}.")
     if any(not -TOLERANCE <= rate <= 1 + TOLERANCE for rate in with_it):
         show("A pass rate stops at 0 or 1, so some cases cannot show the whole effect.")
-    return 0
 
 
 def _rates(text: str) -> list[float]:
@@ -93,9 +74,4 @@ def _rates(text: str) -> list[float]:
 
 
 def _number(text: str, lowest: int = -1) -> float:
-    try:
-        if lowest <= float(text) <= 1:
-            return float(text)
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a number from {lowest} to 1")
+    return options.number(text, lambda value: lowest <= value <= 1, f"from {lowest} to 1")

@@ -14,10 +14,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "The result is a new suite run. A grade whose grader has not changed is kept, and costs nothing."
     parser.add_argument("id", metavar="ID", help="a suite run's id, its first characters, or `last`")
     parser.add_argument("--judge", metavar="MODEL", help="the judge, if not the first run's")
-    parser.add_argument("--max-cost-usd", type=options.positive_float, metavar="X", help="for the judge's calls")
+    options.add_cost_cap(parser, "for the judge's calls")
     options.add_state(parser)
     add_outputs(parser)
-    options.add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -9,7 +9,7 @@ from cli.improving.report import improvement_summary, stored_search
 from cli.reports.outputs import add_outputs, check_outputs, chosen_outputs, write_outputs
 from cli.reports.page.model import plain_page
 from cli.reports.summary import AnyReport, Summary
-from cli.terminal import note, show, show_json
+from cli.terminal import note, show, show_fields
 from cli.verdicts.stored import stored_report
 from protocol.messages.history import GetSuiteRun, StoredSuiteRun
 from protocol.records import IMPROVEMENT, TRY
@@ -28,10 +28,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--open", action="store_true", help="open the page in your browser")
     add_outputs(parser)
     options.add_state(parser)
-    options.add_json(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     state = options.state_of(arguments)
     with daemon.connect(state):  # An open connection keeps the daemon running.
         stored = daemon.ask(GetSuiteRun(arguments.id), state)
@@ -48,10 +47,9 @@ def run(arguments: argparse.Namespace) -> int:
         if not webbrowser.open(arguments.html.absolute().as_uri()):
             note(f"No browser could be started. Open {files['html']} yourself.")
     if arguments.json:
-        show_json({"schema": 1, "suite_run_id": report.suite_run_id, "verdict": report.verdict, "files": files})
+        show_fields(suite_run_id=report.suite_run_id, verdict=report.verdict, files=files)
     elif not named:  # A file that the user named may be standard output itself.
         show(files["html"])
-    return 0
 
 
 def _report(stored: StoredSuiteRun, state: Path) -> Summary | AnyReport:

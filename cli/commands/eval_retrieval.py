@@ -3,11 +3,10 @@ from pathlib import Path
 
 import trio
 
-from cli.arguments import options
 from cli.client.connection import open_client
 from cli.skills import retrieval
 from cli.skills.retrieval import QUERIES_FILE, QuerySet, Ranking, Recall
-from cli.terminal import note, show, show_json, show_table
+from cli.terminal import note, show, show_fields, show_table
 from cli.text import one_line, plural
 from protocol.config import Config, load_config
 from protocol.config.skill_repos import serving_clone
@@ -23,7 +22,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help=f"a skill repo with {QUERIES_FILE} (default: this folder, or else the synced repos)",
     )
-    options.add_json(parser)
     parser.epilog = "exit codes: 0 measured; 2 bad input; 3 the embedding model failed, so only FTS5 was measured"
 
 
@@ -39,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     skills = sum(len(query_set.skills) for query_set in sets)
     if arguments.json:
         sizes = {"queries": len(fts), "skills": skills, "embedding_model": model}
-        show_json({"schema": 1, **sizes, **recalls, "gain": gain, "gain_ci": gain_ci})
+        show_fields(**sizes, **recalls, gain=gain, gain_ci=gain_ci)
     else:
         show(f"{len(fts):,} {'query' if len(fts) == 1 else 'queries'} over {plural(skills, 'skill')}\n")
         rows = [_row("FTS5 alone", recalls["fts"]), _row(f"hybrid with {model or 'no model'}", recalls["hybrid"])]

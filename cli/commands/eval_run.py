@@ -62,7 +62,6 @@ def add_running(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     bars.add_argument("--min-precision", type=options.share, metavar="X", help="of the loads, those that were right")
     where = options.add_private(parser)
     add_outputs(parser)
-    options.add_json(parser)
     return where
 
 
@@ -76,11 +75,11 @@ def run(arguments: argparse.Namespace) -> int:
     from cli.vcs.forge import status
 
     with status.reporting(Path((arguments.paths or ["."])[0]), arguments.forge, comments=arguments.comment) as outcome:
-        return run_options(
-            arguments,
-            chosen,
-            lambda report: outcome.record(*pull_request.headline(report), pull_request.comment(report)),
-        )
+
+        def record(report: SkillReport) -> None:
+            outcome.record(*pull_request.headline(report), pull_request.comment(report))
+
+        return run_options(arguments, chosen, record)
 
 
 def run_options(

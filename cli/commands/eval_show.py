@@ -16,18 +16,16 @@ from protocol.reports.suites import SuiteReport
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("id", metavar="ID", help="a suite run's id, its first characters, or `last`")
     options.add_state(parser)
-    options.add_json(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     stored = daemon.ask(GetSuiteRun(arguments.id), options.state_of(arguments))
     if stored.suite_run.kind == IMPROVEMENT:
         from cli.improving.report import improvement_summary, stored_search
 
         found = stored_search(stored).report
         show_json(found) if arguments.json else show_summary(improvement_summary(found))
-        return 0
-    if stored.suite_run.kind == TRY:
+    elif stored.suite_run.kind == TRY:
         from cli.editing.try_report import try_summary
         from cli.editing.working_copy import stored_try
 
@@ -36,9 +34,7 @@ def run(arguments: argparse.Namespace) -> int:
             show_json(msgspec.to_builtins(tried) | {"trials": stored.trials})
         else:
             show_summary(try_summary(tried))
-        return 0
-    report = stored_report(stored)
-    if isinstance(report, SuiteReport):
+    elif isinstance(report := stored_report(stored), SuiteReport):
         show_json(report) if arguments.json else show_summary(summarise(report))
     elif arguments.json:
         show_json(msgspec.structs.replace(report, trials=stored.trials))
@@ -46,4 +42,3 @@ def run(arguments: argparse.Namespace) -> int:
         show_summary(summarise(report))
         show_trials(report, stored.trials)
         show("\nA run's tool calls, diff and final message: harness runs RUN")
-    return 0

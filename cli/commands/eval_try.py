@@ -37,11 +37,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--note", default="", metavar="TEXT", help="what you edited, for `harness eval history`")
     add_agents(parser, "the first")
     size = parser.add_argument_group("how much")
-    size.add_argument("--runs", type=options.positive_int, metavar="N", help="agent runs in all (default: up to 8)")
+    options.add_count(size, "--runs", "agent runs in all (default: up to 8)")
     add_spending(size)
     options.add_private(parser)
     add_outputs(parser)
-    options.add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

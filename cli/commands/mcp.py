@@ -1,8 +1,9 @@
 import argparse
 import os
 
-from cli.skills.bridge import DaemonDoor, RunDoor, StdioBridge
+from cli.skills.bridge import DaemonDoor, StdioBridge
 from protocol.errors import InputError
+from protocol.messages.skills import Bridge
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -12,12 +13,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "An agent starts this as an MCP server; `harness connect` sets that up."
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     url, token = os.environ.get("HARNESS_MCP_URL"), os.environ.get("HARNESS_MCP_TOKEN")
     if url and token:
-        StdioBridge(RunDoor(url, token)).serve()
+        # A run's token is never traded for another, which could reach a skill that the run must not.
+        StdioBridge(lambda failed: Bridge(url=url, token=token)).serve()
     elif url or token or os.environ.get("HARNESS_RUN_ID"):
         raise InputError("in a supervised run, this needs that run's HARNESS_MCP_URL and HARNESS_MCP_TOKEN")
     else:
-        StdioBridge(DaemonDoor(arguments.harness)).serve()
-    return 0
+        StdioBridge(DaemonDoor(arguments.harness).open).serve()

@@ -10,7 +10,7 @@ from cli.client import daemon
 from cli.commands.runs import show_ending
 from cli.planning.targets import Choice, choose_targets
 from cli.runs import supervised_run
-from cli.terminal import note, show, show_json
+from cli.terminal import note, show, show_fields
 from protocol.config import Config, anchored, load_config
 from protocol.config.harnesses import Harness, seconds_of
 from protocol.errors import InputError
@@ -29,21 +29,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add = parser.add_argument
     # With nargs="?", argparse would refuse an option between the two.
-    add("words", action="append", metavar="NAME", help="a [harness.NAME] table").required = False
-    add(
-        "words", action="append", metavar="PROMPT", help="the task, in quotes, or - for standard input"
-    ).required = False
+    for word, about in (("NAME", "a [harness.NAME] table"), ("PROMPT", "the task, in quotes, or - for standard input")):
+        add("words", action="append", metavar=word, help=about).required = False
     add("--agent", metavar="ADAPTER", help="run this agent with no config, such as claude-code or codex")
     add("--model", metavar="M", help="the model to ask for")
     add("--workdir", type=Path, metavar="DIR", help="where it works (default: the table's, or here)")
     add("--auto-accept", action="store_true", help="turn its permission prompts off, with no sandbox")
     add("--sandbox", action="store_true", help="prompts off, a fresh HOME, and only its directory to write in")
-    add("--max-turns", type=options.positive_int, metavar="N", help="stop it after this many model responses")
-    add("--max-cost-usd", type=options.positive_float, metavar="X", help="stop it above this cost")
-    add("--max-tokens", type=options.positive_int, metavar="N", help="stop it above this many tokens")
+    options.add_count(parser, "--max-turns", "stop it after this many model responses")
+    options.add_cost_cap(parser, "stop it above this cost")
+    options.add_count(parser, "--max-tokens", "stop it above this many tokens")
     add("--timeout", metavar="TIME", help="stop it after this long, such as 90s or 20m (default: 1h)")
     add("-d", "--detach", action="store_true", help="print the run's id and leave it running")
-    options.add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -72,7 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
         limits=DailyLimits(runs=table.max_runs_per_day, cost_usd=table.daily_cost_usd),
     )
     if arguments.detach and not supervised_run.has_ended(run_id):
-        show_json({"schema": 1, "run_id": run_id, "outcome": "running"}) if arguments.json else show(run_id)
+        show_fields(run_id=run_id, outcome="running") if arguments.json else show(run_id)
         return 0
     try:
         stored = supervised_run.follow_or_stop(run_id)

@@ -7,7 +7,7 @@ import msgspec
 from cli.arguments import options
 from cli.client import daemon
 from cli.runs.files import write_files
-from cli.terminal import note, show, show_json, show_table
+from cli.terminal import note, show, show_fields, show_table
 from cli.text import duration, moment, money, one_line, plural, table
 from protocol.errors import InputError
 from protocol.messages.efficacy import MarkRun
@@ -19,40 +19,34 @@ _EXIT_CODES = {"success": 0, "unknown": 0, "failed": 1, "model_mismatch": 1, "mo
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("id", nargs="?", metavar="ID", help="a run's id, its first characters, or `last`")
-    parser.add_argument("--limit", type=options.positive_int, default=100, metavar="N", help="how many (default: 100)")
+    options.add_count(parser, "--limit", "how many (default: 100)", 100)
     parser.add_argument("--kind", choices=("run", "session", "trial", "judge"), help="list only these")
     parser.add_argument("--files", type=Path, metavar="DIR", help="write the files that a trial's agent made into DIR")
     parser.add_argument("--mark", choices=("good", "bad"), help="say how a run or session went, for `skills efficacy`")
     options.add_state(parser)
-    options.add_json(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     state = options.state_of(arguments)
     if arguments.mark:
         if not arguments.id:
             raise InputError("--mark needs a run's ID, or `last`")
         arguments.id = daemon.ask(MarkRun(arguments.id, arguments.mark), state)
-        if not arguments.json:
-            show(f"{arguments.id} is marked {arguments.mark}.")
-            return 0
-    if arguments.files:
-        return write_files(state, arguments.id, arguments.files, as_json=arguments.json)
-    if arguments.id:
+    if arguments.mark and not arguments.json:
+        show(f"{arguments.id} is marked {arguments.mark}.")
+    elif arguments.files:
+        write_files(state, arguments.id, arguments.files, as_json=arguments.json)
+    elif arguments.id:
         stored = daemon.ask(GetRun(arguments.id), state)
-        if arguments.json:
-            _show_as_json(stored)
-        else:
-            _show_run(stored)
-        return 0
-    runs = daemon.ask(ListRuns(arguments.limit, arguments.kind), state)
-    if arguments.json:
-        show_json({"schema": 1, "runs": runs})
-    elif runs:
-        show_table(("id", "started", "outcome", "turns", "cost", "time", "name", "about"), map(_row, runs))
+        _show_as_json(stored) if arguments.json else _show_run(stored)
     else:
-        show("No runs yet.")
-    return 0
+        runs = daemon.ask(ListRuns(arguments.limit, arguments.kind), state)
+        if arguments.json:
+            show_fields(runs=runs)
+        elif runs:
+            show_table(("id", "started", "outcome", "turns", "cost", "time", "name", "about"), map(_row, runs))
+        else:
+            show("No runs yet.")
 
 
 def show_ending(stored: StoredRun, *, as_json: bool) -> int:
@@ -62,16 +56,14 @@ def show_ending(stored: StoredRun, *, as_json: bool) -> int:
         _show_as_json(stored)
     elif stored.detail and stored.detail.final:
         show(stored.detail.final)
-    spent = (
-        f" ({plural(run.turns, 'turn')}, cost {money(run.cost_usd)}, {duration(run.wall_seconds)})" if run.turns else ""
-    )
-    note(_outcome(run) + spent)
+    spent = f"cost {money(run.cost_usd)}, {duration(run.wall_seconds)}"
+    note(f"{_outcome(run)} ({plural(run.turns, 'turn')}, {spent})" if run.turns else _outcome(run))
     return _EXIT_CODES.get(run.outcome, 3)
 
 
 def _show_as_json(stored: StoredRun) -> None:
     detail = msgspec.structs.asdict(stored.detail) if stored.detail else {}
-    show_json({"schema": 1, **msgspec.structs.asdict(stored.run), **detail})
+    show_fields(**msgspec.structs.asdict(stored.run) | detail)
 
 
 def _row(run: Run) -> tuple[object, ...]:

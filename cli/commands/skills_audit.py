@@ -36,10 +36,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_spending(parser.add_argument_group("how much, under --measure"))
     add_outputs(parser)
     options.add_state(parser)
-    options.add_json(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     if arguments.cases:
         raise InputError("an audit takes each skill's own cases, so leave out --cases")
     check_outputs(arguments)
@@ -61,13 +60,12 @@ def run(arguments: argparse.Namespace) -> int:
         tell = _tell if arguments.scheduled else None
         turns = trio.run(measure_gaps, state, with_extra_usage(config, chosen), chosen, library, choices, tell)
         if arguments.scheduled:
-            return 0
+            return
         library = dataclasses.replace(library, **_known(state, folders))
     audit = audit_of(library.rows, library.runs, turns)
     page = audit_page(audit, time.time())
     show_json(audit) if arguments.json else show_summary(page.summary)
     write_outputs(arguments, state, page)
-    return 0
 
 
 def _folders(arguments: argparse.Namespace, config: Config, state: Path) -> list[SkillFolder]:

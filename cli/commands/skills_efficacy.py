@@ -6,7 +6,7 @@ import msgspec
 
 from cli.arguments import options
 from cli.client import daemon
-from cli.files import decode_json
+from cli.files import decode_lines
 from cli.skills.efficacy import (
     MIN_EACH_SIDE,
     MIN_RUNS,
@@ -17,7 +17,7 @@ from cli.skills.efficacy import (
     SkillEfficacy,
     efficacy,
 )
-from cli.terminal import show, show_json, show_table
+from cli.terminal import show, show_fields, show_table
 from cli.text import plural, table
 from protocol.errors import InputError
 from protocol.files.decoding import read_text
@@ -45,27 +45,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     pooling.add_argument("--export", type=Path, metavar="FILE", help="write your runs' figures; no prompt or output")
     pooling.add_argument("--import", dest="files", nargs="+", type=Path, metavar="FILE", help="add others' to yours")
     options.add_state(parser)
-    options.add_json(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
-    if arguments.export or arguments.files:
-        return _pool(arguments)
+def run(arguments: argparse.Namespace) -> None:
+    _pool(arguments) if arguments.export or arguments.files else _compare(arguments)
+
+
+def _compare(arguments: argparse.Namespace) -> None:
     strata = daemon.ask(GetExposures(arguments.skill, with_dates=True), options.state_of(arguments))
     skills, runs = efficacy(strata), sum(stratum.everyone.runs for stratum in strata)
     if arguments.json:
         status = "ok" if any(skill.status == "ok" for skill in skills) else "insufficient data"
-        show_json(
-            {
-                "schema": 1,
-                "note": CAVEAT,
-                "window_days": EFFICACY_DAYS,
-                "runs": runs,
-                "status": status,
-                "skills": skills,
-            }
-        )
-        return 0
+        show_fields(note=CAVEAT, window_days=EFFICACY_DAYS, runs=runs, status=status, skills=skills)
+        return
     show(f"{plural(runs, 'everyday run')} in the last {EFFICACY_DAYS} days. {CAVEAT}\n")
     if not skills:
         show(f"insufficient data: none loaded or was shown {arguments.skill or 'a skill'}.")
@@ -82,10 +74,9 @@ def run(arguments: argparse.Namespace) -> int:
         show(f"\nA new model: {skill.skill}: {skill.fell}. Its overall figures leave out the earlier runs.")
     if any(skill.status != "ok" for skill in skills):
         show(f"insufficient data: {_NEEDED}.")
-    return 0
 
 
-def _pool(arguments: argparse.Namespace) -> int:
+def _pool(arguments: argparse.Namespace) -> None:
     if arguments.skill:
         raise InputError("--export and --import cover every skill; leave SKILL out")
     state = options.state_of(arguments)
@@ -95,18 +86,12 @@ def _pool(arguments: argparse.Namespace) -> int:
         counts = {"exported": len(summaries)}
         said = f"Wrote the figures of {plural(len(summaries), 'run')} to {arguments.export}."
     else:
-        summaries = [
-            decode_json(line, RunSummary, f"{file}:{number}")
-            for file in arguments.files
-            for number, line in enumerate(read_text(file).split("\n"), 1)
-            if line.strip()
-        ]
+        summaries = [each for file in arguments.files for each in decode_lines(read_text(file), RunSummary, file)]
         taken = daemon.ask(ImportSummaries(tuple(summaries)), state)
         counts = {"imported": taken, "skipped": len(summaries) - taken}
         skipped = f" Skipped {counts['skipped']:,}: your own, given twice, or over {EFFICACY_DAYS} days old."
         said = f"Imported {plural(taken, 'run')}." + skipped * bool(counts["skipped"])
-    show_json({"schema": 1, **counts}) if arguments.json else show(said)
-    return 0
+    show_fields(**counts) if arguments.json else show(said)
 
 
 def _against(skill: SkillEfficacy) -> str | None:

@@ -2,21 +2,19 @@ import argparse
 import os
 from pathlib import Path
 
-from cli.arguments import options
 from cli.skills.lint import Problem, lint, problem_at
 from cli.skills.rules import Breach
 from cli.subjects.repository import SkillRepository, repository_of
 from cli.subjects.skill_folder import SkillFolder
-from cli.terminal import show, show_json
+from cli.terminal import show, show_fields
 from cli.text import plural
 from protocol.errors import InputError
-from protocol.skills import SKILL_FILE
+from protocol.skills import SKILL_FILE, folder_meant
 from protocol.skills.tree import skill_folders
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("paths", nargs="*", type=Path, metavar="PATH", help="a skill, or a tree of them (default: .)")
-    options.add_json(parser)
     parser.epilog = "exit codes: 0 no error, though there may be warnings; 1 an error; 2 no skill there"
 
 
@@ -27,7 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
     for given in arguments.paths or [Path()]:
         if not os.path.lexists(given):
             raise InputError(f"{given}: no such folder")
-        path = (given.parent if given.name.lower() == SKILL_FILE.lower() else given).resolve()
+        path = folder_meant(given).resolve()
         repository = repository_of(path, repositories)
         folders, stray = skill_folders(path, repository.root)
         if not folders and not stray:
@@ -39,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     errors = sum(problem.level == "error" for problem in problems)
     counts = {"skills": len(subjects), "errors": errors, "warnings": len(problems) - errors}
     if arguments.json:
-        show_json({"schema": 1, **counts, "problems": problems})
+        show_fields(**counts, problems=problems)
     else:
         for problem in problems:
             show(str(problem))

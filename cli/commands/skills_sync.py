@@ -3,10 +3,9 @@ import os
 
 import msgspec
 
-from cli.arguments import options
 from cli.client import daemon
 from cli.skills.reading import no_repo
-from cli.terminal import note, show, show_json
+from cli.terminal import note, show, show_fields
 from cli.text import plural
 from cli.vcs import clones
 from protocol.config import load_config
@@ -21,7 +20,6 @@ SLOW_TO_EMBED = 100
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: every [skill_repo.*]")
-    options.add_json(parser)
     parser.epilog = "exit codes: 0 every repo was fetched; 2 none was; 3 some were"
 
 
@@ -53,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         parts = [(repo, changes.get(repo.name, Reindexed())) for repo in repos]
         rows = [msgspec.to_builtins(a) | msgspec.to_builtins(b) | {"error": errors.get(a.name)} for a, b in parts]
-        show_json({"schema": 1, "repos": rows, "embedding_error": state.embedding_error})
+        show_fields(repos=rows, embedding_error=state.embedding_error)
     for repo in repos:
         if repo.name in changes:
             _report(repo, changes[repo.name], quietly=arguments.json)

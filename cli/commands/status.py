@@ -1,7 +1,6 @@
 import argparse
 import time
 
-from cli.arguments import options
 from cli.client import daemon
 from cli.terminal import note, show, show_json, show_table
 from cli.text import duration
@@ -13,14 +12,13 @@ RESTART_SECONDS = 30
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--restart", metavar="ACTOR", help="first end this actor as a crash would, so that it restarts")
-    options.add_json(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     status = _restart(arguments.restart) if arguments.restart else daemon.ask(GetStatus())
     if arguments.json:
         show_json(status)
-        return 0
+        return
     kind = "a service" if status.is_service else "started by a command"
     show(f"harnessd {status.version}, pid {status.pid}, up {duration(status.uptime_seconds)}, {kind}")
     show(f"State: {status.state_dir}\nConfig: {status.config_file}\n")
@@ -28,7 +26,6 @@ def run(arguments: argparse.Namespace) -> int:
     show_table(("actor", "state", "restarts", "last error"), rows)
     if status.config_error:
         note(f"warning: an older config is in force: {status.config_error}")
-    return 0
 
 
 def _restart(name: str) -> DaemonStatus:

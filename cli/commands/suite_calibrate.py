@@ -20,7 +20,7 @@ from cli.grading.labels.measure import measure
 from cli.grading.login_judge import LoginJudge
 from cli.planning.judges import find_judge
 from cli.planning.plain_suite import CONCURRENCY
-from cli.terminal import note, show, show_json, show_table
+from cli.terminal import note, show, show_fields, show_table
 from cli.text import one_line, plural
 from protocol.config import Config, load_config
 from protocol.errors import InputError
@@ -53,12 +53,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "paths", nargs="*", type=Path, metavar="PATH", help="a suite, a skill, or any tree of them (default: .)"
     )
     parser.add_argument("--judge", metavar="MODEL", help="the judge to measure (default: the one that a run would use)")
-    parser.add_argument("--concurrency", type=options.positive_int, metavar="N", help="outputs at once (default: 4)")
-    parser.add_argument("--max-cost-usd", type=options.positive_float, metavar="X", help="in all (default: 20)")
-    options.add_json(parser)
+    options.add_count(parser, "--concurrency", "outputs at once (default: 4)")
+    options.add_cost_cap(parser, "in all (default: 20)")
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     config = load_config()
     subjects = dict.fromkeys(found for path in arguments.paths or [Path()] for found in _labelled(path))
     works = [work for subject in subjects if (work := _work(subject, config, arguments.judge))]
@@ -71,10 +70,8 @@ def run(arguments: argparse.Namespace) -> int:
         note(f"{subject.name}: asking {judge.model} about {plural(len(labels), 'labelled output')}")
         calibration, disputed = trio.run(_measure, work, budget, arguments.concurrency or CONCURRENCY)
         path = save_calibration(subject, calibration)
-        results.append(
-            msgspec.structs.asdict(calibration)
-            | {"subject": str(subject), "file": str(path), "trusted": calibration.trusted, "disagreements": disputed}
-        )
+        more = {"subject": str(subject), "file": str(path), "trusted": calibration.trusted, "disagreements": disputed}
+        results.append(msgspec.structs.asdict(calibration) | more)
         if not arguments.json:
             show(f"{subject.name}: {judge.model}, {wording(calibration)}")
             rows = [(d.case, "pass" if d.passed else "fail", one_line(d.output, 70)) for d in disputed]
@@ -82,8 +79,7 @@ def run(arguments: argparse.Namespace) -> int:
                 show_table(("it disagrees on", "label", "output"), rows[:DISAGREEMENTS_SHOWN], "  ")
             show(f"  Saved in {path}")
     if arguments.json:
-        show_json({"schema": 1, "calibrations": results})
-    return 0
+        show_fields(calibrations=results)
 
 
 async def _measure(work: Labelled, budget: Budget, concurrency: int) -> tuple[Calibration, list[Label]]:

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import asdict
 
 from cli.arguments import options
 from cli.cases import label_sources
@@ -15,7 +16,7 @@ from cli.formats.yaml_suite import suite_path
 from cli.grading.labels.file import Item, Label, add_label, labels_file, read_labels
 from cli.reports import results
 from cli.reports.suite_text import title
-from cli.terminal import note, show, show_json, show_verdict
+from cli.terminal import note, show, show_fields, show_verdict
 from cli.text import plural
 from cli.verdicts.plain.verdict import compute_verdict
 from cli.verdicts.plan import SuitePlan
@@ -33,11 +34,7 @@ examples:
 Answer p (pass), f (fail), s (skip) or q (quit), with a note after it if you like. Each label is saved at once.
 The judge's own answer is not shown, since it would sway yours."""
 
-_ANSWERS = {
-    word: meaning
-    for meaning, words in {"pass": "p y yes", "fail": "f n no", "skip": "s", "quit": "q"}.items()
-    for word in (meaning, *words.split())
-}
+_ANSWERS = {"pass": ("p", "y", "yes"), "fail": ("f", "n", "no"), "skip": ("s",), "quit": ("q",)}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -47,10 +44,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--again", action="store_true", help="also show the outputs that have a label")
     parser.add_argument("--by", default="", metavar="NAME", help="who labels, to keep with each label")
     options.add_state(parser)
-    options.add_json(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: argparse.Namespace) -> None:
     ask = functools.partial(daemon.ask, state=options.state_of(arguments))
     report, found = _find(ask, arguments.file)
     known = {subject: read_labels(subject) for subject in {subject for subject, _ in found}}
@@ -66,13 +62,8 @@ def run(arguments: argparse.Namespace) -> int:
             if answer == "quit":
                 break
             if answer != "skip":
-                given = {
-                    "passed": answer == "pass",
-                    "note": remark,
-                    "by": arguments.by,
-                    "at": time.strftime("%Y-%m-%d"),
-                }
-                add_label(subject, Label(**msgspec.structs.asdict(item) | given))
+                passed, today = answer == "pass", time.strftime("%Y-%m-%d")
+                add_label(subject, Label(**asdict(item), passed=passed, note=remark, by=arguments.by, at=today))
                 labelled += 1
     finally:
         if report:  # The stored run is decided afresh: an output that varies might never come again.
@@ -84,8 +75,8 @@ def run(arguments: argparse.Namespace) -> int:
     left = len(waiting) - labelled
     if arguments.json:
         verdict = report.verdict if report else None
-        show_json({"schema": 1, "labelled": labelled, "left": left, "files": files, "verdict": verdict})
-        return 0
+        show_fields(labelled=labelled, left=left, files=files, verdict=verdict)
+        return
     if waiting:
         show(f"{plural(labelled, 'label')} saved in {', '.join(files)}; {left:,} left.")
     else:
@@ -94,7 +85,6 @@ def run(arguments: argparse.Namespace) -> int:
         show("To measure the judge against the labels: harness suite calibrate")
     if report:
         show_verdict(report.verdict, f"{title(report)}: {report.reason}")
-    return 0
 
 
 def _find(ask: Ask, given: str) -> tuple[SuiteReport | None, list[tuple[Path, Item]]]:
@@ -132,5 +122,6 @@ def _put(item: Item, place: str) -> tuple[str, str]:
         if not sys.stdin.isatty():
             note(line.strip())
         word, _, remark = (line or "quit").strip().partition(" ")
-        if answer := _ANSWERS.get(word.lower().rstrip(":,")):
-            return answer, remark.strip()
+        for answer, short_forms in _ANSWERS.items():
+            if word.lower().rstrip(":,") in (answer, *short_forms):
+                return answer, remark.strip()

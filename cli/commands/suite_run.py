@@ -44,12 +44,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     what.add_argument("--model", metavar="MODEL", help="in place of the suite's `target.model`")
     what.add_argument("--tags", action="append", default=[], metavar="T", help="cases with any of these tags: a,b")
     what.add_argument("--case", action="append", default=[], metavar="ID", help="this case; repeatable")
-    what.add_argument("--repeats", type=options.positive_int, metavar="N", help="of each case (default: the suite's)")
+    options.add_count(what, "--repeats", "of each case (default: the suite's)")
     what.add_argument("--judge", metavar="MODEL", help="the judge of model_based graders")
-    what.add_argument(
-        "--concurrency", type=options.positive_int, metavar="N", help="at once (default: 4; agents adapt)"
-    )
-    what.add_argument("--max-cost-usd", type=options.positive_float, metavar="X", help="judge included (default: 20)")
+    options.add_count(what, "--concurrency", "at once (default: 4; agents adapt)")
+    options.add_cost_cap(what, "judge included (default: 20)")
     options.add_extra_usage(what)
     rule = parser.add_argument_group("what passes")
     rule.add_argument("--min-quality", type=_percent, metavar="SCORE", help="the lowest quality score, of 100")
@@ -63,7 +61,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     where = options.add_private(parser)
     where.add_argument("--no-sandbox", action="store_true", help="run an agent with your own access to every file")
     add_outputs(parser)
-    options.add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -34,12 +34,8 @@ def record(adapter: str, event_json: bytes) -> None:
     try:
         event = msgspec.json.decode(event_json, type=_HookEvent)
         if event.transcript_path:
-            transcript = Path(event.transcript_path).expanduser().absolute()
-            _send(
-                RecordSession(
-                    adapter=adapter, session_id=event.session_id, transcript=str(transcript), workdir=event.cwd
-                )
-            )
+            path = str(Path(event.transcript_path).expanduser().absolute())
+            _send(RecordSession(adapter=adapter, session_id=event.session_id, transcript=path, workdir=event.cwd))
     except (HarnessError, msgspec.DecodeError, OSError) as error:
         locations.state_dir().mkdir(parents=True, exist_ok=True)
         with open(locations.state_dir() / locations.LOG, "a", encoding="utf-8") as log:

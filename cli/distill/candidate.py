@@ -31,12 +31,8 @@ class Candidate:
         return list(dict.fromkeys([*(item.repository for item in self.evidence.values()), *self.cited]))
 
 
-def skill_folder(path: Path) -> Path:
-    return folder_meant(path).resolve()
-
-
 def read_candidate(path: Path) -> Candidate:
-    folder = skill_folder(path)
+    folder = folder_meant(path).resolve()
     if skill_file(folder) is None:
         raise InputError(f"{path}: {'no SKILL.md in it' if folder.exists() else 'no such folder'}; name one skill")
     subject = find_skill_folders([folder])[0]

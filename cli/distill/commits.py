@@ -13,13 +13,6 @@ _KINDS: dict[str, Literal["executable", "link"]] = {"100755": "executable", "120
 _MODES = {"file": b"100644", "executable": b"100755", "link": b"120000"}
 
 
-def resolve(repo: Path, revision: str) -> str | None:
-    try:
-        return git.git_text(repo, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
-    except git.GitError:
-        return None
-
-
 def read_commit(repo: Path, commit: str, folder: str = "") -> Tree:
     """The files under `folder`, by their paths from there. A submodule is an empty folder, as in a plain clone."""
     entries, tree = [], Tree()

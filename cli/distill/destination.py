@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from cli.vcs import git
-from cli.vcs.forge.servers import Remote, parse_remote, remote_named
+from cli.vcs.forge.servers import Remote, origin_of, parse_remote, remote_named
 from protocol.config import Config
 from protocol.errors import InputError
 
@@ -20,7 +20,7 @@ class Destination(NamedTuple):
 def find_destination(config: Config, to: str | None, skill: Path) -> Destination:
     """`to`, or else the `origin` of the checkout that holds the skill."""
     top = git.top_level(skill)
-    origin = parse_remote(git.origin(top) or "") if top else None
+    origin = origin_of(top) if top else None
     remote = remote_named(config, to) if to else origin
     if remote is None:
         raise InputError("there is no skill repo to propose to: pass --to URL, or set `to` in [distill]")

@@ -13,7 +13,7 @@ from cli.distill.fix import Fix
 from cli.distill.snapshot import diff_of
 from cli.planning.targets import Choice, resolve_agent
 from cli.runs.supervised_run import run_author
-from cli.skills.rules import ACTIONS, LEVELS, TARGETS, TASK_FAMILIES
+from cli.skills.rules import VOCABULARIES
 from protocol.config import Config
 from protocol.errors import HarnessError
 from protocol.files.decoding import read_text
@@ -23,7 +23,7 @@ from protocol.skills import SECTIONS, SKILL_FILE
 MAX_CITED_FILES = 20
 
 _TODO = "TODO"
-_WORDS = {"level": LEVELS, "task_family": TASK_FAMILIES, "action": ACTIONS, "target": TARGETS}
+_WORDS = {key: words for key, words in VOCABULARIES.items() if key != "status"}  # Harness sets that one.
 _LISTS = ("tags", "symptoms", "applies_to")
 
 _BRIEF = """\

@@ -2,13 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
-from cli.distill.commits import resolve
 from cli.formats.case import Case
 from cli.vcs import git
 from cli.vcs.forge.repository import Commit, Pull, Repository
@@ -38,17 +36,14 @@ def read_evidence(case: Case) -> MergedFix | None:
 
 
 def commit_named(repo: Path, revision: str, what: str) -> str:
-    commit = resolve(repo, revision)
-    if commit is None:
+    if (commit := git.resolve(repo, revision)) is None:
         raise InputError(f"{what}: {repo} has no commit {revision}; `git fetch` it, with its history")
     return commit
 
 
 def check_order(repo: Path, base: str, merge: str) -> None:
     """From any other base, the fix would include undoing what happened there since."""
-    fork = base
-    with suppress(git.GitError):  # A shallow clone may not know.
-        fork = git.git_text(repo, "merge-base", base, merge)
+    fork = git.answer(repo, "merge-base", base, merge) or base  # A shallow clone may not know.
     if fork == merge != base:
         raise InputError("--base comes after --merge; swap them")
     if fork != base:

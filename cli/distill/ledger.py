@@ -58,7 +58,7 @@ class Ledger:
         """The likeliest first, since each costs a request."""
         yield [pull for pull in self._recent if pull.head.ref == run.git_branch or pull.head.sha in run.commits]
         for sha in reversed(run.commits):
-            yield self._repository.pulls_with_commit(sha) or []
+            yield self._repository.pulls_with_commit(sha)
         yield self._recent
 
     def _link(self, run: Run) -> Pull:

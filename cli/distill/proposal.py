@@ -73,10 +73,8 @@ class Proposal:
         self._url = f"{self.repository.server.url}/{self.repository.about.full_name}.git"
         self._branch_name = self.settings.branch_prefix + re.sub(r"[^\w-]+", "-", self.candidate.slug)
         git.git(self.scratch, "init", "--quiet", "--bare", "--template=")
-        try:
-            git.git(self.scratch, "check-ref-format", f"refs/heads/{self._branch_name}")
-        except git.GitError:
-            raise InputError(f"`branch_prefix`: {self._branch_name} cannot be a branch's name") from None
+        if git.answer(self.scratch, "check-ref-format", f"refs/heads/{self._branch_name}") is None:
+            raise InputError(f"`branch_prefix`: {self._branch_name} cannot be a branch's name")
 
     def forge_state(self) -> ForgeState:
         """Refuses whatever should not be pushed."""
@@ -123,8 +121,7 @@ class Proposal:
         except ForgeError as error:
             # Both forges refuse a second request for a branch: the first reply was lost, or another call got there.
             opened = (p for p in self.repository.pulls() if p.state == "open" and p.head.ref == forge_state.branch)
-            found = next(filter(self._is_own_branch, opened), None) if error.status in (409, 422) else None
-            if found is None:
+            if error.status not in (409, 422) or not (found := next(filter(self._is_own_branch, opened), None)):
                 raise
             pull = found
         for add, names in (
@@ -244,6 +241,5 @@ def _contents(subject: SkillFolder) -> object:
 
 
 def _identity(folder: Path) -> str:
-    with suppress(git.GitError):
-        return git.git_text(folder, "var", "GIT_COMMITTER_IDENT").rsplit(" ", 2)[0]
-    return NOBODY
+    signed = git.answer(folder, "var", "GIT_COMMITTER_IDENT")
+    return signed.rsplit(" ", 2)[0] if signed else NOBODY

@@ -11,7 +11,7 @@ import msgspec
 from cli.distill.candidate import Candidate
 from cli.distill.destination import Destination, cited_remote
 from cli.distill.evidence import MergedFix
-from cli.vcs.forge.client import ForgeClient, ForgeError, Server
+from cli.vcs.forge.client import ForgeError, Server
 from cli.vcs.forge.repository import Repository
 from cli.vcs.forge.servers import GITHUB, TOKEN_VARIABLES, Remote, server_of
 from protocol.adapters import ADAPTERS
@@ -70,9 +70,8 @@ def check_visibility(candidate: Candidate, to: Destination, repository: Reposito
         remote = cited_remote(source, to.remote) if source else None
         merges = [item.merge for item in candidate.evidence.values() if item.repository == source]
         if not remote or not _is_open_to(repository, remote, merges, servers):
-            why = (
-                f"`skill_repo.{to.declared_public}.public` is not false" if repository.about.private else "it is public"
-            )
+            key = f"`skill_repo.{to.declared_public}.public`"
+            why = f"{key} is not false" if repository.about.private else "it is public"
             raise Held(
                 "visibility",
                 f"evidence from {remote.url if remote else 'a repository on no forge'} is not known to be public, "
@@ -88,10 +87,9 @@ def _is_open_to(destination: Repository, remote: Remote, merges: Sequence[str], 
         return False
     is_itself = server.url == destination.server.url and remote.name.lower() == destination.name.lower()
     # Gitea calls a repository public even where its owner is not, so it is asked as a stranger would ask.
-    with ForgeClient(server if server.is_github or is_itself else replace(server, token=None)) as client:
-        repository = Repository(client, remote.name)
+    with Repository(server if server.is_github or is_itself else replace(server, token=None), remote.name) as source:
         try:
-            return (is_itself or not repository.about.private) and all(map(repository.commit, merges))
+            return (is_itself or not source.about.private) and all(map(source.commit, merges))
         except ForgeError as error:
             if error.status is None:
                 raise
@@ -104,9 +102,9 @@ def check_reverts(candidate: Candidate, to: Destination, servers: Sequence[Serve
     for case, item in candidate.evidence.items():
         remote = cited_remote(item.repository, to.remote) if item.repository else None
         if remote and (server := server_of(remote, servers)):
-            with ForgeClient(server) as client:
+            with Repository(server, remote.name) as source:
                 try:
-                    standing |= {case} if _stands(Repository(client, remote.name), item, days) else set()
+                    standing |= {case} if _stands(source, item, days) else set()
                 except ForgeError as error:
                     if error.status is None:
                         raise

@@ -1,4 +1,7 @@
-"""The checks of `harness doctor`. Each module here has `async def check(client, config) -> list[Diagnosis]`."""
+"""The checks of `harness doctor`. Each module here has `async def check(client, config) -> list[Diagnosis]`.
+
+A `HarnessError` that it raises is reported as a failure under the module's name.
+"""
 
 from typing import Literal
 

@@ -34,10 +34,8 @@ async def check(client: Client, config: Config) -> list[Diagnosis]:
             model = f"{provider}/MODEL" if ADAPTERS[name].needs_model else None
             findings.append(await _try_agent(client, config, targets.choose_targets(config, [], [name], model)[0]))
         if not installed:
-            hint = ADAPTERS["claude-code"].install_hint
-            findings.append(
-                Diagnosis("agents", "warn", f"none is on PATH. Install one (`{hint}`), or try `harness demo`")
-            )
+            detail = f"none is on PATH. Install one (`{ADAPTERS['claude-code'].install_hint}`), or try `harness demo`"
+            findings.append(Diagnosis("agents", "warn", detail))
     return findings
 
 

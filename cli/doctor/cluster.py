@@ -17,10 +17,7 @@ from protocol.messages.runs import Prepare
 async def check(client: Client, config: Config) -> list[Diagnosis]:
     if (cluster := cluster_of(config)) is None:
         return []
-    try:
-        status = await client.ask(GetCluster(cluster))
-    except HarnessError as error:
-        return [Diagnosis("cluster", "fail", str(error))]
+    status = await client.ask(GetCluster(cluster))
     usable = [worker for worker in status.workers if not worker.refusal]
     size = f"{plural(len(usable), 'worker')} with {plural(sum(worker.slots for worker in usable), 'slot')}"
     findings = [

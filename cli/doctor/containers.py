@@ -5,15 +5,11 @@ from cli.doctor import Diagnosis
 from cli.planning.containers.engine import find_engine
 from protocol.config import Config
 from protocol.config.container import ContainerConfig
-from protocol.errors import InputError
 from protocol.messages.containers import CONTAINER
 
 
 async def check(client: Client, config: Config) -> list[Diagnosis]:
     if config.container == ContainerConfig() and config.eval.sandbox != CONTAINER:
         return []
-    try:
-        engine = await find_engine(config.container)
-    except InputError as error:
-        return [Diagnosis("containers", "fail", str(error))]
+    engine = await find_engine(config.container)
     return [Diagnosis("containers", "ok", f"{engine.command[0]} answers. `harness eval check` tries a case's image")]

@@ -14,14 +14,10 @@ from protocol.system import locations
 
 
 async def check(client: Client, config: Config) -> list[Diagnosis]:
-    findings = [
-        Diagnosis(
-            f"skill {decline.repo}/{decline.skill}",
-            "warn",
-            f"has got worse on {decline.target}: {decline.reason}. See `harness eval show {decline.suite_run_id}`",
-        )
-        for decline in await client.ask(ListDeclines())
-    ]
+    findings = []
+    for decline in await client.ask(ListDeclines()):
+        detail = f"has got worse on {decline.target}: {decline.reason}. See `harness eval show {decline.suite_run_id}`"
+        findings.append(Diagnosis(f"skill {decline.repo}/{decline.skill}", "warn", detail))
     if config.eval.schedule:
         findings.append(await _schedule(client, config, config.eval.schedule))
     return findings

@@ -11,9 +11,8 @@ from protocol.messages.operations import GetUtilityStatus, TryEmbeddings, TryUti
 async def check(client: Client, config: Config) -> list[Diagnosis]:
     api = config.model_api
     if not api or not (api.embedding_model or api.utility_model):
-        return [
-            Diagnosis("utility model", "ok", "none is configured: runs keep their own names, and search is by text")
-        ]
+        detail = "none is configured: runs keep their own names, and search is by text"
+        return [Diagnosis("utility model", "ok", detail)]
     findings = []
     for name, model, request, fallback in (
         ("embedding model", api.embedding_model, TryEmbeddings(), "search is by text alone"),

@@ -21,8 +21,8 @@ from cli.verdicts.collision import with_taken_cases
 from cli.verdicts.plain.rerun_tally import RerunTally
 from cli.verdicts.plan import ComparisonPlan, Slot
 from cli.verdicts.rule import LEAST_SAMPLE
-from cli.verdicts.several_arms import tally_for
-from cli.verdicts.tally import FixedTally, GateTally, Tally
+from cli.verdicts.several_arms import ContestTally, tally_for
+from cli.verdicts.tally import FixedTally, GateTally
 from protocol.errors import DaemonError, Missing, ModelApiError
 from protocol.messages.history import ForgetReused, SaveTrials
 from protocol.records import Trial
@@ -275,7 +275,7 @@ class ComparisonRun:
             if run_id in self.trials:
                 self._tally.add(self.trials[run_id])
         for slot in pair if not self._runner.stopped else ():
-            if is_over:
+            if is_over and isinstance(self._tally, FixedTally):
                 self._tally.close(slot)
             if slot not in self._tally.latest or self._tally.latest[slot].score is None:
                 self._started.discard(slot)  # If the gate still wants it, it starts again.
@@ -316,7 +316,7 @@ class ComparisonRun:
         suite_run_id = self._experiment.suite_run.suite_run_id
         await self._runner.client.ask(ForgetReused(suite_run_id, self.comparison.index))
 
-    def _recount(self) -> Tally:
+    def _recount(self) -> FixedTally | GateTally | ContestTally:
         plan, slots, outline = self.plan, self.comparison.slots, self._experiment.outline
         trials = [trial for trial in self.trials.values() if trial.run_id not in self._held]
         if outline and outline.baseline and not outline.regraded_from:

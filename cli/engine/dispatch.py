@@ -33,8 +33,8 @@ class PairScheduler:
                     await pair_ended.wait()
 
     def need(self, run: ComparisonRun) -> Need:
-        runs = run.likely_runs_left
-        return Need(runs, runs * self._cost_of_a_run(run))
+        runs, known, assumed = run.likely_runs_left, self._known_cost(run), spending.assumed_cost(run.comparison)
+        return Need(runs, runs * (assumed.usual if known is None and assumed else known or 0.0))
 
     async def _begin(self) -> list[ComparisonRun]:
         for run in self._runs:
@@ -90,11 +90,6 @@ class PairScheduler:
     async def _run_pair(self, run: ComparisonRun, pair: Pair, task_status: trio.TaskStatus[None]) -> None:
         await run.run_pair(pair, self._budget.open(len(pair), run.target), task_status)
         self._pair_ended.set()
-
-    def _cost_of_a_run(self, run: ComparisonRun) -> float:
-        known = self._known_cost(run)
-        assumed = spending.assumed_cost(run.comparison)
-        return assumed.usual if known is None and assumed else known or 0.0
 
     def _known_cost(self, run: ComparisonRun) -> float | None:
         """Of one run. An unpriced run counts as free, since it takes nothing from the cap."""

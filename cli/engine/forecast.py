@@ -32,14 +32,8 @@ class ComparisonForecast(Record, frozen=True, kw_only=True):
     cost_per_run_usd: float | None
 
 
-class Runs(Record, frozen=True, kw_only=True):
-    least: int
-    likely: int
-    most: int
-
-
-class Dollars(Record, frozen=True, kw_only=True):
-    """None where a model has no price."""
+class Range(Record, frozen=True):
+    """Of runs, or of dollars. None where a model has no price."""
 
     least: float | None = None
     likely: float | None = None
@@ -51,8 +45,8 @@ class Forecast(Record, frozen=True, kw_only=True):
     dry_run: bool = True
     results: list[ComparisonForecast]
     not_measured: tuple[Unmeasured, ...]
-    runs: Runs
-    cost_usd: Dollars
+    runs: Range
+    cost_usd: Range
     cost_assumption: str
     warning: str | None  # If the cap is unlikely to be enough.
     min_cost_usd: float | None  # These two rest on stored trials alone.
@@ -72,7 +66,7 @@ async def forecast(experiment: Experiment, client: Client) -> Forecast:
     pairs = list(zip(results, experiment.comparisons, strict=True))
     priced = [(each, cost) for each, comparison in pairs if (cost := _run_cost(each, comparison))]
     needs = [Need(each.likely_runs, each.likely_runs * cost.usual) for each, cost in priced if each.likely_runs]
-    dollars = Dollars(
+    dollars = Range(
         least=round(sum(each.min_runs * cost.least for each, cost in priced), 6),
         likely=round(sum(need.usd for need in needs), 6),
         most=round(sum(each.max_runs * cost.most for each, cost in priced), 6),
@@ -80,12 +74,12 @@ async def forecast(experiment: Experiment, client: Client) -> Forecast:
     return Forecast(
         results=results,
         not_measured=plan.unmeasured,
-        runs=Runs(
+        runs=Range(
             least=sum(each.min_runs for each in results),
             likely=sum(each.likely_runs for each in results),
             most=sum(each.max_runs for each in results),
         ),
-        cost_usd=dollars if len(priced) == len(results) else Dollars(),
+        cost_usd=dollars if len(priced) == len(results) else Range(),
         cost_assumption="; ".join(dict.fromkeys(_assumption(*pair) for pair in pairs)) or "nothing runs",
         warning=spending.shortfall(needs, plan.max_cost_usd - known_spend(experiment.earlier), is_assumed=not known),
         min_cost_usd=dollars.least if known else None,

@@ -9,7 +9,7 @@ import trio
 from msgspec.structs import replace
 
 from cli.budget import Account, Budget
-from cli.client import Client, ConnectionLost, DaemonGone
+from cli.client import Client, ConnectionLost, DaemonGone, offer_files
 from cli.engine.events import Note, OnEvent, Progress, Running, Scored
 from cli.engine.pace import Pace
 from cli.engine.vetting import JudgeVetting
@@ -23,8 +23,7 @@ from cli.planning.direct_targets import DirectAnswer, DirectTarget
 from cli.planning.experiment import Experiment, Task
 from cli.text import ON_EXTRA_USAGE, money, one_line
 from protocol.errors import LASTING, ActorDied, DaemonError, InputError, Missing, ModelApiError
-from protocol.files.trees import File, digest
-from protocol.messages.control import Upload
+from protocol.files.trees import File
 from protocol.messages.history import GetChanges, GetRun, SaveTrials
 from protocol.messages.runs import CommandResult, Inspect, Probes, RunTrial, TrialResult, UserReply, WorkspaceSpec
 from protocol.records import MAX_KEPT_TEXT_BYTES, MAX_SUMMARY_BYTES, Detail, Run, Trial, new_id, with_run
@@ -305,7 +304,7 @@ class TrialRunner:
         request = Inspect(
             workspace=replace(spec, env={**spec.env, **env}),
             probes=Probes(commands=(("/bin/sh", "-c", f'exec "$@" < {MESSAGE_FILE}', "sh", *argv),)),
-            overlay=self.client.offer(Upload(digest(message), message)),
+            overlay=offer_files(self.client, message),
         )
         try:
             findings = await self.client.ask(request)

@@ -2,14 +2,14 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
 from cli.grading.graders.base import Grader
 from cli.grading.graders.calls import SkillLoaded
 from protocol.config import Config
-from protocol.files.decoding import Table, Text
+from protocol.files.decoding import Amount, Argv, Positive, Table, Text
 from protocol.files.trees import Tree, digest
 from protocol.messages.containers import CONTAINER, HarborTask
 from protocol.messages.stand_ins import StandIn
@@ -38,39 +38,45 @@ class Dockerfile(msgspec.Struct, frozen=True, dict=True):
         return digest((self.recipe, self.context))
 
 
-class Case(msgspec.Struct, frozen=True, kw_only=True):
+class CaseSettings(Table, frozen=True, kw_only=True):
+    """What a case has just as `case.toml` gives it. None leaves a limit to the config."""
+
+    prompt: str
+    replies: tuple[Text, ...] = ()  # The user's further messages, one after each answer.
+    user: Text | None = None  # Who is asking and what they know, for the model that answers in their place.
+    max_replies: Positive | None = None
+    selected: Selection | None = None
+    trials: Positive | None = None
+    max_turns: Positive | None = None
+    timeout_seconds: Amount | None = None
+    max_memory_mb: Positive | None = None
+    max_processes: Positive | None = None
+    max_disk_mb: Positive | None = None
+    network: NetworkMode | None = None
+    allow_hosts: tuple[str, ...] = ()
+    deny_hosts: tuple[str, ...] = ()
+    keep_running: bool = False
+    setup: Argv | None = None
+    setup_once: bool = False
+    env: dict[str, str] = {}
+    threshold: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
+    delivery: Delivery | None = None
+    solution_deletes: tuple[str, ...] = ()  # Files or folders of the scaffold that solution/ does away with.
+    may_edit: tuple[str, ...] = ()  # Files that steer the test runner, and that the agent may change.
+    image: Text | None = None
+
+
+class Case(CaseSettings, frozen=True, kw_only=True):
     name: str
     other_names: tuple[str, ...] = ()  # Its id, or its name, where its file gives both.
     source: Path  # The file to name in messages.
     version: str = ""  # Left empty, it is the tree SHA of the source's folder.
-    prompt: str
-    replies: tuple[str, ...] = ()  # The user's further messages, one after each answer.
-    user: str | None = None  # Who is asking and what they know, for the model that answers in their place.
-    max_replies: int | None = None
-    selected: Selection | None = None
     graders: tuple[Grader, ...]
-    threshold: float = 1.0
-    # None leaves these to the config.
-    trials: int | None = None
-    max_turns: int | None = None
-    timeout_seconds: float | None = None
-    delivery: Delivery | None = None
-    max_memory_mb: int | None = None
-    max_processes: int | None = None
-    max_disk_mb: int | None = None
-    network: NetworkMode | None = None
-    allow_hosts: tuple[str, ...] = ()
-    deny_hosts: tuple[str, ...] = ()
     is_foreign: bool = False  # It came from a URL, so nothing in it may open an address.
     # Its workspace.
-    setup: tuple[str, ...] | None = None
     scaffold: Tree = {}
     fixtures: Tree = {}
     checks: Tree = {}
-    may_edit: tuple[str, ...] = ()
-    env: dict[str, str] = {}
-    setup_once: bool = False
-    keep_running: bool = False
     stand_ins: dict[str, StandIn] = {}  # For MCP servers, by name.
     names_the_skill: bool = False  # An arm that has the skill is told to use it.
     left_out: float = 0.0  # Of the weight of all its checks, the share of those that Harness cannot make.
@@ -78,11 +84,9 @@ class Case(msgspec.Struct, frozen=True, kw_only=True):
     readings: tuple[str, ...] = ()  # Where its words decided what is scored: how they were read, and the key to say so.
     why_not_run: str = ""
     not_run_beside: tuple[tuple[str, str], ...] = ()  # Of its suites, each case that cannot run, and why.
-    image: str | None = None
     dockerfile: Dockerfile | None = None
     task: HarborTask | None = None  # Its `checks` and `solution` are then run as Harbor runs them.
     solution: Tree | None = None
-    solution_deletes: tuple[str, ...] = ()  # As written: files or folders.
     deleted_by_solution: frozenset[str] = frozenset()
     # What the gates of a plain suite read.
     expected: str | None = None

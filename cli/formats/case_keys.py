@@ -3,57 +3,28 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import msgspec
-
-from cli.formats.case import Case, Selection
+from cli.formats.case import Case, CaseSettings
 from cli.formats.scope import Scope
 from cli.grading.graders import parse_grader
 from protocol.errors import InputError
-from protocol.files.decoding import Amount, Argv, Positive, Table, Text
+from protocol.files.decoding import Text
 from protocol.files.trees import Tree, read_tree
-from protocol.messages.treatments import Delivery
-from protocol.system.confinement import NetworkMode, check_hosts
+from protocol.system.confinement import check_hosts
 
 CASE_FILE = "case.toml"
 STARTER_PROMPT = "TODO: describe the task."
 
-_PLAIN_KEYS = "prompt trials max_turns timeout_seconds setup threshold delivery may_edit solution_deletes".split()
-_PLAIN_KEYS += "replies network allow_hosts max_memory_mb max_processes max_disk_mb keep_running".split()
-_PLAIN_KEYS += ["env", "setup_once", "deny_hosts", "user", "max_replies", "selected"]
 # Harness sets the first few. The rest would act on the programs that start a sandbox, outside it.
 _RESERVED = re.compile(
     r"HOME|TMPDIR|PWD|PATH|HARNESS_.*|(?i:.*_proxy)|LD_.*|DYLD_.*|GCONV_PATH|BASH_ENV|ENV|NODE_OPTIONS|DOCKER_.*"
 )
 
 
-class CaseFile(Table, frozen=True, kw_only=True):
-    prompt: str
-    replies: tuple[Text, ...] = ()
-    user: Text | None = None
-    max_replies: Positive | None = None
-    selected: Selection | None = None
-    trials: Positive | None = None
-    max_turns: Positive | None = None
-    timeout_seconds: Amount | None = None
-    max_memory_mb: Positive | None = None
-    max_processes: Positive | None = None
-    max_disk_mb: Positive | None = None
-    network: NetworkMode | None = None
-    allow_hosts: tuple[str, ...] = ()
-    deny_hosts: tuple[str, ...] = ()
-    keep_running: bool = False
+class CaseFile(CaseSettings, frozen=True, kw_only=True):
     scaffold: str | None = None
     fixtures: list[str] | None = None
-    setup: Argv | None = None
-    setup_once: bool = False
-    env: dict[str, str] = {}
-    threshold: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
-    delivery: Delivery | None = None
-    solution_deletes: tuple[str, ...] = ()  # Files or folders of the scaffold that solution/ does away with.
-    may_edit: tuple[str, ...] = ()  # Files that steer the test runner, and that the agent may change.
-    image: Text | None = None
     dockerfile: Text | None = None
     grader: list[dict[str, Any]] = []  # Each is checked by the grader that its `type` names.
 
@@ -86,13 +57,9 @@ class CaseFile(Table, frozen=True, kw_only=True):
 
 def case_from(settings: CaseFile, name: str, source: Path) -> Case:
     """The case without its files."""
-    tables = enumerate(settings.grader, 1)
-    case = Case(
-        name=name,
-        source=source,
-        graders=tuple(parse_grader(table, source, f"grader[{number}]") for number, table in tables),
-        **{key: getattr(settings, key) for key in _PLAIN_KEYS},
-    )
+    graders = (parse_grader(table, source, f"grader[{number}]") for number, table in enumerate(settings.grader, 1))
+    shared = {key: getattr(settings, key) for key in CaseSettings.__struct_fields__}
+    case = Case(name=name, source=source, graders=tuple(graders), **shared)
     if not case.is_scored and case.should_trigger is None:
         raise InputError(
             f"{source}: every grader only tests whether the skill was loaded, which the without-arm "

@@ -22,8 +22,7 @@ def read_cases(path: Path) -> Rows:
     readers = {".jsonl": _json_lines, ".ndjson": _json_lines, ".csv": _table, ".tsv": _table}
     if path.suffix.lower() not in readers:
         raise InputError(f"{path}: a file of cases must be .jsonl, .csv or .tsv")
-    rows = list(readers[path.suffix.lower()](path, read_text(path)))
-    if not rows:
+    if not (rows := list(readers[path.suffix.lower()](path, read_text(path)))):
         raise InputError(f"{path}: it holds no case")
     return iter(rows)
 

@@ -74,7 +74,6 @@ def load_case(source: Path, scope: Scope) -> Case:
     deleted = tuple(os.path.normpath(name.replace("\\", "/")) + "/" for name in settings.solution_deletes)
     case = replace(
         case_from(settings, folder.name, source),
-        image=settings.image,
         dockerfile=_dockerfile(settings.dockerfile, source, scope) if settings.dockerfile else None,
         scaffold=scaffold,
         fixtures=fixtures,

@@ -75,24 +75,19 @@ class Draft:
     ) -> None:
         """A check in words. One that asks for nothing but the skill itself is not scored, unless its author says so."""
         load, script = load_check(text, self.own_names), script_asked_for(text, self.scope.skill)
+        quoted = f'"{one_line(text, 80)}"'
         if scored is not None or not (load or script):
             self.judge(text + context, focus, scored=scored, **more)
         elif load:
             self.expect_load(load.other, expect=load.expect)
-            self.readings.append(
-                f'"{one_line(text, 80)}" only asks about loading, so it is not scored ({_TO_SCORE_IT})'
-            )
+            self.readings.append(f"{quoted} only asks about loading, so it is not scored ({_TO_SCORE_IT})")
         elif script and script.is_all:
             self.judge(text + context, focus, scored=False, **more)
-            self.readings.append(
-                f'"{one_line(text, 80)}" needs the skill\'s own script, so it is not scored ({_TO_SCORE_IT})'
-            )
+            self.readings.append(f"{quoted} needs the skill's own script, so it is not scored ({_TO_SCORE_IT})")
         elif script:
             only_the_rest = f"{FOR_THE_JUDGE}take it as met that {script.name} was run, and judge the rest."
             self.judge(text + only_the_rest + context, focus, **more)
-            self.readings.append(
-                f'"{one_line(text, 80)}" is scored without its part about {script.name} ({_TO_SCORE_IT} whole)'
-            )
+            self.readings.append(f"{quoted} is scored without its part about {script.name} ({_TO_SCORE_IT} whole)")
 
     def written_check(self, key: str, given: object, context: str = "") -> None:
         """A sentence, or a table with `text` and `scored`."""
@@ -178,19 +173,8 @@ class Draft:
         expect = max(self._loads, default=None) if self.should_trigger is None else self.should_trigger
         if expect is not None:
             self.add("skill_loaded", expect=expect)
-        is_of_use = (
-            each["type"] == "skill_loaded" or parse_grader(each, self.where, "grader").counts() for each in self.graders
-        )
-        if not any(is_of_use):
-            missing = dict.fromkeys(what.removesuffix(_A_CHECK) for what in self.not_applied if what.endswith(_A_CHECK))
-            unread = f"it checks nothing but {', '.join(missing)}, which Harness cannot apply"
-            nothing = "it checks nothing that both arms could pass; give it `assertions` or an `expected_output`"
-            why = (
-                f"it only asks for {self._other_skill}, which is not this skill's name"
-                if self._other_skill
-                else nothing
-            )
-            return self.not_run(name, unread if self._left_out else why, has_checks=bool(self._left_out))
+        if not any(g["type"] == "skill_loaded" or parse_grader(g, self.where, "grader").counts() for g in self.graders):
+            return self.not_run(name, self._why_nothing_counts(), has_checks=bool(self._left_out))
         files = {Path(path) for path, file in self.scaffold.items() if file.kind != "folder"}
         if clash := next((folder for path in self.scaffold for folder in Path(path).parents if folder in files), None):
             raise InputError(f"{self.where}: {clash} is given both as a file and as a folder")
@@ -207,6 +191,14 @@ class Draft:
             readings=tuple(dict.fromkeys(self.readings)),
             left_out=self._left_out and self._left_out / (self._left_out + scored),
         )
+
+    def _why_nothing_counts(self) -> str:
+        if self._left_out:
+            missing = dict.fromkeys(what.removesuffix(_A_CHECK) for what in self.not_applied if what.endswith(_A_CHECK))
+            return f"it checks nothing but {', '.join(missing)}, which Harness cannot apply"
+        if self._other_skill:
+            return f"it only asks for {self._other_skill}, which is not this skill's name"
+        return "it checks nothing that both arms could pass; give it `assertions` or an `expected_output`"
 
     def _leave_loading_unscored(self, task: str) -> None:
         """Whatever the other tool does: such a check would give a lift to any skill that is loaded."""

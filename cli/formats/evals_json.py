@@ -55,10 +55,8 @@ def load_cases(source: Path, scope: Scope) -> list[Case]:
 
 def _has_own(entries: list[Any], scope: Scope) -> bool:
     """In a file that several skills share, each takes the cases that name it."""
-    tables = (entry for entry in entries if isinstance(entry, dict))
-    return any(
-        scope.is_called(value) for entry in tables for key, value in entry.items() if plain_key(key) in OWNER_KEYS
-    )
+    pairs = (pair for entry in entries if isinstance(entry, dict) for pair in entry.items())
+    return any(scope.is_called(value) for key, value in pairs if plain_key(key) in OWNER_KEYS)
 
 
 def _is_suite(data: Any) -> bool:
@@ -137,24 +135,21 @@ def _only_describes(given: object, draft: Draft) -> bool:
 
 
 def _add_files(fields: Fields, draft: Draft, prompt: str) -> None:
-    starts = _starts(draft)
     for key in (*_PROJECTS, "files"):
         for given in fields.each(key):
             if isinstance(given, dict):
-                _add_written(key, given, fields, draft, starts)
+                _add_written(key, given, fields, draft)
             elif not isinstance(given, str) or "\0" in given:
                 raise InputError(f"{draft.where}: each of `{key}` must be a path from the skill's folder")
             elif _only_describes(given, draft):
                 draft.not_applied.append(f"`{key}`, which names no file")
             else:
-                path = draft.find(key, given, *starts)
+                path = draft.find(key, given, *_starts(draft))
                 is_project = key != "files" and given.rstrip("/") not in prompt
                 draft.copy(key, path, "" if is_project else _place(given, path, prompt, draft))
 
 
-def _add_written(
-    key: str, given: dict[str, Any], fields: Fields, draft: Draft, starts: tuple[Path | None, ...]
-) -> None:
+def _add_written(key: str, given: dict[str, Any], fields: Fields, draft: Draft) -> None:
     """`{path, content}`, `{path, source}`, or a table of paths and their texts."""
     if {"path", "name"} & set(map(plain_key, given)) and {"path", "content"} & set(map(plain_key, given)):
         one = fields.inner(key, given)
@@ -162,7 +157,7 @@ def _add_written(
         if "content" in one:
             draft.put(key, place, File((one.text("content") or "").encode()))
         else:
-            path = draft.find(key, one.text("source") or place, *starts)
+            path = draft.find(key, one.text("source") or place, *_starts(draft))
             draft.copy(key, path, place if "source" in one else _place(place, path, "", draft))
     elif all(isinstance(text, str) and (key == "files" or "." in name) for name, text in given.items()):
         for name, text in given.items():

@@ -18,13 +18,9 @@ DATA_SUFFIXES = (".json", ".jsonl", ".yaml", ".yml")
 _REMARKS = frozenset({"description", "note", "notes", "comment", "_comment", "$schema", "version", "schema_version"})
 
 
-def plain_key(key: object) -> str:
-    """`expectedBehavior`, `Expected Behavior` and `expected-behavior` can each mean only one thing."""
-    return _plain(str(key))
-
-
 @functools.lru_cache(maxsize=1024)
-def _plain(key: str) -> str:
+def plain_key(key: str) -> str:
+    """`expectedBehavior`, `Expected Behavior` and `expected-behavior` can each mean only one thing."""
     word = unicodedata.normalize("NFKC", key).strip().rstrip(".")
     return re.sub(r"[ -]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", word)).lower()
 
@@ -54,13 +50,10 @@ class Fields:
 
     def first_of(self, *keys: str) -> str:
         """Of several names for one thing, the one that has a value."""
-        for key in keys:
-            if key in self._values and not is_empty(self._values[key]):
-                return key
-        return keys[0]
+        return next((key for key in keys if self.peek(key) is not None), keys[0])
 
     def peek(self, key: str) -> Any:
-        return None if key not in self._values or is_empty(self._values[key]) else self._values[key]
+        return None if is_empty(self._values.get(key)) else self._values[key]
 
     def take(self, *keys: str) -> Any:
         self._asked.add(key := self.first_of(*keys))

@@ -42,7 +42,10 @@ def load_task(folder: Path) -> Case:
     for path in environment.iterdir() if environment and environment.is_dir() else ():
         if _COMPOSE.fullmatch(path.name):
             raise InputError(f"{path}: compose files are not supported; a task runs in one container")
-    dockerfile = None if image else _dockerfile(_needed(folder, "environment"), settings.environment.build_timeout_sec)
+    dockerfile = None
+    if not image:
+        context, seconds = _needed(folder, "environment"), settings.environment.build_timeout_sec
+        dockerfile = Dockerfile(read_text(_needed(context, "Dockerfile")), read_tree(context), seconds)
     instruction = _needed(folder, "instruction.md")
     if not (prompt := _CANARY.sub("", read_text(instruction))).strip():
         raise InputError(f"{instruction} is empty")
@@ -80,10 +83,6 @@ def _needed(folder: Path, name: str) -> Path:
     if found := named(folder, name.lower()):
         return found
     raise InputError(f"{folder}: a Harbor task needs {name} here")
-
-
-def _dockerfile(environment: Path, seconds: float) -> Dockerfile:
-    return Dockerfile(read_text(_needed(environment, "Dockerfile")), read_tree(environment), seconds)
 
 
 def _scripts(folder: Path, entry: str) -> Tree:

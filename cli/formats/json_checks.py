@@ -25,16 +25,8 @@ _MENTIONS = {
     "expected_patterns": "The work has this, in these words or as this pattern: {}",
 }
 _TRIGGERS = ("should_trigger", "expect_activation")
-CHECK_KEYS = {
-    *_REFERENCES,
-    *_WANTED,
-    *_UNWANTED,
-    *_PHRASES,
-    *_MENTIONS,
-    *_TRIGGERS,
-    "expected_skill",
-    "expected_script",
-}
+_ABOUT_THE_SKILL = (*_TRIGGERS, "expected_skill", "expected_script")
+CHECK_KEYS = {*_REFERENCES, *_WANTED, *_UNWANTED, *_PHRASES, *_MENTIONS, *_ABOUT_THE_SKILL}
 
 _SENTENCES = ("text", "description", "check", "assertion", "criterion", "name")
 _TEXT_TEST = re.compile(r"(?:output_)?(?P<not>not_)?(?P<how>contains(?:_pattern|_phrase)?|matches|regex)")

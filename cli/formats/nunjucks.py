@@ -8,6 +8,7 @@ from typing import Any
 from cli.formats.yaml_document import json_text
 
 _FILTERS = {"upper", "lower", "trim", "join", "length", "dump", "safe"}
+_ITS_OWN_NAMES = ("env", "_conversation", "loop")
 _NODES = set("Output TemplateData Name Getattr Getitem Const Filter If For Not And Or CondExpr".split())
 _OPEN_TAG = re.compile(r"(?m)\{%[^%]*$|\{\{[^}]*$|\{#[^#]*$")  # promptfoo leaves a prompt that has one as it is.
 _PASSES = 5
@@ -93,11 +94,7 @@ def fill(template: str, variables: Mapping[str, Any]) -> str:
         for node in tree.find_all(nodes.Node):
             if isinstance(node, nodes.Filter) and node.name not in _FILTERS:
                 raise UnknownTemplate(f"the filter `{node.name}`")
-            if (
-                isinstance(node, nodes.Name)
-                and node.name in ("env", "_conversation", "loop")
-                and node.name not in variables
-            ):
+            if isinstance(node, nodes.Name) and node.name in _ITS_OWN_NAMES and node.name not in variables:
                 raise UnknownTemplate(f"`{node.name}` in a template")
             if type(node).__name__ not in _NODES:
                 raise UnknownTemplate(f"the template's line {node.lineno}, which is more than `if`, `for` and filters")

@@ -68,13 +68,13 @@ def tasks_in(folder: Path) -> Iterator[Path]:
 
 def suite_files(folder: Path) -> list[Path]:
     """The files in a folder of cases that may hold a list of them, `evals.json` first."""
-    found = [path for path in _walk(folder, lambda _: False, inside=True) if _is_suite_file(path)]
+    found = [path for path in _walk(folder, inside=True) if _is_suite_file(path)]
     return sorted(found, key=lambda path: (path.name.lower() != "evals.json", len(path.parts), path))
 
 
 def other_files(suites: Sequence[Path]) -> list[Path]:
     """The programs and the prose in folders of cases."""
-    found = (path for suite in suites if suite.is_dir() for path in _walk(suite, lambda _: False, inside=True))
+    found = (path for suite in suites if suite.is_dir() for path in _walk(suite, inside=True))
     return [path for path in found if _is_other(path)]
 
 
@@ -82,10 +82,8 @@ def may_be_a_project(folder: Path) -> bool:
     """Whether it has a place for suites at its top. Outside git, no other folder above a skill is searched."""
     with suppress(OSError):
         names = os.listdir(folder)
-        is_place = (name.lower() in (*_SUITE_FOLDERS, "test", "tests", "testing", "benchmarks") for name in names)
-        return any(is_place) or any(
-            CONFIG_NAME.fullmatch(name) or _SUITE_NAME.fullmatch(name) for name in names if "." in name
-        )
+        has_folder = any(name.lower() in (*_SUITE_FOLDERS, "test", "tests", "testing", "benchmarks") for name in names)
+        return has_folder or any(CONFIG_NAME.fullmatch(n) or _SUITE_NAME.fullmatch(n) for n in names if "." in n)
     return False
 
 
@@ -166,7 +164,7 @@ def is_too_large(path: Path) -> bool:
     return path.is_file() and path.stat().st_size > MAX_TEXT_BYTES and not _is_named_as_suite(path)
 
 
-def _walk(start: Path, is_ignored: Callable[[Path], bool], *, inside: bool = False) -> Iterator[Path]:
+def _walk(start: Path, is_ignored: Callable[[Path], bool] = lambda _: False, *, inside: bool = False) -> Iterator[Path]:
     """The folders of single cases, and the files that are named as suites or lie in a folder of them."""
     pending = [(start, inside)]
     moved: set[Path | None] = set()
@@ -186,11 +184,8 @@ def _walk(start: Path, is_ignored: Callable[[Path], bool], *, inside: bool = Fal
         for entry in entries:
             path = folder / entry.name
             if not entry.is_dir(follow_symlinks=False):
-                is_named = (
-                    in_suite
-                    or CONFIG_NAME.fullmatch(entry.name)
-                    or (_SUITE_NAME.fullmatch(entry.name) and path.suffix.lower() in DATA_SUFFIXES)
-                )
+                is_suite = _SUITE_NAME.fullmatch(entry.name) and path.suffix.lower() in DATA_SUFFIXES
+                is_named = bool(in_suite or is_suite or CONFIG_NAME.fullmatch(entry.name))
                 is_named = is_named or (has_config and _is_another_config(path))
                 if is_named and not entry.name.startswith(".") and entry.is_file() and not is_ignored(path):
                     yield path
@@ -252,15 +247,11 @@ def _stated(path: Path) -> list[str]:
     """The skills that a suite says it is for: at its top, or else case by case."""
     with suppress(InputError):
         data = read_data(path)
-        lists = (
-            [value for value in data.values() if isinstance(value, list)] if isinstance(data, dict) else [data or []]
-        )
-        tags = data.get("tags") if isinstance(data, dict) else None
-        for tables in ([data], [tags], [entry for entries in lists if isinstance(entries, list) for entry in entries]):
+        top = data if isinstance(data, dict) else {"evals": data}
+        cases = [entry for entries in top.values() if isinstance(entries, list) for entry in entries]
+        for tables in ([data], [top.get("tags")], cases):
             given = (v for t in tables if isinstance(t, dict) for k, v in t.items() if plain_key(k) in OWNER_KEYS)
-            paths = (
-                re.sub(r"(?i)/SKILL\.md$", "", value.strip().rstrip("/")) for value in given if isinstance(value, str)
-            )
+            paths = (re.sub(r"(?i)/SKILL\.md$", "", v.strip().rstrip("/")) for v in given if isinstance(v, str))
             if names := list(dict.fromkeys(re.split("[/:]", name)[-1].lower() for name in paths)):
                 return names
     return []

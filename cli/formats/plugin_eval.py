@@ -61,33 +61,26 @@ def _case(folder: Path, start: Path, scope: Scope) -> Case:
 
     holder("expected_outcome", top).take("expected_outcome")  # A remark.
     # The command says what is tested. This only tells what the plugin's MCP servers are called.
-    listed = (
-        Path(os.path.realpath(folder / name.replace("\0", ""))) for name in holder("plugins", top).texts("plugins")
-    )
-    places = (
-        place for place in (*listed, *folder.parents) if place.is_relative_to(scope.root) or place in folder.parents
-    )
+    listed = [Path(os.path.realpath(folder / n.replace("\0", ""))) for n in holder("plugins", top).texts("plugins")]
+    places = (at for at in (*listed, *folder.parents) if at.is_relative_to(scope.root) or at in folder.parents)
     plugin = next((place for place in places if os.path.isfile(place / MANIFEST)), None)
     suite = next((p for p in folder.parents if p.name.lower() == EVALS), start if start != folder else folder.parent)
     groups = [place for place in reversed((folder, *folder.parents)) if place.is_relative_to(suite)]
     stand_ins = read_stand_ins(groups, plugin, draft)
 
     graders = PluginGraders(draft, folder, stand_ins)
-    read = [top, front]
     for one in top.tables(GRADERS):
         graders.add(one)
-    for path in sorted(files.iterdir()) if (files := named(folder, GRADERS)) and files.is_dir() else ():
-        if path.suffix.lower() == ".md" and not path.name.startswith("."):
-            if split_front_matter(read_text(path))[0] is None:  # A note, which Claude Code skips too.
-                draft.not_applied += [f"{GRADERS}/{path.name}, which has no front matter"] * (
-                    path.stem.lower() != "readme"
-                )
-                continue
+    read, files = [top, front], named(folder, GRADERS)
+    for path in sorted(files.glob("[!.]*")) if files and files.is_dir() else ():
+        if path.suffix.lower() != ".md":
+            draft.leave_out(f"{GRADERS}/{path.name}, which is not a .md file")
+        elif split_front_matter(read_text(path))[0]:
             fields, text = read_markdown(path)
             graders.add(fields, text)
             read.append(fields)
-        elif not path.name.startswith("."):
-            draft.leave_out(f"{GRADERS}/{path.name}, which is not a .md file")
+        elif path.stem.lower() != "readme":  # A note, which Claude Code skips too.
+            draft.not_applied.append(f"{GRADERS}/{path.name}, which has no front matter")
     graders.finish()
 
     if not (prompt := body or execution.text("prompt")):

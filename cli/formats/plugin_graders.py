@@ -130,9 +130,7 @@ def _call(one: Fields) -> dict[str, str]:
 def conversation(path: Path) -> str:
     """A transcript of Claude Code, as text."""
     entries = read_data(path)
-    messages = (
-        [e["message"] for e in entries if isinstance(e, dict) and "message" in e] if isinstance(entries, list) else []
-    )
+    messages = [e.get("message") for e in entries if isinstance(e, dict)] if isinstance(entries, list) else []
     if not (text := "\n".join(line for message in messages if isinstance(message, dict) for line in _lines(message))):
         raise InputError(f"{path}: must be a transcript with one JSON message on each line, named *.jsonl")
     return text

@@ -69,12 +69,8 @@ def _case(stimulus: Any, data: dict[str, Any], draft: Draft, number: int) -> Cas
             if draft.scope.is_part_of_the_skill(path):
                 draft.not_applied.append(f"`files`: {path.name}, which is the skill's own, so only the with-arm has it")
             else:
-                draft.copy(
-                    "files",
-                    path,
-                    f"{dest}/{path.name}" if dest in (".", "./") and path.is_file() else dest,
-                    replaces=True,
-                )
+                is_into_the_top = dest in (".", "./") and path.is_file()
+                draft.copy("files", path, f"{dest}/{path.name}" if is_into_the_top else dest, replaces=True)
         commands += place.texts("commands")
         env |= place.take("env") if isinstance(place.peek("env"), dict) else {}
     scoring, limits = top.table("scoring"), own.table("constraints")

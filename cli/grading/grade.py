@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import msgspec
 from msgspec.structs import replace
 
 from cli.grading.graders.base import Evidence, Grader
@@ -35,25 +34,19 @@ class GraderSet:
     @cached_property
     def probes(self) -> Probes:
         each = [grader.probes() for grader in self.members]
-        merged = {
-            name: tuple(dict.fromkeys(x for p in each for x in getattr(p, name))) for name in Probes.__struct_fields__
-        }
-        return Probes(**merged)
+        merged = {name: [item for one in each for item in getattr(one, name)] for name in Probes.__struct_fields__}
+        return Probes(**{name: tuple(dict.fromkeys(items)) for name, items in merged.items()})
 
     @cached_property
     def spec_hashes(self) -> list[str]:
         """For each grader, a digest of all that its result depends on. A command also depends on those before it."""
-        return [
-            digest(
-                (
-                    msgspec.structs.replace(grader, weight=1.0),
-                    self.judge if grader.needs_judge else None,
-                    (self.checks, self._commands_up_to(grader)) if grader.probes().commands else None,
-                    self.checks if grader.needs_shell else None,
-                )
-            )
-            for grader in self.members
-        ]
+        hashes = []
+        for grader in self.members:
+            own, judge = grader.probes().commands, self.judge if grader.needs_judge else None
+            before = (self.checks, self.probes.commands[: self.probes.commands.index(own[-1])]) if own else None
+            for_shell = self.checks if grader.needs_shell else None
+            hashes.append(digest((replace(grader, weight=1.0), judge, before, for_shell)))
+        return hashes
 
     @cached_property
     def digest(self) -> str:
@@ -66,12 +59,8 @@ class GraderSet:
 
     def needs_workspace(self, trial: Trial) -> bool:
         valid_grades = self.valid_grades(trial)
-        return any(
-            g.probes() != Probes() for g, h in zip(self.members, self.spec_hashes, strict=True) if h not in valid_grades
-        )
-
-    def _commands_up_to(self, grader: Grader) -> tuple[tuple[str, ...], ...]:
-        return self.probes.commands[: self.probes.commands.index(grader.probes().commands[-1])]
+        pairs = zip(self.members, self.spec_hashes, strict=True)
+        return any(grader.probes() != Probes() for grader, spec_hash in pairs if spec_hash not in valid_grades)
 
 
 @dataclass
@@ -106,7 +95,7 @@ class Grading:
     def result(self) -> Trial:
         unreached = Grade(type="", passed=None)
         grades = tuple(
-            msgspec.structs.replace(
+            replace(
                 self._grades.get(spec_hash, unreached),
                 type=grader.type,
                 weight=grader.weight,
@@ -115,42 +104,27 @@ class Grading:
             )
             for grader, spec_hash in zip(self.graders.members, self.graders.spec_hashes, strict=True)
         )
-        costs = self.evidence.account.charges[self._earlier_charges :]
-        known = (self.trial.judge_cost_usd or self.trial.known_judge_cost_usd) + sum(cost or 0.0 for cost in costs)
-        judge_cost = None if None in (self.trial.judge_cost_usd, *costs) else known
-        trial = replace(self.trial, graders=grades, judge_cost_usd=judge_cost, known_judge_cost_usd=known)
+        trial = replace(self.trial, graders=grades)
+        trial = trial.with_judge_charges(self.evidence.account.charges[self._earlier_charges :])
         if kept := self.evidence.kept:
             trial = replace(trial, asked=not kept.diff and bool(_CLOSING_QUESTION.search(kept.final[-1000:])))
         counted = [grade for grade in grades if grade.counted] or grades  # A case may test the trigger alone.
         if not all(grade.is_settled for grade in counted):
             causes = (f"{grade.type}: {grade.evidence}" for grade in counted if grade.passed is None and grade.evidence)
-            reason = f"not graded ({next(causes, 'interrupted')})"
-            return msgspec.structs.replace(
-                trial, outcome="error", reason=reason, ungraded=True, score=None, passed=None
-            )
+            return replace(trial.set_aside(f"not graded ({next(causes, 'interrupted')})"), ungraded=True)
+        graded = replace(trial, outcome="completed", reason=None, ungraded=False)
         if any(g.vetoes and grade.passed is False for g, grade in zip(self.graders.members, grades, strict=True)):
-            return replace(trial, outcome="completed", reason=None, ungraded=False, score=0.0, passed=False)
+            return replace(graded, score=0.0, passed=False)
         seen = [grade for grade in counted if not grade.unseen]
         if not seen:  # Like a crash: it is tried again, and a pass must also hold with it scored 0.
             reason = f"the judge could decide no check without what was cut: {counted[0].cut}"
-            return replace(
-                trial,
-                outcome="error",
-                reason=reason,
-                ungraded=False,
-                crashes=trial.crashes + 1,
-                score=None,
-                passed=None,
-            )
+            return replace(trial.set_aside(reason), crashes=trial.crashes + 1)
         total, least = sum(grade.weight for grade in seen), self.graders.threshold - TOLERANCE
         score = sum(grade.points for grade in seen) / total
         if_failed = score * total / sum(grade.weight for grade in counted)
         stolen = sum(grade.weight for grade in counted if grade.tampered) / total
         return replace(
-            trial,
-            outcome="completed",
-            reason=None,
-            ungraded=False,
+            graded,
             score=score,
             passed=score >= least and not stolen,
             as_left=(score + stolen, score + stolen >= least) if stolen else None,

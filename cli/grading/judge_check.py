@@ -3,11 +3,10 @@
 import trio
 
 from cli.budget import Account
-from cli.grading.graders.base import Evidence
-from cli.grading.graders.judge import Judged
+from cli.grading.graders.votes import Ballot
 from cli.grading.judge import Judge
+from cli.grading.work import TITLES, Work
 from protocol.errors import first_cause
-from protocol.records import Detail, Run
 
 MOST_MISSES = 2
 AT_ONCE = 3
@@ -44,10 +43,11 @@ async def misses_of(judge: Judge, account: Account) -> int:
     wrong, limiter = list[bool](), trio.CapacityLimiter(AT_ONCE)
 
     async def grade(rubric: str, answer: str, passes: bool) -> None:
-        run = Run(run_id="", name="", started_at=0)
-        evidence = Evidence(_TASK_OF[rubric], run, Detail(final=answer), None, account, judge=judge)
         async with limiter:
-            wrong.append((await Judged(type="judge", rubric=rubric).grade(evidence)).passed != passes)
+            (mark,) = await Ballot(judge, _TASK_OF[rubric], TITLES["final"], Work(answer), account).marks([rubric])
+        if isinstance(mark, Exception):
+            raise mark
+        wrong.append(mark.passed != passes)
 
     try:
         async with trio.open_nursery() as nursery:

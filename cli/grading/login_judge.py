@@ -4,14 +4,12 @@ import trio
 from msgspec.structs import replace
 
 from cli.budget import Account
-from cli.client import Client
+from cli.client import Client, offer_files
 from cli.grading.judge import Judge, JudgeReply, Schema
 from cli.text import ON_EXTRA_USAGE, usage_limit
 from protocol.adapters import ADAPTERS
 from protocol.errors import OUTAGES, DaemonError, InputError, Missing, ModelApiError
-from protocol.files.trees import Tree, digest
-from protocol.messages.control import Upload
-from protocol.messages.runs import Agent, Caps, Isolation, Prepare, Probes, Readiness, RunTrial, WorkspaceSpec
+from protocol.messages.runs import Agent, Caps, Isolation, Prepare, Probes, RunTrial, WorkspaceSpec
 from protocol.messages.treatments import Treatment
 from protocol.models.questions import Question
 from protocol.records import Run, Trial, new_id
@@ -58,25 +56,22 @@ class LoginJudge(Judge):
         raise ModelApiError(f"{self.model}: {run.reason}", error_class)
 
     async def _run(self, question: Question, account: Account) -> tuple[Run, str]:
-        client, before = self._client, account.spent_usd
+        before = account.spent_usd
 
         def charge_up_to(run: Run) -> None:
             account.charge(before + run.spent_usd - account.spent_usd)
             self.on_run(run)
 
-        request = replace(self._request(client, self._ready, question), shared_cap=account.budget.shared_cap)
-        result = await client.ask(request, charge_up_to)
+        request = replace(self._request(question), shared_cap=account.budget.shared_cap)
+        result = await self._client.ask(request, charge_up_to)
         self._is_charged |= result.run.on_extra_usage and self._agent.stops_at_extra_usage
         charge_up_to(result.run)
         if result.run.cost_usd is None and result.run.turns:
             account.charge(None)
         return result.run, result.raw_final or (result.detail.final if result.detail else "")
 
-    def _request(self, client: Client, ready: Readiness, question: Question) -> RunTrial:
-        def offer(tree: Tree) -> str:
-            return client.offer(Upload(digest(tree), tree))
-
-        target = self._agent.target
+    def _request(self, question: Question) -> RunTrial:
+        target, nothing = self._agent.target, offer_files(self._client, {})
         recipe = ADAPTERS[target.adapter].judge
         assert recipe and target.model
         asking = recipe(question, target.model)
@@ -90,21 +85,21 @@ class LoginJudge(Judge):
                 run_id=new_id(),
                 adapter=target.adapter,
                 model=target.model,
-                agent_version=ready.agent_version,
+                agent_version=self._ready.agent_version,
             ),
             agent=replace(self._agent, target=target),
             prompt=asking.prompt,
             caps=Caps(seconds=self.timeout, turns=MOST_TURNS),
             workspace=WorkspaceSpec(
                 isolation=self._isolation,
-                backend=ready.sandbox,
-                scaffold=offer(asking.files),
-                fixtures=offer({}),
-                checks=offer({}),
+                backend=self._ready.sandbox,
+                scaffold=offer_files(self._client, asking.files),
+                fixtures=nothing,
+                checks=nothing,
                 seconds=self.timeout,
             ),
             probes=Probes(),
             skips_queue=question.holds_up_a_trial,
             usage_limit_seconds=self.usage_limit_seconds,
-            treatment=Treatment(catalog=offer({})),
+            treatment=Treatment(catalog=nothing),
         )

@@ -51,7 +51,7 @@ def skill_eval(config: Config, options: Options, resume_id: str | None = None) -
 def _checked(config: Config, options: Options) -> Callable[[Client, str], Awaitable[Experiment]]:
     """Reads the skills and finds the agents. Gives what plans their eval under a suite run's id."""
     if any(map(is_url, options.paths)):
-        return foreign_eval(config, options).plan
+        return foreign_eval(config, options)
     if options.grant or options.allow_host:
         raise InputError("--grant and --allow-host are for a URL; your own skills take `allow_hosts` and the config")
     found = preflight(config, options, find_subjects(config, options))
@@ -89,7 +89,15 @@ def regrading(config: Config, given_id: str, judge: str | None, cap: float | Non
 
 
 def run_experiment(state: Path, planning: Planning) -> Report:
-    return trio.run(_run, state, planning)
+    async def run() -> Report:
+        async with open_client(state) as client:
+            experiment = await planning(client)
+            if experiment.comparisons and not experiment.outline:
+                note(f"Suite run {experiment.suite_run.suite_run_id}. Cost cap: {money(experiment.max_cost_usd)}")
+            async with watched(client, experiment.own_budget()) as session:
+                return await session.run(experiment)
+
+    return trio.run(run)
 
 
 def measure(state: Path, config: Config, options: Options, resume_id: str | None = None) -> SkillReport:
@@ -104,12 +112,3 @@ async def dry_run(state: Path, planning: Planning) -> Forecast:
         for text in experiment.notes:
             note(text)
         return await forecast(experiment, client)
-
-
-async def _run(state: Path, planning: Planning) -> Report:
-    async with open_client(state) as client:
-        experiment = await planning(client)
-        if experiment.comparisons and not experiment.outline:
-            note(f"Suite run {experiment.suite_run.suite_run_id}. Cost cap: {money(experiment.max_cost_usd)}")
-        async with watched(client, experiment.own_budget()) as session:
-            return await session.run(experiment)

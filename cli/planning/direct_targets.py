@@ -3,7 +3,7 @@
 import shlex
 import shutil
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from cli.formats.case import Case
 from cli.formats.yaml_suite import Suite
@@ -37,14 +37,6 @@ class DirectAnswer(NamedTuple):
     cost_usd: float | None = None
 
 
-class DirectTarget(Protocol):
-    name: str
-    version: str  # What decides its answers, beyond the suite's own words for it.
-    secrets: Mapping[str, str]
-
-    async def answer(self, case: Case, redactor: Redactor) -> DirectAnswer: ...
-
-
 async def run_custom(
     host: HostProcesses, redactor: Redactor, argv: tuple[str, ...], stdin: str, env: Mapping[str, str]
 ) -> CommandResult:
@@ -57,15 +49,15 @@ async def run_custom(
     return CommandResult(argv=argv, exit_code=done.exit_code, output=output)
 
 
-class CommandTarget(DirectTarget):
+class CommandTarget:
     def __init__(self, suite: Suite, argv: tuple[str, ...], host: HostProcesses) -> None:
         if shutil.which(argv[0]) is None:
             raise InputError(
                 f"{suite.file}: `target.command`: the program `{argv[0]}` is not found, or not executable. "
                 "It runs in the current directory, with no shell"
             )
-        self.name, self.secrets = shlex.join(argv), {}
-        self.version = command_version(argv, suite.file)
+        self.name, self.secrets = shlex.join(argv), dict[str, str]()
+        self.version = command_version(argv, suite.file)  # What decides its answers, beyond the suite's words for it.
         self._argv = argv
         self._host = host
 
@@ -84,7 +76,7 @@ class CommandTarget(DirectTarget):
         return DirectAnswer("success", text)
 
 
-class ModelTarget(DirectTarget):
+class ModelTarget:
     def __init__(self, suite: Suite, model: str, config: Config) -> None:
         table = suite.settings.target
         self.name = model
@@ -133,3 +125,6 @@ class ModelTarget(DirectTarget):
         if seconds not in self._apis:
             self._apis[seconds] = ModelApi(self._base_url, self._key, timeout=seconds, retry_timeouts=False)
         return self._apis[seconds]
+
+
+DirectTarget = CommandTarget | ModelTarget

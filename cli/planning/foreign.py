@@ -1,6 +1,7 @@
 """Plans the eval of a URL. Its skill and its cases are a stranger's, and get only what the command line grants."""
 
 import dataclasses
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -10,12 +11,12 @@ from cli.formats.case import Case
 from cli.planning.experiment import Experiment
 from cli.planning.places import Places
 from cli.planning.planner import Planner
-from cli.planning.preflight import Preflight, preflight
+from cli.planning.preflight import preflight
 from cli.planning.skill_eval import plan_skill_eval
 from cli.planning.targets import ChosenAgent
 from cli.subjects.finding import find_subjects
 from cli.subjects.subject import Subject
-from cli.vcs.remote import fetched
+from cli.vcs.remote import Fetched, fetched
 from cli.verdicts.plan import Options, SkillPlan
 from protocol.adapters import ADAPTERS
 from protocol.agents.routes import route_of
@@ -39,27 +40,8 @@ _OF_INDEXES = (*INDEX_NAMES, "PIP_TRUSTED_HOST")
 _OF_CLOUDS = ("AWS_", "GOOGLE_", "AZURE_", "ANTHROPIC_")
 
 
-@dataclass(frozen=True)
-class ForeignEval:
-    config: Config
-    options: Options
-    found: Preflight
-    root: str  # Where its files were while they were read.
-    url: str
-
-    async def plan(self, client: Client, suite_run_id: str) -> Experiment:
-        found, options = self.found, self.options
-        places = Places(_GuardedPlanner(client, self.config, found.judge, options.no_sandbox, options.grant))
-        experiment = await plan_skill_eval(client, self.config, options, found, suite_run_id, places)
-        assert isinstance(experiment.plan, SkillPlan)
-        # The temporary folder has another name when the run is resumed.
-        plans = [replace(p, folder=p.folder.replace(self.root, f"{self.url}#")) for p in experiment.plan.measurements]
-        comparisons = [dataclasses.replace(c, plan=p) for c, p in zip(experiment.comparisons, plans, strict=True)]
-        plan = replace(experiment.plan, measurements=tuple(plans))
-        return dataclasses.replace(experiment, plan=plan, comparisons=comparisons)
-
-
-def foreign_eval(config: Config, options: Options) -> ForeignEval:
+def foreign_eval(config: Config, options: Options) -> Callable[[Client, str], Awaitable[Experiment]]:
+    """Reads its files and refuses what is not granted. Gives what plans its eval under a suite run's id."""
     if len(options.paths) > 1 or options.changed_since or options.labels:
         raise InputError("a URL is measured alone, by `harness eval run URL[#PATH]`")
     try:
@@ -89,7 +71,21 @@ def foreign_eval(config: Config, options: Options) -> ForeignEval:
     origin = f"From {source.url} at {source.commit[:12]}. On another task or day, it may do what these trials did not."
     guarded = [_guarded_subject(subject, config, origin) for subject in found.subjects]
     found = dataclasses.replace(found, subjects=guarded, agents=agents)
-    return ForeignEval(config, options, found, str(source.root), source.url)
+
+    async def plan(client: Client, suite_run_id: str) -> Experiment:
+        places = Places(_GuardedPlanner(client, config, found.judge, options.no_sandbox, options.grant))
+        return _named_by_url(await plan_skill_eval(client, config, options, found, suite_run_id, places), source)
+
+    return plan
+
+
+def _named_by_url(experiment: Experiment, source: Fetched) -> Experiment:
+    """The temporary folder has another name when the run is resumed."""
+    plan = experiment.plan
+    assert isinstance(plan, SkillPlan)
+    plans = [replace(one, folder=one.folder.replace(str(source.root), f"{source.url}#")) for one in plan.measurements]
+    comparisons = [dataclasses.replace(c, plan=p) for c, p in zip(experiment.comparisons, plans, strict=True)]
+    return dataclasses.replace(experiment, plan=replace(plan, measurements=tuple(plans)), comparisons=comparisons)
 
 
 def _need(granted: tuple[str, ...], grant: str, is_needed: bool) -> None:

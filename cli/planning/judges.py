@@ -23,13 +23,10 @@ def find_judge(config: Config, chosen: str | None, agents: Sequence[Choice] = ()
     api = config.model_api
     name = chosen or config.eval.judge_model or (api.chat_model if api else None)
     if name is None:
-        if judge := next(
-            filter(None, (_own_judge(config, each, no_sandbox) for each in agents if each.from_shell)), None
-        ):
-            return judge
-        raise InputError(
-            f"there are judge graders or a case's `user`, and no judge model. {_how_to_choose(config, agents)}"
-        )
+        for choice in agents:
+            if choice.from_shell and (judge := _own_judge(config, choice, no_sandbox)):
+                return judge
+        raise InputError(f"there are judge graders or a case's `user`, and no judge model. {_how_to_choose(agents)}")
     adapter, has_model, model = name.partition(":")
     if adapter in ADAPTERS and ADAPTERS[adapter].judge:
         model = model or ADAPTERS[adapter].judge_model
@@ -64,7 +61,7 @@ def _own_judge(config: Config, choice: Choice, no_sandbox: bool) -> Judge | None
     is_theirs = not own_model or own_model in adapter.model_aliases or _provider_of(own_model) is not None
     small = adapter.judge_model or provider.small_model
     model = small if small and (not target.base_url or (is_theirs and not adapter.many_providers)) else own_model
-    key = next((value for variable in keys_of(name) if (value := os.environ.get(variable, "").strip())), None)
+    key = _in_shell(*keys_of(name))
     judge: Judge
     if adapter.judge:
         judge = find_judge(config, f"{target.adapter}:{model}", [choice], no_sandbox)
@@ -87,7 +84,7 @@ def _provider(model: str, role: str, own_key: str | None = None) -> tuple[str, s
     """The model's name picks the provider, so that a key is only ever sent to its own."""
     name = _provider_of(model) or "openai"
     provider, variable = PROVIDERS[name], keys_of(name)[0]
-    if key := own_key or os.environ.get(variable, "").strip():
+    if key := own_key or _in_shell(variable):
         return _chat_url(provider, os.environ.get(provider.url_variable or "")), key
     adapter = next((each for each in ADAPTERS if ADAPTERS[each].judge and ADAPTERS[each].provider == name), None)
     instead = f". On a subscription, pass --judge {adapter}:{model}" if adapter and role == "the judge" else ""
@@ -113,22 +110,22 @@ def _only_embeds(config: Config) -> bool:
 
 def _is_hosted(model: str) -> bool:
     name = _provider_of(model)
-    return name is not None and bool(os.environ.get(keys_of(name)[0], "").strip())
+    return name is not None and bool(_in_shell(keys_of(name)[0]))
 
 
 def _login(config: Config, adapter: str, agents: Sequence[Choice]) -> Choice:
     """That of an agent under test, else the shell's, else a configured target's."""
     (shell,) = targets.choose_targets(config, (), [adapter], None)
     configured = [Choice(name, target) for name, target in config.eval_target.items()]
-    candidates = [*agents, *([shell] if _in_shell(adapter) else []), *configured, shell]
+    candidates = [*agents, *([shell] if _in_shell(*ADAPTERS[adapter].credentials) else []), *configured, shell]
     return next(choice for choice in candidates if choice.target.adapter == adapter)
 
 
-def _in_shell(adapter: str) -> bool:
-    return any(os.environ.get(variable, "").strip() for variable in ADAPTERS[adapter].credentials)
+def _in_shell(*variables: str) -> str | None:
+    return next((value for variable in variables if (value := os.environ.get(variable, "").strip())), None)
 
 
-def _how_to_choose(config: Config, agents: Sequence[Choice]) -> str:
+def _how_to_choose(agents: Sequence[Choice]) -> str:
     able = [name for name in ADAPTERS if ADAPTERS[name].judge]
     subscribed = [name for name in able if any(map(os.environ.get, ADAPTERS[name].subscriptions))]
     for adapter in (*(choice.target.adapter for choice in agents), *subscribed):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from cli.formats.case import Case
-from cli.planning.containers.images import Furnished, Images
+from cli.planning.containers.images import Images
 from cli.planning.planner import Planner
 from cli.planning.programs import tools_version
 from cli.planning.targets import ChosenAgent
@@ -59,19 +59,16 @@ class Places:
         if agent and ADAPTERS[agent.agent.target.adapter].needs_paths:
             raise InputError(f"{case.source}: {agent.name} is a part of Harness, and cannot run in a container")
         target = agent.agent.target if agent else None
-        return await self._container(await self._images.furnish(case, target, tested, beside), agent, isolation)
-
-    async def _here(self, agent: ChosenAgent | None, isolation: Isolation) -> Place:
-        if (key := agent and agent.name) not in self._ready:
-            self._ready[key] = await self.planner.prepare(isolation, agent)
-        tools = tools_version(isolation.path, (*isolation.programs, *isolation.expose))
-        return Place(isolation, self._ready[key], agent, tools)
-
-    async def _container(self, furnished: Furnished, agent: ChosenAgent | None, isolation: Isolation) -> Place:
-        container, target, tools = furnished
+        container, target, tools = await self._images.furnish(case, target, tested, beside)
         isolation = replace(isolation, container=container, programs=(), expose=())
         moved = dataclasses.replace(agent, agent=replace(agent.agent, target=target)) if agent and target else None
         if (key := (agent and agent.name, container)) not in self._ready:
             request = Prepare(isolation, CONTAINER, moved.agent if moved else None)
             self._ready[key] = await self.planner.client.ask(request)
         return Place(isolation, self._ready[key], moved, tools)
+
+    async def _here(self, agent: ChosenAgent | None, isolation: Isolation) -> Place:
+        if (key := agent and agent.name) not in self._ready:
+            self._ready[key] = await self.planner.prepare(isolation, agent)
+        tools = tools_version(isolation.path, (*isolation.programs, *isolation.expose))
+        return Place(isolation, self._ready[key], agent, tools)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -69,10 +68,8 @@ def _with_trials(experiment: Experiment, stored: StoredSuiteRun) -> Experiment:
         _carried_over(trial, experiment.suite_run.suite_run_id, experiment.comparisons[index].tasks[case, arm])
         for (index, case, arm, _), trial in latest.items()
     ]
-    comparisons: Sequence[Comparison] = [
-        dataclasses.replace(
-            each, slots=[(t.case, t.arm, t.trial) for t in trials if t.measurement == each.index and t.ungraded]
-        )
+    comparisons = [
+        dataclasses.replace(each, slots=[t.slot for t in trials if t.measurement == each.index and t.ungraded])
         for each in experiment.comparisons
     ]
     unfinished = "the run that was graded again had not finished" if stored.suite_run.verdict == "partial" else None
@@ -133,4 +130,4 @@ def _carried_over(trial: Trial, suite_run_id: str, task: Task) -> Trial:
     )
     if trial.outcome not in ("completed", "error"):
         return trial
-    return replace(trial, outcome="error", reason="not graded again", ungraded=True, score=None, passed=None)
+    return replace(trial.set_aside("not graded again"), ungraded=True)

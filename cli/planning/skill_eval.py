@@ -16,7 +16,7 @@ from cli.planning.preflight import Preflight
 from cli.planning.targets import ChosenAgent
 from cli.subjects.subject import Arm, Subject
 from cli.subjects.suite_notes import notes_before_spending, suite_notes
-from cli.text import plural
+from cli.text import first_few, plural
 from cli.verdicts.collision import with_triggers_alone
 from cli.verdicts.plan import ComparisonPlan, Options, PlannedCase, SkillPlan
 from cli.verdicts.rule import USUAL_TRIALS, Rule, rule_for
@@ -91,8 +91,8 @@ async def plan_skill_eval(
 
 def header(plan: SkillPlan, suite_run_id: str) -> SuiteRun:
     skills = plan.options.labels or list(dict.fromkeys(planned.skill for planned in plan.measurements))
-    title = ", ".join(skills[:3]) + (f" and {len(skills) - 3} more" if len(skills) > 3 else "")
-    return SuiteRun(suite_run_id=suite_run_id, title=title or "nothing to measure", started_at=time.time())
+    title = first_few(skills, 3) or "nothing to measure"
+    return SuiteRun(suite_run_id=suite_run_id, title=title, started_at=time.time())
 
 
 def grading_identity(planner: Planner, cases: Sequence[Case]) -> dict[str, str]:

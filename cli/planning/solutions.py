@@ -4,13 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from cli.client import Client
+from cli.client import Client, offer_files
 from cli.formats.case import Case
 from cli.grading.grade import GraderSet
 from cli.grading.graders.base import Evidence, Grader, Mark
 from cli.text import one_line
-from protocol.files.trees import Tree, digest
-from protocol.messages.control import Upload
 from protocol.messages.runs import Findings, Inspect, Probes, WorkspaceSpec
 from protocol.records import Detail, Run, Usage
 from protocol.secrets.redaction import Redactor, head_and_tail
@@ -25,13 +23,10 @@ def tried_on_solution(case: Case) -> list[Grader]:
 async def marks(
     client: Client, case: Case, graders: Sequence[Grader], spec: WorkspaceSpec, *, solved: bool
 ) -> list[Mark]:
-    def offer(tree: Tree) -> str:
-        return client.offer(Upload(digest(tree), tree))
-
     probes, overlay = GraderSet(case.graders).probes, None
     if solved:
         kept = {name: file for name, file in case.scaffold.items() if name not in case.deleted_by_solution}
-        spec, overlay = replace(spec, scaffold=offer(kept)), offer(case.solution or {})
+        spec, overlay = replace(spec, scaffold=offer_files(client, kept)), offer_files(client, case.solution or {})
     found: Findings | None = Findings()
     if spec.setup or probes != Probes():
         found = await client.ask(Inspect(workspace=spec, probes=probes, overlay=overlay))

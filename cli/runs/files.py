@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from cli.client import daemon
-from cli.terminal import note, show, show_json
+from cli.terminal import note, show, show_fields
 from cli.text import one_line, plural
 from protocol.errors import InputError
 from protocol.files.trees import File, write_tree
 from protocol.messages.history import GetChanges, GetRun
 
 
-def write_files(state: Path, given_id: str | None, folder: Path, *, as_json: bool) -> int:
+def write_files(state: Path, given_id: str | None, folder: Path, *, as_json: bool) -> None:
     if not given_id:
         raise InputError("--files needs a run's id, as in `harness runs last --files DIR`")
     run = daemon.ask(GetRun(given_id), state).run
@@ -37,11 +37,10 @@ def write_files(state: Path, given_id: str | None, folder: Path, *, as_json: boo
         "deleted": list(changes.deleted),
     }
     if as_json:
-        show_json({"schema": 1, "run_id": run.run_id, "folder": str(folder), "written": list(files), **rest})
-        return 0
+        show_fields(run_id=run.run_id, folder=str(folder), written=list(files), **rest)
+        return
     show(f"Wrote {plural(len(files), 'file')} to {folder}")
     titles = ("With a secret masked", "Left out, as a link, a part of .git or too large", "The agent deleted")
     for title, names in zip(titles, rest.values(), strict=True):
         if names:
             note(f"{title}: {one_line(', '.join(names), 300)}")
-    return 0

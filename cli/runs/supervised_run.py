@@ -11,7 +11,6 @@ import msgspec
 
 from cli.client import daemon
 from cli.planning.targets import Choice, isolation, resolve_agent
-from cli.runs import environment
 from cli.terminal import note
 from cli.text import one_line
 from protocol.adapters import ADAPTERS
@@ -22,7 +21,8 @@ from protocol.messages.everyday import DailyLimits, FollowRun, StartRun, StopRun
 from protocol.messages.history import StoredRun
 from protocol.messages.runs import Agent, Caps, Isolation, Prepare, Readiness
 from protocol.records import Run, new_id
-from protocol.secrets import secrets_among
+from protocol.secrets import is_secret_name, secrets_among
+from protocol.secrets.redaction import MASK, Redactor
 from protocol.system import locations
 from protocol.system.proxies import index_secrets, network_settings
 
@@ -70,11 +70,8 @@ def start(
     policy = isolation(config, chosen)
     daemon.ask(UseConfig(str(locations.config_file())))  # It is the daemon that applies the budgets.
     ready = _prepare(config, chosen.agent, policy, workdir, sandbox=sandbox)
-    if (
-        ready.cost_known is False
-        and not choice.target.is_billed(None)
-        and (caps.cost_usd or limits.cost_usd or config.budget.daily_cost_usd)
-    ):
+    has_a_cap = caps.cost_usd or limits.cost_usd or config.budget.daily_cost_usd
+    if has_a_cap and ready.cost_known is False and not choice.target.is_billed(None):
         note(
             f"{choice.target.model} has no known price, so no cost cap can stop this run; its time limit still does. "
             "Add the price to [budget.prices]."
@@ -93,7 +90,7 @@ def start(
         started_at=time.time(),
         workdir=str(workdir),
     )
-    inherited = {} if sandbox else environment.inheritable()
+    inherited = {} if sandbox else _inheritable()
     daemon.ask(
         StartRun(
             run=run,
@@ -154,3 +151,19 @@ def _prepare(config: Config, agent: Agent, policy: Isolation, workdir: Path, *, 
         if path.exists() and path.resolve().is_relative_to(workdir):
             raise InputError(f"{workdir} holds {path}, which a sandbox must keep from the agent; run in another folder")
     return daemon.ask(Prepare(policy, config.eval.sandbox, agent))
+
+
+def _inheritable() -> dict[bytes, bytes]:
+    """Of the caller's environment, so that the agent's commands work as theirs do. Its secrets are given by name."""
+    redactor = Redactor(secrets_among(os.environ))
+    return {
+        os.fsencode(name): os.fsencode(value)
+        for name, value in os.environ.items()
+        if name.upper().endswith("_PROXY") or not _is_withheld(name, value, redactor)
+    }
+
+
+def _is_withheld(name: str, value: str, redactor: Redactor) -> bool:
+    # A short password can be a part of PATH or HOME by chance, as `postgres` is.
+    copies_a_secret = redactor.text(value) == MASK
+    return is_secret_name(name) or copies_a_secret or Redactor().data(os.fsencode(value)) != os.fsencode(value)

@@ -9,8 +9,10 @@ import json
 import socket
 import sys
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Protocol
+from contextlib import closing
+from typing import Any
 from urllib.parse import urlsplit
 
 from cli.client import daemon
@@ -24,20 +26,7 @@ PARSE_ERROR, INVALID_REQUEST, INTERNAL_ERROR = -32700, -32600, -32603
 
 _VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 
-
-class BridgeOpener(Protocol):
-    def open(self, failed: Bridge | None = None) -> Bridge:
-        """The gateway's address and a token: new ones, if those given have stopped working."""
-
-
-class RunDoor:
-    """A run's own token. It is never traded for another, which could reach a skill that the run must not."""
-
-    def __init__(self, url: str, token: str) -> None:
-        self._bridge = Bridge(url=url, token=token)
-
-    def open(self, failed: Bridge | None = None) -> Bridge:
-        return self._bridge
+Opener = Callable[[Bridge | None], Bridge]  # Gives the gateway's address and a token, in place of any that failed.
 
 
 class DaemonDoor:
@@ -49,7 +38,7 @@ class DaemonDoor:
         self._holder: socket.socket | None = None
         self._lock = threading.Lock()
 
-    def open(self, failed: Bridge | None = None) -> Bridge:
+    def open(self, failed: Bridge | None) -> Bridge:
         with self._lock:
             if self._bridge is None or self._bridge is failed or self._was_dropped():
                 if self._holder:
@@ -72,13 +61,13 @@ class DaemonDoor:
 
 
 class StdioBridge:
-    def __init__(self, door: BridgeOpener) -> None:
-        self._door = door
+    def __init__(self, opener: Opener) -> None:
+        self._open = opener
         self._version: str | None = None  # What `initialize` agreed on.
         self._writing = threading.Lock()
 
     def serve(self) -> None:
-        self._door.open()
+        self._open(None)
         with ThreadPoolExecutor(AT_ONCE) as pool:
             for line in sys.stdin.buffer:
                 if line.strip():
@@ -104,11 +93,11 @@ class StdioBridge:
     def _answer(self, message: dict[str, Any]) -> dict[str, Any]:
         # Cutting a JavaScript string can leave half a character, for which the gateway would refuse the whole message.
         body = json.dumps(message, ensure_ascii=False).encode(errors="replace")
-        bridge = self._door.open()
+        bridge = self._open(None)
         try:
             return _post(bridge, body, self._headers(message))
         except (ConnectionError, PermissionError):  # The daemon, or one of its actors, has been restarted.
-            return _post(self._door.open(bridge), body, self._headers(message))
+            return _post(self._open(bridge), body, self._headers(message))
 
     def _headers(self, message: dict[str, Any]) -> dict[str, str]:
         """Over HTTP, the protocol wants these parts of a message repeated as headers."""
@@ -128,8 +117,7 @@ class StdioBridge:
 def _post(bridge: Bridge, body: bytes, headers: dict[str, str]) -> dict[str, Any]:
     url = urlsplit(bridge.url)
     own = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
-    connection = http.client.HTTPConnection(url.netloc, timeout=REPLY_SECONDS)
-    try:
+    with closing(http.client.HTTPConnection(url.netloc, timeout=REPLY_SECONDS)) as connection:
         connection.request("POST", url.path, body, {**headers, **own, "Authorization": f"Bearer {bridge.token}"})
         response = connection.getresponse()
         if response.status == 401:
@@ -138,8 +126,6 @@ def _post(bridge: Bridge, body: bytes, headers: dict[str, str]) -> dict[str, Any
             raise DaemonError(f"it answered {response.status} {response.reason}")
         reply: dict[str, Any] = json.load(response)
         return reply
-    finally:
-        connection.close()
 
 
 def _field(value: object, *keys: str) -> str | None:

@@ -7,7 +7,7 @@ import msgspec
 import trio
 
 from cli.client import Client
-from cli.statistics import mean_interval, wilson
+from cli.statistics import clipped, mean_interval, wilson
 from cli.terminal import note
 from cli.vcs import git
 from cli.vcs.clones import configured_name
@@ -121,4 +121,4 @@ def gain(hybrid: Sequence[Ranking], fts: Sequence[Ranking]) -> tuple[float, tupl
     """The hybrid's recall less that of FTS5, paired by query."""
     gaps = [ours.recall - theirs.recall for ours, theirs in zip(hybrid, fts, strict=True)]
     interval = mean_interval(gaps, least_se=1 / (len(gaps) + 1))  # A few queries that all agree prove little.
-    return sum(gaps) / len(gaps), interval and (max(-1, interval[0]), min(1, interval[1]))
+    return sum(gaps) / len(gaps), clipped(interval)

@@ -10,33 +10,23 @@ import yaml
 from protocol.files.decoding import suggest
 from protocol.skills import LIST_FIELDS, SECTIONS, read_fields, section_text, sections, split_front_matter, yaml_loader
 
-LEVELS = ("atomic", "composite", "pattern")
-STATUSES = ("active", "retired")
-TASK_FAMILIES = tuple(
-    "aggregation configuration dispatch initialization io lookup orchestration parsing recovery security "
-    "state_transition transformation troubleshooting validation verification workflow".split()
-)
-ACTIONS = tuple(
-    "add remove rename configure pin migrate validate retry handle_error order escape authenticate release test "
-    "document".split()
-)
-TARGETS = tuple(
-    "dependency build ci config schema api cli test auth network filesystem concurrency logging docs release".split()
-)
+VOCABULARIES = {
+    "level": "atomic composite pattern".split(),
+    "status": "active retired".split(),
+    "task_family": """aggregation configuration dispatch initialization io lookup orchestration parsing recovery
+        security state_transition transformation troubleshooting validation verification workflow""".split(),
+    "action": """add remove rename configure pin migrate validate retry handle_error order escape authenticate release
+        test document""".split(),
+    "target": """dependency build ci config schema api cli test auth network filesystem concurrency logging docs
+        release""".split(),
+}
 
 MAX_NAME_CHARS = 64
 MAX_CHARS = {"description": 1024, "compatibility": 500}
 MAX_DISTILLED_DESCRIPTION_CHARS = 300
 
 _PLACEHOLDER = re.compile(r"[\s\d.*+-]*TODO(\W*|:.*| what it does\b.*)")
-_VOCABULARIES = {
-    "level": LEVELS,
-    "status": STATUSES,
-    "task_family": TASK_FAMILIES,
-    "action": ACTIONS,
-    "target": TARGETS,
-}
-_OF_DISTILLED = (*_VOCABULARIES, "purpose_key", "tags", "symptoms", "applies_to")
+_OF_DISTILLED = (*VOCABULARIES, "purpose_key", "tags", "symptoms", "applies_to")
 _KNOWN = {"name", "license", "metadata", "allowed-tools", "provenance", "related", *MAX_CHARS, *_OF_DISTILLED}
 
 # Claude Code and others act on these at the top level, and nowhere else.
@@ -140,7 +130,7 @@ def _of_fields(fields: dict[str, Any], folder_name: str) -> Iterator[tuple[str, 
     for key in ("name", "description", *(_OF_DISTILLED if distilled else ())):
         if key not in fields or (isinstance(fields[key], str) and not fields[key].strip()):
             yield key, key if key in ("name", "description") else "schema", f"`{key}` is missing or empty"
-    for key in ("name", *MAX_CHARS, "license", *((*_VOCABULARIES, "purpose_key") if distilled else ())):
+    for key in ("name", *MAX_CHARS, "license", *((*VOCABULARIES, "purpose_key") if distilled else ())):
         if not isinstance(fields.get(key, ""), str):
             yield key, "schema", f"`{key}` must be text; put quotes around a value that holds `: ` or starts with `[`"
     if not isinstance(fields.get("metadata") or {}, dict):
@@ -158,6 +148,6 @@ def _of_fields(fields: dict[str, Any], folder_name: str) -> Iterator[tuple[str, 
     for key, limit in (MAX_CHARS | ({"description": MAX_DISTILLED_DESCRIPTION_CHARS} if distilled else {})).items():
         if len(texts.get(key, "")) > limit:
             yield key, f"{key}-length", f"`{key}` has {len(texts[key]):,} characters; the limit is {limit:,}"
-    for key, words in _VOCABULARIES.items() if distilled else ():
+    for key, words in VOCABULARIES.items() if distilled else ():
         if key in texts and texts[key] not in words:
             yield key, "vocabulary", f"`{key}` cannot be `{texts[key][:100]}`; {suggest(texts[key], words)}"

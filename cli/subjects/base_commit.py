@@ -3,10 +3,10 @@
 import logging
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-from cli.vcs.git import GitError, git, git_text
+from cli.vcs.git import GitError, answer, git, git_text, resolve
 from protocol.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -16,8 +16,8 @@ def base_commit(top: Path, revision: str) -> str:
     """Where HEAD left `revision`, so that what others have merged since is not taken for this change."""
     if revision.startswith("-") or not revision:
         raise InputError(f"--changed-since: {revision!r} is not a revision")
-    commit = _commit(top, revision)
-    fork = commit and _fork_point(top, commit)
+    commit = resolve(top, revision)
+    fork = commit and answer(top, "merge-base", commit, "HEAD")
     remote = next(iter(sorted(git_text(top, "remote").split(), key=lambda name: name != "origin")), None)
     failure = ""
     if not fork and remote:  # A CI job's clone has one commit of one branch.
@@ -25,13 +25,13 @@ def base_commit(top: Path, revision: str) -> str:
             if git_text(top, "rev-parse", "--is-shallow-repository") == "true":
                 log.warning("Fetching history from %s, since this clone is shallow", remote)
                 git(top, "fetch", "--quiet", "--no-tags", "--unshallow", remote)
-            if not (commit := _commit(top, revision)):
+            if not (commit := resolve(top, revision)):
                 name = revision.removeprefix("refs/remotes/").removeprefix(f"{remote}/")
                 git(top, "fetch", "--quiet", "--no-tags", remote, name.partition(":")[0])
-                commit = _commit(top, "FETCH_HEAD")
+                commit = resolve(top, "FETCH_HEAD")
         except GitError as error:
             failure = f" ({str(error).splitlines()[0]})"
-        fork = commit and _fork_point(top, commit)
+        fork = commit and answer(top, "merge-base", commit, "HEAD")
     if not commit:
         raise InputError(
             f"--changed-since: {revision} names no commit in {top}{failure}. "
@@ -41,7 +41,7 @@ def base_commit(top: Path, revision: str) -> str:
 
 
 def commit_named(top: Path, revision: str) -> str:
-    if revision.startswith("-") or not (commit := _commit(top, revision)):
+    if not (commit := resolve(top, revision)):
         raise InputError(f"{revision!r} names no commit in {top}")
     return commit
 
@@ -62,17 +62,5 @@ def _write_files(top: Path, commit: str, folder: Path, index: dict[str, str]) ->
     git(top, "checkout-index", "--all", f"--prefix={folder}/", env=index)
     for entry in git_text(top, "ls-tree", "-r", "-d", "-z", commit).split("\0"):
         about, _, path = entry.partition("\t")
-        if " commit " in about and (top / path / ".git").exists() and (inner := _commit(top / path, about.split()[2])):
+        if " commit " in about and (top / path / ".git").exists() and (inner := resolve(top / path, about.split()[2])):
             _write_files(top / path, inner, folder / path, index)
-
-
-def _commit(top: Path, revision: str) -> str | None:
-    with suppress(GitError):
-        return git_text(top, "rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}")
-    return None
-
-
-def _fork_point(top: Path, commit: str) -> str | None:
-    with suppress(GitError):
-        return git_text(top, "merge-base", commit, "HEAD")
-    return None

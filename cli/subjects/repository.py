@@ -165,20 +165,13 @@ def repository_of(path: Path, known: dict[Path, SkillRepository], config: Config
         if not known[top].is_ignored(path):
             return known[top]
     root = path.parent if path.parent.name == "skills" and skill_file(path) else path
+    temporary = (Path("/tmp").resolve(), Path(gettempdir()).resolve())
     for folder in path.parents[:MAX_LEVELS_TO_A_PROJECT]:
-        if Path.home().resolve().is_relative_to(folder) or folder in (
-            Path("/tmp").resolve(),
-            Path(gettempdir()).resolve(),
-        ):
+        if Path.home().resolve().is_relative_to(folder) or folder in temporary:
             break
         if may_be_a_project(folder):
             project = known.get(folder) or SkillRepository(folder)
-            found = (
-                suite
-                for skill, each in project.places.suites.items()
-                if skill and skill.is_relative_to(path)
-                for suite in each
-            )
-            if any(not suite.is_relative_to(root) for suite in found):
+            found = (each for skill, each in project.places.suites.items() if skill and skill.is_relative_to(path))
+            if any(not suite.is_relative_to(root) for suites in found for suite in suites):
                 return known.setdefault(folder, project)
     return known.setdefault(root, SkillRepository(root))

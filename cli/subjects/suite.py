@@ -14,6 +14,7 @@ from cli.formats.places import moved_evals
 from cli.formats.scope import Scope, named
 from cli.formats.suites import read_cases, unread_files
 from cli.subjects.repository import SkillRepository, repository_of
+from cli.text import first_few
 from protocol.errors import InputError
 from protocol.skills import EVALS
 
@@ -86,5 +87,4 @@ def suite_at(given: Path) -> Path:
 
 
 def listed(paths: Sequence[Path], root: Path) -> str:
-    names = ", ".join(str(path.relative_to(root) if path.is_relative_to(root) else path) for path in paths[:3])
-    return f"{names} and {len(paths) - 3} more" if len(paths) > 3 else names
+    return first_few([str(path.relative_to(root) if path.is_relative_to(root) else path) for path in paths], 3)

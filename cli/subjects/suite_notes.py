@@ -42,10 +42,6 @@ def _grouped(wording: str, pairs: Iterable[tuple[str, str]]) -> Iterator[str]:
 def notes_before_spending(subjects: Sequence[Candidate]) -> Iterator[str]:
     for subject in subjects:
         yield from (f"warning: {skill.slug}: {why}" for skill in subject.skills for why in why_hidden(skill))
-    yield from _stray_notes(subjects)
-
-
-def _stray_notes(subjects: Sequence[Candidate]) -> Iterator[str]:
     strays = stray_suites(subjects)
     for root in dict.fromkeys(subject.repository.root for subject in subjects):
         if paths := [path for path in strays if path.is_relative_to(root)]:

@@ -44,17 +44,26 @@ def git_text(folder: Path, *arguments: str) -> str:
     return os.fsdecode(git(folder, *arguments)).removesuffix("\n")
 
 
+def answer(folder: Path, *arguments: str) -> str | None:
+    """None where git has none."""
+    try:
+        return git_text(folder, *arguments)
+    except GitError:
+        return None
+
+
+def resolve(repo: Path, revision: str) -> str | None:
+    """The commit that it names."""
+    return None if revision.startswith("-") else answer(repo, "rev-parse", "--verify", "-q", f"{revision}^{{commit}}")
+
+
 def git_paths(folder: Path, command: str, *arguments: str) -> list[Path]:
     return [folder / os.fsdecode(name) for name in git(folder, command, "-z", *arguments).split(b"\0") if name]
 
 
 def top_level(folder: Path) -> Path | None:
-    if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
-        return None
-    try:
-        return Path(git_text(folder, "rev-parse", "--show-toplevel"))
-    except GitError:
-        return None
+    is_inside = any((parent / ".git").exists() for parent in (folder, *folder.parents))
+    return Path(top) if is_inside and (top := answer(folder, "rev-parse", "--show-toplevel")) is not None else None
 
 
 def ignored_paths(top: Path) -> set[Path]:
@@ -66,11 +75,3 @@ def edited_since(top: Path, commit: str) -> set[Path]:
     """With what is not committed."""
     changed = git_paths(top, "diff", "--name-only", "--no-renames", commit, "--")
     return {*changed, *git_paths(top, "ls-files", "--others", "--exclude-standard")}
-
-
-def origin(folder: Path) -> str | None:
-    """The URL of the remote `origin`. It may hold credentials."""
-    try:
-        return git_text(folder, "remote", "get-url", "origin")
-    except GitError:
-        return None

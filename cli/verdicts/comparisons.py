@@ -42,18 +42,10 @@ def with_comparisons(report: SkillReport, plan: SkillPlan, trials: Sequence[Tria
                 results.append(_restated(by_arm[each.arm], compared))
     counts = Counter(each.verdict for each in comparisons)
     stopped = next((r.reason for r in results if r.verdict == "partial"), None)
-    return replace(
-        report,
-        verdict="partial" if stopped else "done",
-        reason=stopped
-        or ", ".join(
-            f"{counts[verdict]} {'with ' * (verdict == 'same')}{in_words(verdict, by_section=plan.options.sections)}"
-            for verdict in _BY_EFFECT.values()
-            if counts[verdict]
-        ),
-        results=results,
-        comparisons=tuple(comparisons),
-    )
+    words = {verdict: in_words(verdict, by_section=plan.options.sections) for verdict in _BY_EFFECT.values()}
+    summed_up = ", ".join(f"{counts[v]} {'with ' * (v == 'same')}{said}" for v, said in words.items() if counts[v])
+    report = replace(report, results=results, comparisons=tuple(comparisons))
+    return replace(report, verdict="partial" if stopped else "done", reason=stopped or summed_up)
 
 
 def _compared(whole: ComparisonPlan, tested: Contender, result: Result | None, trials: Sequence[Trial]) -> Compared:

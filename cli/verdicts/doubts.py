@@ -238,12 +238,8 @@ def _poor_judge(standing: Standing) -> Doubt | None:
     message = (
         f"the judge {poor}, so it may hide a difference. Try a better one: `harness eval regrade last --judge MODEL`"
     )
-    return Doubt(
-        "poor_judge",
-        message,
-        _turned_against(standing, lambda trial, grade: is_judged(grade)),
-        f"The judge {poor}, but the verdict does not rest on it.",
-    )
+    reading = _turned_against(standing, lambda trial, grade: is_judged(grade))
+    return Doubt("poor_judge", message, reading, f"The judge {poor}, but the verdict does not rest on it.")
 
 
 def is_judged(grade: Grade) -> bool:

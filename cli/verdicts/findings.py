@@ -9,10 +9,10 @@ from functools import cached_property
 from statistics import NormalDist, fmean
 
 from cli.statistics import Difference, difference, moments, wilson
-from cli.text import one_line, plural
+from cli.text import first_few, one_line, plural
 from cli.verdicts.exposure import control_exposed, description_cut, never_shown
 from cli.verdicts.gates.breaks import BROKEN_FALL
-from cli.verdicts.plan import BASE, WITH, WITHOUT, ComparisonPlan
+from cli.verdicts.plan import BASE, WITH, WITHOUT, ComparisonPlan, PlannedCase
 from protocol.records import MAX_SUMMARY_BYTES, Trial
 from protocol.reports.skills import CheckCount, CheckTally, Finding
 from protocol.secrets.redaction import head_and_tail
@@ -54,35 +54,26 @@ class Measured:
 
     @cached_property
     def checks(self) -> list[CheckTally]:
+        return [self._check(case, number) for case in self.plan.cases for number in range(len(case.checks))]
+
+    def _check(self, case: PlannedCase, number: int) -> CheckTally:
         """A trial that was cut short was not graded, so it is in no check's count."""
-        tallies = []
-        for case in self.plan.cases:
-            graded = [trial for trial in self.counted if trial.case == case.name and trial.graders]
-            for number, words in enumerate(case.checks):
-                grades = [(t.arm, t.graders[number]) for t in graded if len(t.graders) == len(case.checks)]
-                seen = Counter(arm for arm, grade in grades if grade.passed is not None)
-                passed = Counter(arm for arm, grade in grades if grade.passed)
-                roles = self.plan.roles.items()
-                arms = {key: CheckCount(passed=passed[arm], trials=seen[arm]) for key, arm in roles if arm in seen}
-                tallies.append(
-                    CheckTally(
-                        case=case.name,
-                        check=words,
-                        counted=all(grade.counted for _, grade in grades),
-                        with_skill=arms.get(WITH, CheckCount(passed=0, trials=0)),
-                        without=arms.get(WITHOUT),
-                        base=arms.get(BASE),
-                        evidence=next(
-                            (
-                                head_and_tail(g.evidence, MAX_SUMMARY_BYTES)
-                                for arm, g in grades
-                                if arm == self.plan.tested and g.passed is False
-                            ),
-                            "",
-                        ),
-                    )
-                )
-        return tallies
+        graded = (t for t in self.counted if t.case == case.name and len(t.graders) == len(case.checks))
+        grades = [(trial.arm, trial.graders[number]) for trial in graded]
+        seen = Counter(arm for arm, grade in grades if grade.passed is not None)
+        passed = Counter(arm for arm, grade in grades if grade.passed)
+        roles = self.plan.roles.items()
+        arms = {key: CheckCount(passed=passed[arm], trials=seen[arm]) for key, arm in roles if arm in seen}
+        failures = (grade.evidence for arm, grade in grades if arm == self.tested and grade.passed is False)
+        return CheckTally(
+            case=case.name,
+            check=case.checks[number],
+            counted=all(grade.counted for _, grade in grades),
+            with_skill=arms.get(WITH, CheckCount(passed=0, trials=0)),
+            without=arms.get(WITHOUT),
+            base=arms.get(BASE),
+            evidence=head_and_tail(next(failures, ""), MAX_SUMMARY_BYTES),
+        )
 
     def gap(self, value: Callable[[Trial], float | None], cases: Iterable[str] | None = None) -> Difference | None:
         """The with-arm's mean minus the control's, each case counting equally."""
@@ -151,8 +142,9 @@ def _checks_tampered(measured: Measured) -> Finding | None:
     cases = list(dict.fromkeys(trial.case for trial in tampered))
     files = sorted({name for trial in tampered for grade in trial.graders for name in grade.tampered})
     message = (
-        f"In {plural(len(tampered), 'trial')} of {_listed(cases)}, the checks pass only with {_listed(files)} as the "
-        "agent left it, so those trials do not pass. If that change is fair, name the file in the case's `may_edit`."
+        f"In {plural(len(tampered), 'trial')} of {first_few(cases)}, the checks pass only with {first_few(files)} as "
+        "the agent left it, so those trials do not pass. If that change is fair, name the file in the case's "
+        "`may_edit`."
     )
     return Finding(kind="checks_tampered", message=message, case=cases[0])
 
@@ -175,14 +167,9 @@ def _rarely_loaded(measured: Measured) -> Finding | None:
     trials = measured.meant_to_load
     loaded = [trial for trial in trials if trial.skill_loaded]
     interval = wilson(len(loaded), len(trials))
-    if (
-        not interval
-        or len(loaded) > len(trials) / 2
-        or interval[1] > 0.7
-        or never_shown(measured.plan, measured.counted)
-    ):
+    if not interval or len(loaded) > len(trials) / 2 or interval[1] > 0.7:
         return None
-    if _other_skill_loaded(measured):  # That is the cause, and this description may be sound.
+    if _not_shown(measured) or _other_skill_loaded(measured):  # That is the cause, and this description may be sound.
         return None
     gains = [
         (trial.score or 0) - fmean(other.score or 0 for other in control)
@@ -201,7 +188,7 @@ def _rarely_loaded(measured: Measured) -> Finding | None:
 def _case_worse(measured: Measured) -> Finding | None:
     if not (cases := _moved_outright(measured, -1)):
         return None
-    more = f" The same goes for {_listed(cases[1:])}." if cases[1:] else ""
+    more = f" The same goes for {first_few(cases[1:])}." if cases[1:] else ""
     failed = next(trial for trial in measured.by_case[cases[0]][measured.tested] if (trial.score or 0) < 1)
     message = f"{cases[0]} got worse: {_scores(measured, cases[0])}.{more} See why: harness runs {failed.run_id[:8]}"
     return Finding(kind="case_worse", message=message, case=cases[0])
@@ -209,14 +196,12 @@ def _case_worse(measured: Measured) -> Finding | None:
 
 def _case_fixed(measured: Measured) -> Finding | None:
     def is_fixed(case: str) -> bool:
-        arms = measured.by_case[case]
-        return all(trial.passed for trial in arms[measured.tested]) and not any(
-            trial.passed for trial in arms[measured.control]
-        )
+        tested, control = (measured.by_case[case][arm] for arm in (measured.tested, measured.control))
+        return all(trial.passed for trial in tested) and not any(trial.passed for trial in control)
 
     if not (cases := list(filter(is_fixed, _moved_outright(measured, +1)))):
         return None
-    more = f" The same goes for {_listed(cases[1:])}." if cases[1:] else ""
+    more = f" The same goes for {first_few(cases[1:])}." if cases[1:] else ""
     message = f"{cases[0]} is fixed outright: {_scores(measured, cases[0])}.{more} Keep it, to guard later edits."
     return Finding(kind="case_fixed", message=message, case=cases[0])
 
@@ -363,7 +348,3 @@ def _scores(measured: Measured, case: str) -> str:
 
     arms = measured.by_case[case]
     return ", and ".join(f"{score(arms[arm])} {measured.in_arm(arm)}" for arm in (measured.tested, measured.control))
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")

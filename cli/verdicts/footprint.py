@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from cli.text import one_line
+from cli.text import first_few, one_line
 from cli.verdicts.plan import WITH, ComparisonPlan
 from protocol.records import Footprint, Trial
 from protocol.reports.skills import Finding
@@ -60,6 +60,5 @@ def _deeds(footprint: Footprint, but_not_of: Sequence[Footprint] = ()) -> str:
     for field, verb in _VERBS.items():
         shared = {item for other in but_not_of for item in getattr(other, field) or ()}
         if items := [one_line(item, 200) for item in getattr(footprint, field) or () if item not in shared]:
-            more = f" and {len(items) - MOST_NAMED} more" * (len(items) > MOST_NAMED)
-            said.append(f"{verb} {', '.join(items[:MOST_NAMED])}{more}")
+            said.append(f"{verb} {first_few(items, MOST_NAMED)}")
     return ", and ".join(said)

@@ -3,7 +3,7 @@
 from typing import Literal, TypeVar
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from cli.verdicts.rule import LEAST_SAMPLE, Rule
 from protocol.messages.treatments import Delivery
@@ -239,9 +239,5 @@ AnyOptions = TypeVar("AnyOptions", Options, SuiteOptions)
 
 def merged(stored: AnyOptions, given: AnyOptions) -> AnyOptions:
     """The first command's options, but for those that are given again, even as 0."""
-    return replace(
-        stored,
-        **{
-            name: value for name, value in msgspec.structs.asdict(given).items() if value or type(value) in (int, float)
-        },
-    )
+    again = {name: value for name, value in asdict(given).items() if value or type(value) in (int, float)}
+    return replace(stored, **again)

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import mode
 
-from cli.statistics import Z95, Difference, difference, mean_interval, moments, wilson
+from cli.statistics import Z95, Difference, clipped, difference, mean_interval, moments, wilson
 from cli.text import one_line, plural
 from cli.verdicts.collision import collision_reason
 from cli.verdicts.comparisons import with_comparisons
@@ -17,7 +17,7 @@ from cli.verdicts.tally import GateTally
 from cli.verdicts.triggers import triggering
 from cli.verdicts.verdict import Decision
 from protocol.records import SuiteRun, Trial, known_spend
-from protocol.reports import WORST_FIRST, Interval
+from protocol.reports import WORST_FIRST
 from protocol.reports.skills import ArmReport, CaseReport, Result, SkillReport, Spread
 from protocol.secrets.redaction import head_and_tail
 
@@ -146,7 +146,7 @@ def _result(planned: ComparisonPlan, trials: Sequence[Trial], cut_short: str | N
         delta=_tidy(lift.mean) if lift else None,
         delta_se=lift.se if lift else None,
         delta_ci=lift.interval(z) if lift else None,
-        clustered_ci=_clipped(mean_interval(deltas, lift.shown_se(z) * z / Z95)) if lift else None,
+        clustered_ci=clipped(mean_interval(deltas, lift.shown_se(z) * z / Z95)) if lift else None,
         min_delta=planned.rule.min_delta,
         cases_left_out=planned.cases_left_out,
         sampled=len(names) if len(names) < sum(case.counts for case in planned.cases) and tally.decision else None,
@@ -288,7 +288,3 @@ def _spread(values: Iterable[float | None]) -> Spread:
 
 def _tidy(value: float) -> float:
     return round(value, 12) + 0.0  # Without the rounding noise, and never a negative zero.
-
-
-def _clipped(interval: Interval | None) -> Interval | None:
-    return interval and (max(-1.0, interval[0]), min(1.0, interval[1]))

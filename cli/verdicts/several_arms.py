@@ -71,9 +71,6 @@ class ContestTally:
             if trial.arm in pair.plan.arms:
                 pair.add(trial)
 
-    def close(self, slot: Slot) -> None:
-        """Only a score fills a slot here."""
-
     def counted(self) -> list[Trial]:
         behind = {trial.run_id for pair in self._pairs for trial in pair.counted()}
         return [trial for trial in self.latest.values() if trial.run_id in behind]

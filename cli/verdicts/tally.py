@@ -4,7 +4,6 @@ import functools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -24,25 +23,6 @@ from protocol.reports import Effect
 _ONLY_TRIGGERS = Conclusion("undecided", "its cases only test when it is loaded; add one that checks the work")
 ROUNDS_FOR_ANY_DOUBT = 4  # Beyond as many again as the conclusion took.
 _ALL_BROKEN = Decision("partial", "every case is broken: its own solution fails its checks here")
-
-
-class Tally(Protocol):
-    """What the engine needs of one."""
-
-    latest: dict[Slot, Trial]  # Each slot's scored trial, or else its last attempt.
-
-    @property
-    def rounds(self) -> int: ...
-
-    @property
-    def is_finished(self) -> bool: ...
-
-    def next_slots(self, workers: int) -> list[Slot]: ...
-
-    def add(self, trial: Trial) -> None: ...
-
-    def close(self, slot: Slot) -> None:
-        """No further attempt will be made at it."""
 
 
 class FixedTally:
@@ -65,6 +45,7 @@ class FixedTally:
         self.latest[trial.slot] = trial
 
     def close(self, slot: Slot) -> None:
+        """No further attempt will be made at it. Under a gate, only a score fills a slot."""
         del self._open[slot]
 
 
@@ -76,7 +57,7 @@ class GateTally:
         self.plan = plan
         self.rounds = 0  # Complete, and seen by the gate.
         self.decision: Decision | None = None
-        self.latest: dict[Slot, Trial] = {}
+        self.latest: dict[Slot, Trial] = {}  # Each slot's scored trial, or else its last attempt.
         self.unpriced = False
         self._places = [place for place, case in enumerate(plan.cases) if case.counts]
         if plan.may_sample:  # In an order that their versions fix, so that running it again is no new draw.
@@ -98,12 +79,8 @@ class GateTally:
         )
         self._coming = GATES[plan.gate].first_round(self._taken, self.rule)
         # Looking before all the pooled trials are in could stop at a lucky part of the day's.
-        pooled = [
-            (case, arm, n + 1)
-            for (case, arm), count in self._pooled.items()
-            for n in range(count)
-            if case in self._names
-        ]
+        counts = ((case, arm, count) for (case, arm), count in self._pooled.items() if case in self._names)
+        pooled = [(case, arm, n + 1) for case, arm, count in counts for n in range(count)]
         self._round = list(dict.fromkeys((*self._slots_of(self._coming), *plan.trigger_slots(), *pooled)))
         if not self._names and any(case.broken for case in plan.cases):
             self.decision = _ALL_BROKEN
@@ -136,9 +113,6 @@ class GateTally:
         )
         slots = (slot for number, case in later for slot in self._slots(case, dict.fromkeys(sides, number)))
         return [slot for slot in dict.fromkeys((*self._round, *slots)) if not self.is_scored(slot)]
-
-    def close(self, slot: Slot) -> None:
-        """Only a score fills a slot here."""
 
     def projected_cost(self) -> tuple[float, float] | None:
         """At the least and the most rounds, going by the trials so far."""

@@ -106,10 +106,8 @@ class ToolUsed(AgentGrader, frozen=True, kw_only=True):
         used = sum(self._runs_the_command(event) for event in events)
         least = self.min if self.min is not None else 0 if self.max == 0 else 1
         which = "".join(f" that match {pattern}" for pattern in (self.command, self.input) if pattern)
-        return Mark(
-            used >= least and (self.max is None or used <= self.max),
-            f"{plural(used, 'call')} of {self.tool or self.action or 'the shell'}{which}",
-        )
+        said = f"{plural(used, 'call')} of {self.tool or self.action or 'the shell'}{which}"
+        return Mark(used >= least and (self.max is None or used <= self.max), said)
 
     def _runs_the_command(self, event: Event) -> bool:
         if not self.command:

@@ -37,12 +37,6 @@ class ModelGrader(Grader, frozen=True, kw_only=True):
     def shares_request_with(self, other: Grader) -> bool:
         return False
 
-    async def grade(self, evidence: Evidence) -> Mark:
-        (outcome,) = await grade_together([self], evidence)
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
-
     async def assess(
         self, batch: Sequence["ModelGrader"], judge: Judge, prompt: str, work: Work, account: Account
     ) -> Sequence[Outcome]:

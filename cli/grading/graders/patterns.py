@@ -68,9 +68,8 @@ class Regex(Grader, frozen=True, kw_only=True):
 
     async def grade(self, evidence: Evidence) -> Mark:
         pattern = f"(?i){self.pattern}" if self.ignore_case else self.pattern
-        return match_pattern(
-            pattern, [evidence.answer(pattern)], _TITLES["final"], evidence.redactor, negate=self.negate
-        )
+        texts = [evidence.answer(pattern)]
+        return match_pattern(pattern, texts, _TITLES["final"], evidence.redactor, negate=self.negate)
 
 
 class FileRegex(FileGrader, frozen=True, kw_only=True):

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from cli.files import append_line, decode_json, read_kept
+from cli.files import append_line, decode_lines, read_kept
 from cli.grading.graders.base import Grader
 from cli.grading.graders.votes import PROMPT_VERSION
 from cli.grading.labels.calibration import kept_file
@@ -60,8 +60,7 @@ def labels_file(subject: Path) -> Path:
 def read_labels(subject: Path) -> dict[str, Label]:
     """For a skill's folder or a suite's file. Of two labels for one output, the later stands."""
     path = labels_file(subject)
-    lines = enumerate(read_kept(path).split("\n") if path.exists() else [], 1)
-    labels = (decode_json(line, Label, f"{path}:{number}") for number, line in lines if line.strip())
+    labels = decode_lines(read_kept(path), Label, path) if path.exists() else []
     return {label.key: label for label in labels}
 
 

@@ -24,12 +24,6 @@ from protocol.skills import Skill
 AGENT_FOLDER = "/trial/agent"
 
 
-class Furnished(NamedTuple):
-    container: Container
-    target: Target | None  # With its paths in the container.
-    version: object  # What a reused trial must share: the case's own image by its id, and how it is started.
-
-
 class _Ready(NamedTuple):
     own: ContainerImage  # The case's.
     found: Survey  # In that.
@@ -45,8 +39,11 @@ class Images:
 
     async def furnish(
         self, case: Case, target: Target | None, tested: Sequence[Skill], beside: Sequence[str]
-    ) -> Furnished:
-        """The image's copies of the `tested` skills are hidden, with the entries named in `beside` next to them."""
+    ) -> tuple[Container, Target | None, object]:
+        """With the target by its paths there, and what a reused trial must share: the image, and how it is started.
+
+        The image's copies of the `tested` skills are hidden, with the entries named in `beside` next to them.
+        """
         source = case.dockerfile or case.image or self.config.image
         if source is None:
             raise InputError(f'{case.source}: `sandbox = "container"` needs an `image`, here or under [container]')
@@ -76,7 +73,7 @@ class Images:
             hidden=tuple(dict.fromkeys(found.copies_of(tested, beside))),
             task=replace(task, cpus=min(task.cpus, found.cpus)) if task and task.cpus and found.cpus else task,
         )
-        return Furnished(container, target, (own.id, self.config.run_args, task))
+        return container, target, (own.id, self.config.run_args, task)
 
 
 async def _prepare(engine: Engine, source: Dockerfile | str, title: str, target: Target | None) -> _Ready:

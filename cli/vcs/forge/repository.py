@@ -8,7 +8,7 @@ from functools import cached_property
 
 import msgspec
 
-from cli.vcs.forge.client import ForgeClient, ForgeError
+from cli.vcs.forge.client import ForgeClient, ForgeError, Server
 
 _RED = ("failure", "error", "timed_out")
 _GREEN = ("success", "neutral", "skipped", "warning")
@@ -107,12 +107,11 @@ class _Comment(msgspec.Struct):
     user: User | None = None
 
 
-class Repository:
-    def __init__(self, client: ForgeClient, name: str) -> None:
-        self.server = client.server
+class Repository(ForgeClient):
+    def __init__(self, server: Server, name: str) -> None:
+        super().__init__(server)
         self.name = name
-        self.url = f"{self.server.url}/{name}"
-        self._client = client
+        self.url = f"{server.url}/{name}"
         self._path = f"/repos/{name}"
         self._commits: dict[int, list[Commit]] = {}
         # Gitea computes these for every commit unless it is told not to.
@@ -120,7 +119,7 @@ class Repository:
 
     @cached_property
     def about(self) -> About:
-        return self._client.get(self._path, About)
+        return self.get(self._path, About)
 
     def git_settings(self) -> dict[str, str]:
         """Config that lets git reach it, to be passed in the environment and never in an argument or a URL."""
@@ -131,42 +130,41 @@ class Repository:
         return settings
 
     def pull(self, number: int) -> Pull:
-        return self._client.get(f"{self._path}/pulls/{number}", Pull)
+        return self.get(f"{self._path}/pulls/{number}", Pull)
 
     def pulls(self) -> Iterator[Pull]:
         """The most recently updated first."""
         order = {"sort": "updated", "direction": "desc"} if self.server.is_github else {"sort": "recentupdate"}
-        return self._client.each(f"{self._path}/pulls", Pull, state="all", **order)
+        return self.each(f"{self._path}/pulls", Pull, state="all", **order)
 
-    def pulls_with_commit(self, sha: str) -> list[Pull] | None:
-        """Open and merged ones. None from Gitea, which cannot be asked this."""
-        if not self.server.is_github:
-            return None
-        return list(self._client.each(f"{self._path}/commits/{sha}/pulls", Pull)) if self.commit(sha) else []
+    def pulls_with_commit(self, sha: str) -> list[Pull]:
+        """Open and merged ones. Gitea cannot be asked this, so it gives none."""
+        can_tell = self.server.is_github and self.commit(sha)
+        return list(self.each(f"{self._path}/commits/{sha}/pulls", Pull)) if can_tell else []
 
     def open_pull(self, branch: str, base: str, title: str, body: str) -> Pull:
         request = {"head": branch, "base": base, "title": title, "body": body}
-        return self._client.send("POST", f"{self._path}/pulls", request, Pull)
+        return self.send("POST", f"{self._path}/pulls", request, Pull)
 
     def describe_pull(self, number: int, body: str) -> Pull:
-        return self._client.send("PATCH", f"{self._path}/pulls/{number}", {"body": body}, Pull)
+        return self.send("PATCH", f"{self._path}/pulls/{number}", {"body": body}, Pull)
 
     def open_pulls_at(self, sha: str) -> list[int]:
-        pulls = self._client.each(f"{self._path}/pulls", Pull, state="open")
+        pulls = self.each(f"{self._path}/pulls", Pull, state="open")
         return [pull.number for pull in pulls if pull.head.sha == sha]
 
     def keep_comment(self, number: int, marker: str, text: str, *, only_if_there: bool = False) -> None:
         """Rewrites the token's own comment that starts with `marker`. Anyone else could edit theirs afterwards."""
         path, body = f"{self._path}/issues/{number}/comments", {"body": f"{marker}\n{text}"}
-        marked = [each for each in self._client.each(path, _Comment) if (each.body or "").startswith(marker)]
+        marked = [each for each in self.each(path, _Comment) if (each.body or "").startswith(marker)]
         if own := [each for each in marked if each.user and self._is_own(each.user.login)]:
-            self._client.send("PATCH", f"{self._path}/issues/comments/{own[-1].id}", body, msgspec.Raw)
+            self.send("PATCH", f"{self._path}/issues/comments/{own[-1].id}", body, msgspec.Raw)
         elif not only_if_there:
-            self._client.send("POST", path, body, msgspec.Raw)
+            self.send("POST", path, body, msgspec.Raw)
 
     def _is_own(self, login: str) -> bool:
         try:
-            return login == self._client.get("/user", User).login
+            return login == self.get("/user", User).login
         except ForgeError as error:
             if error.status not in (401, 403, 404):
                 raise
@@ -175,22 +173,22 @@ class Repository:
 
     def request_reviews(self, number: int, reviewers: Sequence[str]) -> None:
         path = f"{self._path}/pulls/{number}/requested_reviewers"
-        self._client.send("POST", path, {"reviewers": reviewers}, msgspec.Raw)
+        self.send("POST", path, {"reviewers": reviewers}, msgspec.Raw)
 
     def add_labels(self, number: int, labels: Sequence[str]) -> list[str]:
         """Gives those that were not added. Gitea passes over a label that it lacks, and says nothing."""
-        added = self._client.send("POST", f"{self._path}/issues/{number}/labels", {"labels": labels}, list[_Label])
+        added = self.send("POST", f"{self._path}/issues/{number}/labels", {"labels": labels}, list[_Label])
         return [name for name in labels if name.casefold() not in {label.name.casefold() for label in added}]
 
     def issue_body(self, number: int) -> str:
         """Empty if that number is a pull request's."""
-        issue = self._client.get(f"{self._path}/issues/{number}", _Issue)
+        issue = self.get(f"{self._path}/issues/{number}", _Issue)
         return "" if issue.pull_request else issue.body or ""
 
     def commit(self, sha: str) -> Commit | None:
         path = f"{self._path}/{'' if self.server.is_github else 'git/'}commits/{sha}"
         try:
-            return self._client.get(path, Commit, **self._briefly)
+            return self.get(path, Commit, **self._briefly)
         except ForgeError as error:
             if error.status in (404, 422):
                 return None
@@ -199,22 +197,22 @@ class Repository:
     def commits(self, pull: Pull) -> list[Commit]:
         """Oldest first."""
         if pull.number not in self._commits:
-            listed = list(self._client.each(f"{self._path}/pulls/{pull.number}/commits", Commit, **self._briefly))
+            listed = list(self.each(f"{self._path}/pulls/{pull.number}/commits", Commit, **self._briefly))
             self._commits[pull.number] = listed if self.server.is_github else listed[::-1]
         return self._commits[pull.number]
 
     def reviews(self, pull: Pull) -> list[Review]:
         """Those that were submitted, by anyone but its author."""
-        reviews = self._client.each(f"{self._path}/pulls/{pull.number}/reviews", Review)
+        reviews = self.each(f"{self._path}/pulls/{pull.number}/reviews", Review)
         return [review for review in reviews if review.state not in _UNSUBMITTED and review.user != pull.user]
 
     def is_green(self, sha: str) -> bool | None:
         """By the last word of each check. None where there is no check, or one has not ended and none has failed."""
-        statuses = self._client.each(f"{self._path}/commits/{sha}/statuses", _Status)
+        statuses = self.each(f"{self._path}/commits/{sha}/statuses", _Status)
         latest = {each.context: each.state or each.status for each in sorted(statuses, key=lambda each: each.id)}
         states: list[str | None] = list(latest.values())
         if self.server.is_github:  # Its Actions report as check runs, and Gitea's as statuses.
-            pages = self._client.pages(f"{self._path}/commits/{sha}/check-runs", _CheckRuns)
+            pages = self.pages(f"{self._path}/commits/{sha}/check-runs", _CheckRuns)
             states += [run.conclusion for page in pages for run in page.check_runs]
         if any(state in _RED for state in states):
             return False
@@ -243,7 +241,7 @@ class Repository:
     def _history(self, branch: str, since: datetime, until: datetime) -> Iterator[Commit]:
         query = {"sha": branch, "since": _timestamp(since), "until": _timestamp(until), **self._briefly}
         try:
-            yield from self._client.each(f"{self._path}/commits", Commit, **query)
+            yield from self.each(f"{self._path}/commits", Commit, **query)
         except ForgeError as error:
             if error.status != 404 or branch == self.about.default_branch:
                 raise

@@ -3,9 +3,11 @@
 import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from cli.vcs import git
 from cli.vcs.forge.client import Server
 from protocol.config import Config
 from protocol.config.distill import DistillConfig
@@ -30,8 +32,12 @@ class Remote(NamedTuple):
     name: str  # owner/repository
 
     @property
+    def likely_root(self) -> str:
+        return self.root or f"https://{self.host}"
+
+    @property
     def url(self) -> str:
-        return f"{self.root or f'https://{self.host}'}/{self.name}"
+        return f"{self.likely_root}/{self.name}"
 
     def is_same(self, other: "Remote") -> bool:
         same_server = self.root == other.root if self.root and other.root else self.host == other.host
@@ -128,19 +134,15 @@ def server_of(remote: Remote, servers: Sequence[Server]) -> Server | None:
 def require_server(remote: Remote, servers: Sequence[Server]) -> Server:
     server = server_of(remote, servers)
     if server is None:
-        root = remote.root or f"https://{remote.host}"
         raise InputError(
-            f"{remote.host} is sent no token until you name it: pass --forge {root} for a Gitea, "
-            f"or --forge {root}/api/v3 for GitHub Enterprise Server"
+            f"{remote.host} is sent no token until you name it: pass --forge {remote.likely_root} for a Gitea, "
+            f"or --forge {remote.likely_root}/api/v3 for GitHub Enterprise Server"
         )
     return server
 
 
 def _address(config: Config, table: DistillConfig) -> str:
-    if table.forge_url:
-        return table.forge_url
-    remote = remote_named(config, table.to or "")
-    return remote.root or f"https://{remote.host}"
+    return table.forge_url or remote_named(config, table.to or "").likely_root
 
 
 def _from_shell(names: Sequence[str]) -> str | None:
@@ -151,3 +153,7 @@ def _checked(token: str | None) -> str | None:
     if token and not re.fullmatch(r"[!-~]+", token.strip()):
         raise InputError("the forge token holds a space, or a character that no token has")
     return token and token.strip()
+
+
+def origin_of(checkout: Path) -> Remote | None:
+    return parse_remote(git.answer(checkout, "remote", "get-url", "origin") or "")

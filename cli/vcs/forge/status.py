@@ -52,7 +52,8 @@ class _Commit:
         # GitHub also refuses characters outside the Basic Multilingual Plane.
         text = "".join(c for c in self.server.redact(description) if c <= "\uffff")
         body = {"context": CONTEXT, "state": state, "description": one_line(text, MAX_DESCRIPTION)}
-        if self.server.url == servers.actions_url() and (run := os.environ.get(self._run_variable)):
+        run = os.environ.get("GITHUB_RUN_ID" if self.server.is_github else "GITHUB_RUN_NUMBER")
+        if run and self.server.url == servers.actions_url():
             body["target_url"] = f"{self.server.url}/{self.repository}/actions/runs/{run}"
         try:
             with ForgeClient(self.server) as client:
@@ -67,8 +68,7 @@ class _Commit:
         """With no text, an earlier comment is marked as outdated, and none is begun."""
         text = text and Redactor({"TOKEN": self.server.token or ""}).text(text)
         try:
-            with ForgeClient(self.server) as client:
-                repository = Repository(client, self.repository)
+            with Repository(self.server, self.repository) as repository:
                 event = _pull_request()
                 numbers = [event.number] if event and event.number else repository.open_pulls_at(self.sha)
                 for number in numbers:
@@ -79,10 +79,6 @@ class _Commit:
             return
         if not numbers:
             note(f"No comment is posted, since no open pull request ends at {self.sha[:10]}")
-
-    @property
-    def _run_variable(self) -> str:
-        return "GITHUB_RUN_ID" if self.server.is_github else "GITHUB_RUN_NUMBER"
 
 
 @contextmanager
@@ -156,7 +152,7 @@ def _find_commit(path: Path, forge: str | None) -> _Commit:
     if url == servers.actions_url() and (name := os.environ.get("GITHUB_REPOSITORY")):
         pull = _pull_request()
         return _Commit(server, name, _measured_commit(top, pull.head.sha if pull else None))
-    origin = servers.parse_remote(git.origin(top) or "")
+    origin = servers.origin_of(top)
     if origin is None:
         raise InputError(f"the `origin` of {top} names no repository")
     return _Commit(server, origin.name, _measured_commit(top, None))

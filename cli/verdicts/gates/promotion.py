@@ -58,9 +58,7 @@ def decide(pairs: Pairs, rounds: int, rule: Rule, affordable_rounds: float) -> C
     if rounds >= rule.trials:
         boundary = rule.boundary(rounds, lift.cautious_se) - TOLERANCE
         if _meets_the_bar(lift, rule) and lift.z >= boundary:
-            return Conclusion(
-                "better", f"the skill raises the mean score by {lift.mean:.2f}, more than chance explains"
-            )
+            return _lifted(lift)
         if proven and _quality_held(pairs, lift, rule):
             loss = max(0.0, Z95 * lift.cautious_se - lift.mean)
             return Conclusion(
@@ -90,15 +88,10 @@ def decide_on_a_sample(pairs: Pairs, rule: Rule) -> Conclusion | None:
     lift, gaps = score_difference(pairs), [tested.scores.mean - control.scores.mean for tested, control in pairs]
     winnings = fmean(math.prod(1 + stake * gap for gap in gaps) for stake in SAMPLE_STAKES)
     if _meets_the_bar(lift, rule) and winnings >= SAMPLE_WINNINGS:
-        return Conclusion("better", f"the skill raises the mean score by {lift.mean:.2f}, more than chance explains")
+        return _lifted(lift)
     if lift.mean < rule.min_delta and lift.mean + SAMPLE_FUTILITY_Z * lift.cautious_se < 2 * rule.min_delta:
         return _no_lift(pairs, lift, [])
     return None
-
-
-def _no_lift(pairs: Pairs, lift: Difference, savings: list[Saving]) -> Conclusion:
-    lowers = lift.mean + Z95 * lift.cautious_se < 0
-    return Conclusion("worse" if lowers else "neither", _failure(pairs, lift, savings))
 
 
 def _meets_the_bar(lift: Difference, rule: Rule) -> bool:
@@ -164,16 +157,20 @@ def _saving_has_prospect(pairs: Pairs, found: Saving, lift: Difference, progress
     )
 
 
-def _failure(pairs: Pairs, lift: Difference, savings: list[Saving]) -> str:
+def _lifted(lift: Difference) -> Conclusion:
+    return Conclusion("better", f"the skill raises the mean score by {lift.mean:.2f}, more than chance explains")
+
+
+def _no_lift(pairs: Pairs, lift: Difference, savings: list[Saving]) -> Conclusion:
     ceiling = min(1.0, lift.mean + Z95 * lift.cautious_se)
     if ceiling < 0:
-        return f"the skill lowers the mean score by {-lift.mean:.2f}; any lift is ruled out"
+        return Conclusion("worse", f"the skill lowers the mean score by {-lift.mean:.2f}; any lift is ruled out")
     reason = f"the skill changes the mean score by {lift.mean:+.2f}; a lift above {ceiling:.2f} is ruled out"
     if cheaper := next((found for found in savings if found.share >= MIN_SAVING), None):
         why = "the score may have fallen" if lift.mean < 0 else "that is within chance"
         why = why if _ever_passes(pairs) else "no trial with it passed"
         reason += f". It cuts {cheaper.metric} by {cheaper.share:.0%}, but {why}"
-    return reason
+    return Conclusion("neither", reason)
 
 
 def _undecided(pairs: Pairs, lift: Difference, hopeful: list[Saving], rounds: int, rule: Rule) -> Conclusion:

@@ -185,7 +185,8 @@ def _by_complete_rounds(pairs: Pairs, rounds: int, rule: Rule) -> Conclusion | N
     last = rounds >= rule.max_trials
     if _is_blind(pairs):  # As when CI lacks a library.
         return _BLIND if last or rounds * len(pairs) >= TRIALS_AN_ARM_TO_SEE_A_PASS else None
-    changes, limit = _changes(pairs), rule.max_regression
+    pass_rate, limit = difference([(now.passes, then.passes) for now, then in pairs]), rule.max_regression
+    changes = {"pass rate": pass_rate, "mean score": score_difference(pairs)}
     name, worst = min(changes.items(), key=lambda named: named[1].mean)
     fall = -worst.mean
     for what, change in sorted(changes.items(), key=lambda named: named[1].mean):
@@ -219,10 +220,3 @@ def _is_blind(pairs: Pairs) -> bool:
 
 def _fell(what: str, change: Difference, limit: float) -> str:
     return f"the {what} fell by {-change.mean:.2f} against the base, more than max_regression ({limit:g})"
-
-
-def _changes(pairs: Pairs) -> dict[str, Difference]:
-    return {
-        "pass rate": difference([(now.passes, then.passes) for now, then in pairs]),
-        "mean score": score_difference(pairs),
-    }

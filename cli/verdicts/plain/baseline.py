@@ -74,15 +74,12 @@ def save_baseline(report: SuiteReport) -> Path:
         c.id: BaselineCase(result="pass" if c.status == "pass" else "fail", version=c.version, repeats=c.repeats)
         for c in report.cases
     }
-    path = baseline_file(Path(report.file))
-    write_json(
-        path,
-        Baseline(
-            suite=report.suite,
-            suite_run_id=report.suite_run_id,
-            started_at=report.started_at,
-            judge=report.judge,
-            cases=cases,
-        ),
+    baseline = Baseline(
+        suite=report.suite,
+        suite_run_id=report.suite_run_id,
+        started_at=report.started_at,
+        judge=report.judge,
+        cases=cases,
     )
+    write_json(path := baseline_file(Path(report.file)), baseline)
     return path

@@ -76,9 +76,8 @@ def mean_score(cases: Sequence[CaseResult]) -> Estimate:
             means.append(sum(scores) / len(scores))
     if not means:
         return Estimate()
-    interval = statistics.mean_interval(means)
-    clipped = interval and (max(1.0, interval[0]), min(5.0, interval[1]))
-    return Estimate(value=sum(means) / len(means), n=len(means), ci=clipped)
+    interval = statistics.clipped(statistics.mean_interval(means), 1.0, 5.0)
+    return Estimate(value=sum(means) / len(means), n=len(means), ci=interval)
 
 
 def slices(cases: Sequence[CaseResult], in_gates: Decided, in_quality: Decided) -> tuple[Slice, ...]:

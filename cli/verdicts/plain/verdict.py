@@ -8,14 +8,12 @@ from msgspec.structs import replace
 from cli import statistics
 from cli.grading.labels.file import Label
 from cli.statistics import SIGNIFICANT, TOLERANCE
-from cli.text import percent, plural, tenths
+from cli.text import first_few, percent, plural, tenths
 from cli.verdicts.plain import figures, regressions
 from cli.verdicts.plain.case_status import case_passed, is_gate, settled
 from cli.verdicts.plain.confusion import confusion
 from protocol.reports import Verdict
 from protocol.reports.suites import CaseResult, SuiteReport
-
-NAMES_SHOWN = 5
 
 
 def compute_verdict(report: SuiteReport, labels: Mapping[str, Label]) -> SuiteReport:
@@ -61,28 +59,34 @@ def _decide(report: SuiteReport, unsure: Sequence[str]) -> tuple[Verdict, str]:
         return "partial", report.stopped
     failures = []
     if broken := [case.id for case in report.cases if case_passed(case, is_gate) is False]:
-        failures.append(f"{plural(len(broken), 'hard gate')} failed ({_some(broken)})")
+        failures.append(f"{plural(len(broken), 'hard gate')} failed ({first_few(broken)})")
     if report.regressions:
-        failures.append(f"{plural(len(report.regressions), 'regression')} ({_some(report.regressions)})")
+        failures.append(f"{plural(len(report.regressions), 'regression')} ({first_few(report.regressions)})")
     # What the baseline does not know must meet the suite's own bars. With none, it must pass.
     unknown = [case for case in report.cases if not case.previous and not has_bar]
     if others := [case.id for case in unknown if case.status == "fail" and case_passed(case, is_gate) is not False]:
         which = " that the baseline does not know" if has_baseline else ""
-        failures.append(f"{plural(len(others), 'case')}{which} failed ({_some(others)})")
+        failures.append(f"{plural(len(others), 'case')}{which} failed ({first_few(others)})")
     open_cases = [case.id for case in report.cases if _is_open(case)]
     if not open_cases:
         failures += _under_the_bar(report)
     if failures:
         return "fail", "; ".join(failures)
     if named["error"]:
-        return "partial", f"{plural(len(named['error']), 'case')} had no answer or no grade ({_some(named['error'])})"
+        return (
+            "partial",
+            f"{plural(len(named['error']), 'case')} had no answer or no grade ({first_few(named['error'])})",
+        )
     if unsure:
-        return "partial", f"{plural(len(unsure), 'case')} fell, with no answer or no grade in reruns ({_some(unsure)})"
+        return (
+            "partial",
+            f"{plural(len(unsure), 'case')} fell, with no answer or no grade in reruns ({first_few(unsure)})",
+        )
     if named["undecided"]:
         return "inconclusive", f"{plural(len(named['undecided']), 'case')} undecided: {_wait(report)}"
     # A case that failed one check can still be open in another, which a gate or a bar depends on.
     if report.gates.passed < report.gates.total or (open_cases and has_bar):
-        return "inconclusive", f"some checks have no result ({_some(open_cases)})"
+        return "inconclusive", f"some checks have no result ({first_few(open_cases)})"
     if bar.improvement and (doubt := _doubt(report)):
         return "inconclusive", f"no regression, but the improvement is not confirmed: {doubt}"
     met = ["every hard gate holds"] * bool(report.gates.total) + ["no regression"] * has_baseline
@@ -166,12 +170,12 @@ def _notes(report: SuiteReport) -> Iterator[str]:
         if new := [case for case in cases if not case.previous]:
             failing = [case.id for case in new if case.status == "fail"]
             yield f"Not in the baseline: {plural(len(new), 'case')}" + (
-                f"; failing: {_some(failing)}." if failing else "."
+                f"; failing: {first_few(failing)}." if failing else "."
             )
         if edited := [case.id for case in cases if case.edited]:
-            yield f"Edited since the baseline: {_some(edited)}."
+            yield f"Edited since the baseline: {first_few(edited)}."
         if report.baseline.removed:
-            yield f"Passed in the baseline, and no longer in the suite: {_some(report.baseline.removed)}."
+            yield f"Passed in the baseline, and no longer in the suite: {first_few(report.baseline.removed)}."
     attempts = [attempt for case in cases for attempt in case.answers]
     grades = [grade for attempt in attempts for grade in attempt.grades]
     counts = {
@@ -193,7 +197,7 @@ def _rerun_notes(report: SuiteReport) -> Iterator[str]:
 
     def counted(names: Sequence[str], result: bool) -> str:
         rarest_first = sorted(names, key=lambda name: reruns[name].count(True) / len(reruns[name]))
-        return _some([f"{name} ({reruns[name].count(result)} of {len(reruns[name])})" for name in rarest_first])
+        return first_few([f"{name} ({reruns[name].count(result)} of {len(reruns[name])})" for name in rarest_first])
 
     if report.flaky:
         yield f"Flaky, so no regression. These failed, and then passed a rerun: {counted(report.flaky, True)}."
@@ -201,8 +205,3 @@ def _rerun_notes(report: SuiteReport) -> Iterator[str]:
         yield f"Regressions that failed their reruns too: {counted(confirmed, False)}."
     if regressions.is_broad_fall(len(report.regressions), len(report.fixes)):
         yield "More cases fell than chance explains, so each counts as a regression without a rerun."
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - NAMES_SHOWN:,} more" if len(names) > NAMES_SHOWN else ""
-    return ", ".join(names[:NAMES_SHOWN]) + more

@@ -3,7 +3,6 @@ import pytest
 from cli.distill.candidate import read_candidate
 from cli.distill.destination import find_destination
 from cli.distill.vetting import Held, check_visibility
-from cli.vcs.forge.client import ForgeClient
 from cli.vcs.forge.repository import Repository
 from cli.vcs.forge.servers import server_at
 from protocol.config import Config
@@ -38,9 +37,9 @@ def test_a_repo_is_private_only_if_the_forge_and_the_config_agree(world, github,
     github.on("GET", "/repos/acme/app", {"full_name": "acme/app", "private": True})
     to = find_destination(config_with(remote=f"{github.url}/acme/skills", **declared), "team", skill)
     server = server_at(github.api, "token")
-    with ForgeClient(server) as client:
+    with Repository(server, "acme/skills") as repository:
         try:
-            check_visibility(read_candidate(skill), to, Repository(client, "acme/skills"), [server])
+            check_visibility(read_candidate(skill), to, repository, [server])
         except Held as held:
             assert (is_held, held.kind) == (True, "visibility")
         else:
