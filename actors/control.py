@@ -38,28 +38,22 @@ HELLO_SECONDS = 5
 STALLED_CLIENT_SECONDS = 600
 
 
-class Control:
-    def __init__(self, context: Context, listener: socket.socket, token: str) -> None:
-        self._context = context
-        self._listener = listener
-        self._token = token
+async def run(context: Context, listener: socket.socket, token: str, ready: Ready) -> None:
+    clients: set[_Client] = set()
 
-    async def run(self, ready: Ready) -> None:
-        self._clients: set[_Client] = set()
-        listener = trio.SocketListener(trio.socket.from_stdlib_socket(self._listener.dup()))
-        ready()
-        await trio.serve_listeners(self._serve, [listener])
-
-    async def _serve(self, stream: trio.SocketStream) -> None:
-        client = _Client(stream, self._context, self._clients)
-        self._clients.add(client)
+    async def serve(stream: trio.SocketStream) -> None:
+        clients.add(client := _Client(stream, context, clients))
         try:
-            with self._context.lifetime.held(by_client=True):
-                await client.serve(self._token)
+            with context.lifetime.held(by_client=True):
+                await client.serve(token)
         except* (trio.BrokenResourceError, trio.TooSlowError, msgspec.DecodeError, ValueError, DaemonError) as errors:
             log.info("dropped a client: %r", errors.exceptions[0])
         finally:
-            self._clients.discard(client)
+            clients.discard(client)
+
+    own = trio.SocketListener(trio.socket.from_stdlib_socket(listener.dup()))
+    ready()
+    await trio.serve_listeners(serve, [own])
 
 
 class _Client:

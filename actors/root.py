@@ -12,8 +12,7 @@ from pathlib import Path
 
 import trio
 
-from actors import gateway, index, runs, scheduler, store
-from actors.control import Control
+from actors import control, gateway, index, runs, scheduler, store
 from actors.execution.scratch import scratch_folder
 from actors.metrics import actor as metrics
 from actors.model_calls import actor as model_calls
@@ -23,7 +22,7 @@ from actors.runtime.live_config import LiveConfig
 from actors.runtime.mail import Envelope, Post
 from actors.runtime.supervisor import Child, Supervisor
 from actors.runtime.systemd import Systemd
-from actors.store.backlog import CountOutbox
+from actors.store.backlog import count_queued
 from protocol import VERSION
 from protocol.config import Config, load_config
 from protocol.errors import DaemonError, InputError
@@ -53,7 +52,7 @@ async def serve(state: Path, linger: float | None) -> None:
                 Child("gateway", partial(gateway.run, context, gateway_socket)),
                 runs.child(context),
                 Child("scheduler", partial(scheduler.run, context), shutdown_seconds=15, essential=False),
-                Child("control", Control(context, control_socket, token).run),
+                Child("control", partial(control.run, context, control_socket, token)),
             ]
         )
         with lifetime.scope:
@@ -90,7 +89,7 @@ async def _obey(signals: AsyncIterator[int], config: LiveConfig, systemd: System
 async def _store_answers(post: Post) -> None:
     """Shows that neither the event loop nor the store is stuck. A restart would not fix a full disk."""
     with suppress(DaemonError):
-        await post.ask(CountOutbox("traces"))
+        await post.ask(count_queued("traces"))
 
 
 async def _about(tree: Supervisor, context: Context, started: float, envelope: Envelope) -> DaemonStatus | None:

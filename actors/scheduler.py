@@ -19,7 +19,7 @@ from trio.to_thread import run_sync
 
 from actors.runtime.context import Context
 from actors.runtime.supervisor import Ready
-from actors.store.schedule import AdoptSchedule, ClaimWindow, CloseOrphanWindows, CloseWindow
+from actors.store.schedule import adopt_schedule, claim_window, close_orphan_windows, close_window
 from protocol.agents import kept_sessions
 from protocol.config import Config, anchored
 from protocol.config.skill_repos import serving_clone, synced_commit
@@ -40,7 +40,7 @@ _WORST_FIRST = ("fail", "inconclusive", "error", "partial", "pass", "waiting")
 async def run(context: Context, ready: Ready, clock: Callable[[], float] = time.time) -> None:
     caught_up = trio.Event()
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(_keep_up_with_sessions, context, caught_up)
+        nursery.start_soon(_record_kept_sessions, context, caught_up)
         with trio.move_on_after(CATCH_UP_SECONDS):  # So that the command that started the daemon finds them.
             await caught_up.wait()
         ready()
@@ -48,28 +48,24 @@ async def run(context: Context, ready: Ready, clock: Callable[[], float] = time.
             await _keep_schedule(context, clock)
 
 
-async def _keep_up_with_sessions(context: Context, caught_up: trio.Event) -> None:
+async def _record_kept_sessions(context: Context, caught_up: trio.Event) -> None:
+    """Those that no daemon could take when their hook fired. One that can never be recorded is given up."""
     while True:
-        await _record_kept_sessions(context)
+        for file in await run_sync(kept_sessions.note_files, context.state):
+            try:
+                kept = await run_sync(kept_sessions.read_note, file)
+                await context.post.ask(await run_sync(kept_sessions.with_secrets, kept))
+            except (InputError, OSError, ValueError, msgspec.DecodeError) as error:
+                log.error("a session that was kept cannot be recorded: %s", error)
+            except HarnessError:
+                continue
+            await trio.Path(file).unlink(missing_ok=True)
         caught_up.set()
         await trio.sleep(TICK_SECONDS)
 
 
-async def _record_kept_sessions(context: Context) -> None:
-    """Those that no daemon could take when their hook fired. One that can never be recorded is given up."""
-    for file in await run_sync(kept_sessions.note_files, context.state):
-        try:
-            kept = await run_sync(kept_sessions.read_note, file)
-            await context.post.ask(await run_sync(kept_sessions.with_secrets, kept))
-        except (InputError, OSError, ValueError, msgspec.DecodeError) as error:
-            log.error("a session that was kept cannot be recorded: %s", error)
-        except HarnessError:
-            continue
-        await trio.Path(file).unlink(missing_ok=True)
-
-
 async def _keep_schedule(context: Context, clock: Callable[[], float]) -> None:
-    await context.post.ask(CloseOrphanWindows())
+    await context.post.ask(close_orphan_windows())
     idle = trio.Semaphore(1)
     async with trio.open_nursery() as nursery:
         while True:
@@ -84,7 +80,7 @@ async def _decide(
 ) -> float:
     """Deal with the latest window, unless that has been done. Gives the time until the next look."""
     now = clock()
-    since = await context.post.ask(AdoptSchedule(config.eval.schedule or "", now))
+    since = await context.post.ask(adopt_schedule(config.eval.schedule or "", now))
     if not config.eval.schedule:
         return float("inf")
     from protocol.config.schedule import Schedule
@@ -97,7 +93,7 @@ async def _decide(
         window = Window(due_at=due_at, outcome="missed", reason="the daemon was not running then")
     else:
         window = Window(due_at=due_at, outcome="running")
-    if due_at > since and await context.post.ask(ClaimWindow(window)) and window.outcome == "running":
+    if due_at > since and await context.post.ask(claim_window(window)) and window.outcome == "running":
         idle.acquire_nowait()
         nursery.start_soon(_fire, context, window, clock, idle)
     return max(0.01, min(TICK_SECONDS, schedule.following(now) - clock()))
@@ -115,7 +111,7 @@ async def _fire(context: Context, window: Window, clock: Callable[[], float], id
         if result.outcome != "done":
             log.warning("the scheduled eval ended as %s: %s", result.outcome, result.reason)
         with trio.move_on_after(10, shield=True), suppress(HarnessError):  # If not now, then at the next start.
-            await context.post.ask(CloseWindow(replace(result, ended_at=clock(), turns=_turns(printed))))
+            await context.post.ask(close_window(replace(result, ended_at=clock(), turns=_turns(printed))))
 
 
 async def _evaluate(context: Context, window: Window, printed: bytearray) -> Window:

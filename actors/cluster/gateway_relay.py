@@ -4,16 +4,14 @@ import secrets
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
 
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 from actors.cluster import messages
 from actors.cluster.line import Line
 from actors.execution.access import Access
-from actors.runtime.http import serve_http
+from actors.runtime.http import serve_responses
 from protocol.adapters.base import Gateway
 from protocol.errors import HarnessError
 from protocol.secrets.redaction import Redactor
@@ -23,57 +21,43 @@ MAX_BODY_BYTES = 4 * 2**20
 _PASSED_HEADERS = ("accept", "content-type", "mcp-")
 
 
-@dataclass(frozen=True)
-class _Caller:
-    access: Access  # Follows the daemon's own.
-    line: Line
-    redactor: Redactor
-
-
 class GatewayRelay:
     def __init__(self, listener: socket.socket) -> None:
         self._listener = listener
-        self._callers: dict[str, _Caller] = {}
+        self._callers: dict[str, tuple[Access, Line, Redactor]] = {}  # Each access follows the daemon's own.
 
     @contextmanager
     def granted(self, run_id: str, line: Line, redactor: Redactor) -> Iterator[Access]:
         """The token is good on this worker alone, and the daemon's own never leaves the daemon."""
         token, url = secrets.token_hex(24), f"http://127.0.0.1:{self._listener.getsockname()[1]}/mcp"
         access = Access(Gateway(url, token))
-        self._callers[token] = _Caller(access, line, redactor)
+        self._callers[token] = access, line, redactor
         try:
             yield access
         finally:
             del self._callers[token]
 
     async def serve(self) -> None:
-        async def app(scope: Any, receive: Any, send: Any) -> None:
-            try:
-                response = await self._respond(Request(scope, receive))
-            except ClientDisconnect:
-                return
-            await response(scope, receive, send)
-
-        await serve_http(app, self._listener)
+        await serve_responses(self._respond, self._listener)
 
     async def _respond(self, request: Request) -> Response:
         caller = self._callers.get(request.headers.get("authorization", "").partition(" ")[2].strip())
         if caller is None:
             return PlainTextResponse("unknown token", 401)
-        body = bytearray()
+        (access, line, redactor), body = caller, bytearray()
         async for chunk in request.stream():
             body += chunk
             if len(body) > MAX_BODY_BYTES:
                 return PlainTextResponse(f"a request may have {MAX_BODY_BYTES:,} bytes", 413)
         # An agent can put its key into a query.
-        mask, access = caller.redactor.known, caller.access
+        mask = redactor.known
         headers = {
             name: mask(value.encode()).decode()
             for name, value in request.headers.items()
             if name.startswith(_PASSED_HEADERS) and value.isascii()
         }
         try:
-            reply = await caller.line.ask(messages.GatewayRequest(request.method, headers, mask(bytes(body))))
+            reply = await line.ask(messages.GatewayRequest(request.method, headers, mask(bytes(body))))
         except HarnessError as error:
             access.fault = access.fault or str(error)
             return PlainTextResponse(str(error), 502)

@@ -117,7 +117,7 @@ class Job:
         with self._preparing:
             spec, _, _ = await self._fit(request, None)
             return await inspect(replace(request, workspace=spec), uploads, changes, self._workshop.paths)
-        raise _stopping()
+        raise InputError("it is stopping")
 
     async def _run_trial(self, request: RunTrial, uploads: dict[str, Upload]) -> TrialResult:
         with self._preparing:
@@ -125,7 +125,7 @@ class Job:
             if (wanted := request.trial.agent_version) not in (None, ready.agent_version):
                 raise InputError(f"its agent has version {ready.agent_version}, and the suite runs on {wanted}")
         if self._preparing.cancel_called:
-            raise _stopping()
+            raise InputError("it is stopping")
         run = await self._line.ask(messages.Begin())
         with self._workshop.relay.granted(run.run_id, self._line, self._redactor) as self._access:
             request = replace(request, workspace=spec, agent=agent)
@@ -151,10 +151,6 @@ class Job:
     async def _keep(self, run: Run, detail: Detail, changes: Changes | None) -> None:
         with suppress(LineLost):  # The daemon records that itself.
             await self._line.ask(messages.Keep(run, detail, changes))
-
-
-def _stopping() -> InputError:
-    return InputError("it is stopping")
 
 
 def _masked(result: TrialResult, redactor: Redactor) -> TrialResult:

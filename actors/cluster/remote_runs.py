@@ -73,7 +73,7 @@ class _TrialVisit(_Visit):
     async def answer(self, line: Line, request: Any) -> object:
         match request:
             case messages.Begin() if self.worker:
-                self._access.provide_files = partial(self._shelve, line)
+                self._access.provide_files = lambda skill: line.ask(messages.Shelve(skill))
                 self._access.ask_user = lambda arguments: line.ask(messages.AskUser(arguments))
                 with trio.CancelScope(shield=True):  # A record that was opened must be known, to be closed.
                     self.run = await self._begin(self.worker.name)
@@ -91,9 +91,6 @@ class _TrialVisit(_Visit):
             case messages.GatewayRequest():
                 return await self._relay(request)
         return await super().answer(line, request)
-
-    async def _shelve(self, line: Line, skill: Skill) -> str:
-        return await line.ask(messages.Shelve(skill))
 
     async def _relay(self, request: messages.GatewayRequest) -> messages.GatewayResponse:
         access = self._access

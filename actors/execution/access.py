@@ -4,8 +4,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from actors.messages.runs import NoteUse
+from actors.messages import NoteUse
 from protocol.adapters.base import Gateway
+from protocol.messages.skills import SkillUse
 from protocol.skills import Skill
 
 
@@ -18,6 +19,9 @@ class Access:
     fault: str | None = None
     shown: set[str] = field(default_factory=set)
     loaded: set[str] = field(default_factory=set)
+
+    def use(self) -> SkillUse:
+        return SkillUse(shown=tuple(self.shown), loaded=tuple(self.loaded))
 
     async def note(self, use: NoteUse) -> str | None:
         self.reached = True

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-import msgspec
+from msgspec.structs import replace
 from trio.to_thread import run_sync
 
 from actors.execution.trial_folders import HostPaths, open_sandbox, probe, run_command, set_up, without_project_config
@@ -29,7 +29,7 @@ async def inspect(request: Inspect, uploads: Mapping[str, Upload], changes: Chan
         if spec.task:
             solved = [await solve(sandbox, spec, spec.task, changes.written)] if request.overlay else []
             findings = await verify(sandbox, spec, spec.task, uploads[spec.checks].tree, redactor)
-            return msgspec.structs.replace(findings, commands=(*solved, *findings.commands))
+            return replace(findings, commands=(*solved, *findings.commands))
         is_stored = bool(request.run_id and request.probes.commands)
         at_first = await _count_processes(sandbox) if is_stored and spec.setup else None
         start = await set_up(sandbox, spec, scaffold)
@@ -38,13 +38,11 @@ async def inspect(request: Inspect, uploads: Mapping[str, Upload], changes: Chan
         is_whole = await run_sync(bring_back, paths.scratch, request.run_id or "none", sandbox.host.workspace)
         # A stored run's servers have gone, with whatever the agent put into them. So its commands are not run again.
         runs_no_command = tested or (is_stored and has_servers)
-        probes = msgspec.structs.replace(request.probes, commands=()) if runs_no_command else request.probes
+        probes = replace(request.probes, commands=()) if runs_no_command else request.probes
         findings = await probe(sandbox, spec, probes, uploads[spec.checks].tree, start, redactor)
     if tested:
-        findings = msgspec.structs.replace(
-            findings, commands=tested.commands, ran_in_place=True, refused_hosts=tested.refused_hosts
-        )
-    return msgspec.structs.replace(findings, altered=() if is_whole else changes.altered)
+        findings = replace(findings, commands=tested.commands, ran_in_place=True, refused_hosts=tested.refused_hosts)
+    return replace(findings, altered=() if is_whole else changes.altered)
 
 
 async def _has_left_any(sandbox: Sandbox, spec: WorkspaceSpec, at_first: int) -> bool:

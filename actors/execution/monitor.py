@@ -340,12 +340,8 @@ class AgentMonitor:
         if self._is_trial and self._limit.full_disk:
             still_full = lack_of_space(Path(tempfile.gettempdir()))
             return Ending("failed", self._limit.full_disk, "setup" if still_full else "transport")
-        if (
-            self._is_trial
-            and self._limit.stall
-            and ending.outcome != "success"
-            and ending.error_class in (None, "other")
-        ):
+        has_no_other_cause = ending.outcome != "success" and ending.error_class in (None, "other")
+        if self._is_trial and self._limit.stall and has_no_other_cause:
             return Ending("failed", self._limit.stall, "timeout")
         return ending
 

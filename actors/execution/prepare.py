@@ -8,7 +8,7 @@ from trio.to_thread import run_sync
 
 from actors.execution.proof import FIXTURES, broken_promises
 from actors.execution.trial_folders import HostPaths, open_sandbox, run_command
-from actors.sandbox import BACKENDS
+from actors.sandbox import AUTOMATIC
 from actors.sandbox.network import Network
 from protocol.adapters import ADAPTERS
 from protocol.errors import InputError
@@ -41,7 +41,7 @@ async def _proven_backend(request: Prepare, paths: HostPaths) -> Readiness:
         return Readiness(sandbox="none", has_own_loopback=False)
     # What has no case, such as a judge on an agent's login, has no image either.
     is_free = request.backend == "auto" or (request.backend == "container" and not request.isolation.container)
-    candidates = [name for name in BACKENDS if BACKENDS[name].is_automatic] if is_free else [request.backend]
+    candidates = AUTOMATIC if is_free else (request.backend,)
     problems, files = [], {"fixtures": FIXTURES}
     for backend in candidates:
         async with open_sandbox(paths, request.isolation, backend, files, network=Network(mode="none")) as sandbox:

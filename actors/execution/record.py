@@ -3,53 +3,48 @@
 import json
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
 from actors.execution.monitor import AgentMonitor, Ending
 from protocol.adapters.actions import is_about_skills, skill_folders
+from protocol.messages.skills import SkillUse
 from protocol.records import MAX_EVENTS, MAX_KEPT_TEXT_BYTES, MAX_PASSAGE_BYTES, MAX_SUMMARY_BYTES, Detail, Event, Run
 from protocol.secrets.redaction import Redactor, fair_share, head_and_tail
 from protocol.skills import SKILL_FILE, Skill
 
 INSTALLED = "local"  # Stands as the repo of a skill in the agent's own skills folder.
 
-_MAX_INPUT_DEPTH = 32
 _PLAIN_NAME = re.compile(r"\w[\w.:-]{0,99}")
 _SLUG_IN_PATH = r"/([^/'\";&|]+?)(?=[/'\";&|]|\s+[&|;]|$)"  # After a folder of skills.
-
 
 # Parts of a command that name a file, and show none of it.
 _NOT_READING = re.compile(r"\b(git|ls|wc|cp|mv|rm|chmod|stat|touch|test|sed -i)\b[^;&|\n]*|>>? *\S+")
 
 
-def build_record(
-    run: Run,
-    ending: Ending,
-    monitor: AgentMonitor,
-    redactor: Redactor,
-    skills: Sequence[Skill] | None,
-    loaded: set[str],
-    shown: set[str],
-    tested_id: str = "",
-    in_force: bool = False,
-) -> tuple[Run, Detail]:
-    """`loaded` and `shown` are what the gateway saw. With `in_force`, what is tested needs no loading.
+class Tested(NamedTuple):
+    """Outside a trial nothing is tested, and the agent has whichever skills the user has installed for it."""
 
-    `skills` are those that a trial could reach. With None, the agent had whichever the user has installed for it.
-    """
-    trace = monitor.trace
-    events = _events(monitor, skills)
-    traced = _loads(events, monitor, skills, tested_id, in_force=in_force)
+    skill_id: str = ""
+    reachable: Sequence[Skill] | None = None
+    is_in_force: bool = False  # It needs no loading.
+
+
+def build_record(
+    run: Run, ending: Ending, monitor: AgentMonitor, redactor: Redactor, use: SkillUse, tested: Tested
+) -> tuple[Run, Detail]:
+    """`use` is what the gateway saw."""
+    trace, events = monitor.trace, _events(monitor, tested)
     if exposure := monitor.exposure:
-        run = msgspec.structs.replace(
+        run = replace(
             run,
             skill_listed=exposure.was_listed,
             why_unlisted=exposure.why_unlisted(),
             description_shown=exposure.description_shown,
             control_exposed=exposure.saw_foreign,
         )
-    run = msgspec.structs.replace(
+    run = replace(
         with_progress(run, monitor, redactor),
         waiting_for=None,
         outcome=ending.outcome,
@@ -57,8 +52,8 @@ def build_record(
         error_class=ending.error_class,
         exit_code=monitor.exit_code,
         wall_seconds=monitor.wall_seconds,
-        skills_shown=tuple(sorted(shown)),
-        skills_loaded=tuple(sorted(loaded | traced)),
+        skills_shown=tuple(sorted(use.shown)),
+        skills_loaded=tuple(sorted(_loads(events, monitor, tested).union(use.loaded))),
     )
     final = redactor.text(trace.final or "", MAX_KEPT_TEXT_BYTES)
     outputs = _kept_passages([trace.outputs.get(key, "") for key in list(trace.events)[:MAX_EVENTS]], redactor)
@@ -67,10 +62,10 @@ def build_record(
     texts = _kept_passages([message.text for message in messages], redactor)
     detail = Detail(
         events=tuple(
-            msgspec.structs.replace(redacted_event(event, redactor), input=given, output=output)
+            replace(redacted_event(event, redactor), input=given, output=output)
             for event, given, output in zip(events, inputs, outputs, strict=True)
         ),
-        messages=tuple(msgspec.structs.replace(one, text=text) for one, text in zip(messages, texts, strict=True)),
+        messages=tuple(replace(one, text=text) for one, text in zip(messages, texts, strict=True)),
         final=final,
         final_intact=final == (trace.final or ""),
         stderr=monitor.stderr.text(redactor)[-4 * MAX_SUMMARY_BYTES :],
@@ -78,23 +73,17 @@ def build_record(
     return run, detail
 
 
-def loaded_so_far(monitor: AgentMonitor, skills: Sequence[Skill], tested_id: str) -> set[str]:
-    """What a record made now would say."""
-    return _loads(_events(monitor, skills), monitor, skills, tested_id)
+def loaded_so_far(monitor: AgentMonitor, tested: Tested) -> set[str]:
+    """By the agent's own doing."""
+    return _loads(_events(monitor, tested), monitor, tested._replace(is_in_force=False))
 
 
-def _events(monitor: AgentMonitor, skills: Sequence[Skill] | None) -> list[Event]:
-    return [_with_loads(event, skills) for event in list(monitor.trace.events.values())[:MAX_EVENTS]]
+def _events(monitor: AgentMonitor, tested: Tested) -> list[Event]:
+    return [_with_loads(event, tested.reachable) for event in list(monitor.trace.events.values())[:MAX_EVENTS]]
 
 
-def _loads(
-    events: Sequence[Event],
-    monitor: AgentMonitor,
-    skills: Sequence[Skill] | None,
-    tested_id: str,
-    *,
-    in_force: bool = False,
-) -> set[str]:
+def _loads(events: Sequence[Event], monitor: AgentMonitor, tested: Tested) -> set[str]:
+    tested_id, skills, in_force = tested
     # For the gateway's own tool, the gateway's word stands.
     traced = {skill for event in events if event.tool != "get_skill" for skill in event.skills}
     traced.update(_ids(monitor.trace.invoked, skills), [tested_id] if in_force else ())
@@ -108,7 +97,7 @@ def with_progress(run: Run, monitor: AgentMonitor, redactor: Redactor) -> Run:
     trace = monitor.trace
     served, cost, relay = trace.served_model(), monitor.spending.cost, monitor.relay
     if relay and relay.requests:
-        run = msgspec.structs.replace(
+        run = replace(
             run,
             rests_on_trace=False,
             rate_limits=relay.rate_limits,
@@ -116,7 +105,7 @@ def with_progress(run: Run, monitor: AgentMonitor, redactor: Redactor) -> Run:
             waiting_for=relay.waiting_for and redactor.text(relay.waiting_for, 200),
             gave_up=relay.gave_up,
         )
-    return msgspec.structs.replace(
+    return replace(
         run,
         served_model=served and redactor.text(served, 200),
         turns=trace.main_turns() or None,
@@ -138,23 +127,13 @@ def with_progress(run: Run, monitor: AgentMonitor, redactor: Redactor) -> Run:
 
 def redacted_event(event: Event, redactor: Redactor) -> Event:
     tool, summary = redactor.text(event.tool, 200), redactor.text(event.summary, MAX_SUMMARY_BYTES)
-    return msgspec.structs.replace(event, tool=tool, server=redactor.text(event.server, 200), summary=summary)
+    return replace(event, tool=tool, server=redactor.text(event.server, 200), summary=summary)
 
 
 def _kept_inputs(inputs: Sequence[object], redactor: Redactor) -> list[str]:
     """Each text is masked as it was written, and then the whole, where a key's name can give a secret away."""
-
-    def masked(value: object, depth: int = 0) -> object:
-        if isinstance(value, dict | list) and depth > _MAX_INPUT_DEPTH:
-            return "…"
-        if isinstance(value, dict):
-            return {key: masked(item, depth + 1) for key, item in value.items()}
-        if isinstance(value, list):
-            return [masked(item, depth + 1) for item in value]
-        return redactor.text(value) if isinstance(value, str) else value
-
-    written = (json.dumps(masked(given), ensure_ascii=False, separators=(",", ":")) for given in inputs)
-    texts = [redactor.text(text.encode(errors="replace").decode()) for text in written]
+    written = (json.dumps(redactor.within(given), ensure_ascii=False, separators=(",", ":")) for given in inputs)
+    texts = [redactor.text(text) for text in written]
     each = fair_share(map(len, texts), MAX_KEPT_TEXT_BYTES)
     return [text[:each] for text in texts]
 
@@ -188,5 +167,5 @@ def _with_loads(event: Event, skills: Sequence[Skill] | None) -> Event:
     ids = () if failed or (skills is None and tool == "get_skill") else _ids(names, skills)
     if is_about_skills(event.kind) or (in_skills_folder and set(event.steps) <= {"read", "search", "other"}):
         # Reading a skill is not reading the task's files: it must not satisfy a grader in one arm only.
-        return msgspec.structs.replace(event, skills=ids, about_skills=True, action="other", steps=("other",))
-    return msgspec.structs.replace(event, skills=ids)
+        return replace(event, skills=ids, about_skills=True, action="other", steps=("other",))
+    return replace(event, skills=ids)

@@ -6,7 +6,7 @@ import stat
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from actors.runtime.folders import remove_tree
@@ -25,35 +25,34 @@ def scratch_folder() -> Iterator[Path]:
     status = parent.lstat()
     if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o077:
         raise DaemonError(f"{parent} is not a private folder of yours; remove it, or set TMPDIR")
-    sweeping = _lock(parent, fcntl.LOCK_EX)
-    try:
-        for kept in parent.glob(f"{UNGRADED}/*"):
-            with suppress(OSError):
-                if time.time() - kept.stat().st_mtime > UNGRADED_SECONDS:
-                    remove_tree(kept)
-        for other in set(parent.iterdir()) - {parent / UNGRADED}:
-            with suppress(OSError):
-                os.close(_lock(other, fcntl.LOCK_EX | fcntl.LOCK_NB))
-                remove_tree(other)
-        folder = Path(tempfile.mkdtemp(prefix="", dir=parent))
-        held = _lock(folder, fcntl.LOCK_EX)
-    finally:
-        os.close(sweeping)
-    try:
+    with ExitStack() as held:
+        with locked(parent):
+            _sweep(parent)
+            folder = Path(tempfile.mkdtemp(prefix="", dir=parent))
+            held.enter_context(locked(folder))
+        held.callback(remove_tree, folder)
         yield folder
-    finally:
-        remove_tree(folder)
-        os.close(held)
 
 
-def _lock(folder: Path, mode: int) -> int:
+def _sweep(parent: Path) -> None:
+    for kept in parent.glob(f"{UNGRADED}/*"):
+        with suppress(OSError):
+            if time.time() - kept.stat().st_mtime > UNGRADED_SECONDS:
+                remove_tree(kept)
+    for other in set(parent.iterdir()) - {parent / UNGRADED}:
+        with suppress(OSError), locked(other, wait=False):
+            remove_tree(other)
+
+
+@contextmanager
+def locked(folder: Path, *, wait: bool = True) -> Iterator[None]:
+    """Unless it may `wait`, raises BlockingIOError while another has the folder."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        fcntl.flock(descriptor, mode)
-    except OSError:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield
+    finally:
         os.close(descriptor)
-        raise
-    return descriptor
 
 
 def lack_of_space(folder: Path) -> str | None:

@@ -1,17 +1,17 @@
 """Runs a case's `setup` for its first trial, and gives the later ones a copy of the files that it left."""
 
-import fcntl
 import os
 import shutil
 import stat
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import trio
 from trio.to_thread import run_sync
 
+from actors.execution.scratch import locked
 from actors.runtime.folders import remove_tree
 from actors.sandbox.layout import Layout
 from protocol.files.trees import digest
@@ -26,7 +26,8 @@ async def once_for_the_case(host: Layout, spec: WorkspaceSpec, run_setup: Callab
     """A spec holds its command's nonce, so no other command gets these files."""
     place = host.root.with_name(_PREFIX + digest(spec))
     kept, folders = place / "kept", (host.workspace, host.home)
-    async with _alone_in(place):
+    with ExitStack() as held:
+        await _alone_in(place, held)
         if not kept.exists():
             await run_setup()
             await run_sync(_keep, folders, kept)
@@ -34,21 +35,14 @@ async def once_for_the_case(host: Layout, spec: WorkspaceSpec, run_setup: Callab
     await run_sync(_restore, folders, kept)
 
 
-@asynccontextmanager
-async def _alone_in(place: Path) -> AsyncIterator[None]:
+async def _alone_in(place: Path, held: ExitStack) -> None:
     """By a lock on the folder, since a cluster's worker runs each trial in a thread of its own."""
     os.makedirs(place, exist_ok=True)
-    descriptor = os.open(place, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        while True:
-            os.utime(place)
-            with suppress(BlockingIOError):
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            await trio.sleep(0.1)
-        yield
-    finally:
-        os.close(descriptor)
+    while True:
+        os.utime(place)
+        with suppress(BlockingIOError):
+            return held.enter_context(locked(place, wait=False))
+        await trio.sleep(0.1)
 
 
 def _keep(folders: tuple[Path, ...], kept: Path) -> None:

@@ -4,9 +4,10 @@ import functools
 import logging
 import math
 from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
 
-import msgspec
 import trio
+from msgspec.structs import replace
 from trio.to_thread import run_sync
 
 from actors.execution import workspace
@@ -16,7 +17,7 @@ from actors.execution.footprint import FootprintWatch
 from actors.execution.launch import launch
 from actors.execution.monitor import AgentMonitor, Ending
 from actors.execution.progress import Progress, ProgressReporter
-from actors.execution.record import build_record, loaded_so_far, with_progress
+from actors.execution.record import Tested, build_record, loaded_so_far, with_progress
 from actors.execution.sandbox_services import check_files, with_hosts
 from actors.execution.trial_folders import (
     HostPaths,
@@ -75,7 +76,7 @@ class TrialRun:
         self._paths = paths
         self._is_set_aside = False
         self._footprint = FootprintWatch(request.agent.target)
-        self._skills = request.treatment.skills(uploads)
+        self._tested = Tested(request.trial.skill_id, request.treatment.skills(uploads), request.treatment.has_addon)
         self._by_search = request.treatment.delivery == "search"
 
     async def carry_out(
@@ -195,10 +196,10 @@ class TrialRun:
         return self._let_down_by_gateway() or self._lacks_its_addon() or ending
 
     async def _launch(self, agent: Agent, sandbox: Sandbox, more_args: tuple[str, ...]) -> Process:
-        target = msgspec.structs.replace(agent.target, args=(*agent.target.args, *more_args))
+        target = replace(agent.target, args=(*agent.target.args, *more_args))
         launching = functools.partial(
             launch,
-            msgspec.structs.replace(agent, target=target, version=self.run.agent_version),
+            replace(agent, target=target, version=self.run.agent_version),
             sandbox,
             self._access.gateway,
             {"HARNESS_RUN_ID": self.run.run_id},
@@ -209,9 +210,8 @@ class TrialRun:
         return await self._footprint.started(sandbox, launching)
 
     def _has_loaded(self) -> bool:
-        tested_id = self._request.trial.skill_id
-        loaded = loaded_so_far(self.monitor, self._skills, tested_id).union(self._access.loaded)
-        return bool(loaded) if self._request.ends_at_any_load else tested_id in loaded
+        loaded = loaded_so_far(self.monitor, self._tested).union(self._access.loaded)
+        return bool(loaded) if self._request.ends_at_any_load else self._tested.skill_id in loaded
 
     def _spoiled(self) -> Ending | None:
         # An agent lists its tools before it asks the model, so the first response settles that.
@@ -235,42 +235,32 @@ class TrialRun:
         return None
 
     async def _close(self, ending: Ending, keep: Keep, place: tuple[Sandbox, workspace.Snapshot] | None) -> None:
-        def record() -> Changes | None:
-            self.run, self.detail = build_record(
-                self.run,
-                ending,
-                self.monitor,
-                self.redactor,
-                self._skills,
-                loaded,
-                shown,
-                self._request.trial.skill_id,
-                self._request.treatment.has_addon,
-            )
-            if place is None:
-                return None
-            changes = workspace.changes_since(place[1], place[0].host.workspace)
-            kept = workspace.scrubbed(changes, self.redactor)
-            diff, files = kept_diff(
-                place[1].files, workspace.as_far_as_kept(changes, kept, self.redactor), self.redactor
-            )
-            self.detail = msgspec.structs.replace(self.detail, diff=diff, files=files)
-            can_be_rebuilt = self._request.probes != Probes() and not self._request.workspace.task
-            if kept.altered and ending.outcome == "success" and can_be_rebuilt:
-                names = [*changes.altered, *(n for n, file in changes.written.items() if kept.written.get(n) != file)]
-                set_aside(self._paths.scratch, self.run.run_id, place[0].host.workspace, names, self.redactor)
-                self._is_set_aside = True
-            return kept
-
         if place:
             footprint = await self._footprint.ended(place[0], self.redactor)
-            self.run = msgspec.structs.replace(with_hosts(self.run, place[0], self.redactor), footprint=footprint)
-        loaded, shown = set(self._access.loaded), set(self._access.shown)
+            self.run = replace(with_hosts(self.run, place[0], self.redactor), footprint=footprint)
+        facts = (self.run, ending, self.monitor, self.redactor, self._access.use(), self._tested)
+
+        def record() -> Changes | None:
+            self.run, self.detail = build_record(*facts)
+            return self._kept_changes(ending, place[0].host.workspace, place[1]) if place else None
+
         with trio.CancelScope(shield=True):
             changes = await run_sync(record)
             self._kept = True
             await keep(self.run, self.detail, changes)
             self._stored = True
+
+    def _kept_changes(self, ending: Ending, folder: Path, start: workspace.Snapshot) -> Changes:
+        changes = workspace.changes_since(start, folder)
+        kept = workspace.scrubbed(changes, self.redactor)
+        diff, files = kept_diff(start.files, workspace.as_far_as_kept(changes, kept, self.redactor), self.redactor)
+        self.detail = replace(self.detail, diff=diff, files=files)
+        can_be_rebuilt = self._request.probes != Probes() and not self._request.workspace.task
+        if kept.altered and ending.outcome == "success" and can_be_rebuilt:
+            names = [*changes.altered, *(n for n, file in changes.written.items() if kept.written.get(n) != file)]
+            set_aside(self._paths.scratch, self.run.run_id, folder, names, self.redactor)
+            self._is_set_aside = True
+        return kept
 
 
 class SkillShelf:

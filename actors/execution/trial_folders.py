@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import msgspec
 import trio
 from msgspec.structs import replace
 from trio.to_thread import run_sync
@@ -78,7 +77,7 @@ async def open_sandbox(
         return Plan(host=host, policy=policy, network=reach, spec=spec, container=isolation.container)
 
     try:
-        async with BACKENDS[backend].open(await run_sync(build)) as sandbox, serving(sandbox):
+        async with BACKENDS[backend](await run_sync(build)) as sandbox, serving(sandbox):
             yield sandbox
     finally:
         with trio.CancelScope(shield=True):
@@ -87,7 +86,7 @@ async def open_sandbox(
 
 def with_own_files(isolation: Isolation, adapter: Adapter) -> Isolation:
     """An agent that is a part of Harness runs from this installation, which need not be the caller's."""
-    return msgspec.structs.replace(isolation, programs=(*isolation.programs, *adapter.needs_paths))
+    return replace(isolation, programs=(*isolation.programs, *adapter.needs_paths))
 
 
 def without_project_config(scaffold: Tree, more: Sequence[str] = ()) -> Tree:

@@ -14,7 +14,6 @@ import msgspec
 from actors.execution.packed import PackedFiles
 from actors.execution.scratch import UNGRADED
 from actors.runtime import folders
-from actors.runtime.folders import remove_tree
 from protocol.files.trees import MAX_TREE_BYTES, File, digest, write_file
 from protocol.messages.runs import Findings, Probes, WorkspaceSpec
 from protocol.secrets.redaction import Redactor
@@ -32,12 +31,9 @@ def set_aside(scratch: Path, run_id: str, source: Path, names: Iterable[str], re
         for name in names:
             room -= (source / name).lstat().st_size
             file = folders.read(source / name) if room >= 0 else None
-            if (
-                room < 0
-                or redactor.known(name.encode()) != name.encode()
-                or (file and packed.hides_a_secret(file.data))
-            ):
-                remove_tree(draft)
+            is_secret = redactor.known(name.encode()) != name.encode() or (file and packed.hides_a_secret(file.data))
+            if room < 0 or is_secret:
+                folders.remove_tree(draft)
                 return
             if file:
                 (draft / name).parent.mkdir(parents=True, exist_ok=True)

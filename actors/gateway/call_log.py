@@ -11,7 +11,7 @@ from typing import Any
 
 import trio
 
-from actors.messages.runs import Grant
+from actors.messages import Grant
 from actors.runtime.context import Context
 from actors.store.calls import LogCall
 from protocol.errors import InputError
@@ -67,7 +67,9 @@ def logged(context: Context, grant: Grant, tool: str, arguments: dict[str, Any])
             config_hash=caller.config_hash,
             tool=redactor.text(tool, 200),
             args_hash=None if keep == "none" else hashlib.sha256(canonical).hexdigest(),
-            args=_kept(arguments, redactor) if keep == "redacted" else None,
+            args=redactor.text(_canonical(redactor.within(arguments)), MAX_ARGUMENT_BYTES)
+            if keep == "redacted"
+            else None,
             outcome=outcome,
             degraded=call.degraded,
             response_bytes=len(call.reply.encode(errors="replace")),
@@ -78,16 +80,5 @@ def logged(context: Context, grant: Grant, tool: str, arguments: dict[str, Any])
             log.warning("the store is too busy: a call of %s was not logged", row.tool)
 
 
-def _kept(arguments: dict[str, Any], redactor: Redactor) -> str:
-    """Each string is redacted as the agent wrote it, since JSON's escapes would hide a secret's shape."""
-
-    def scrubbed(value: object) -> object:
-        if isinstance(value, list):
-            return [redactor.text(item) if isinstance(item, str) else item for item in value]
-        return redactor.text(value) if isinstance(value, str) else value
-
-    return redactor.text(_canonical({key: scrubbed(value) for key, value in arguments.items()}), MAX_ARGUMENT_BYTES)
-
-
-def _canonical(arguments: dict[str, Any]) -> str:
+def _canonical(arguments: object) -> str:
     return json.dumps(arguments, sort_keys=True, separators=(",", ":"), ensure_ascii=False)

@@ -6,8 +6,7 @@ import msgspec
 
 from actors.gateway.call_log import CallEntry, logged
 from actors.index.render import other_files, render, with_scripts_at
-from actors.messages.index import FetchSkill, Search, Served
-from actors.messages.runs import Grant, NoteUse
+from actors.messages import FetchSkill, Grant, NoteUse, Search, Served
 from actors.runtime.context import Context
 from protocol.config.skill_repos import served_to
 from protocol.errors import HarnessError, InputError

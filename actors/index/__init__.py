@@ -8,19 +8,16 @@ import trio
 from actors.index.catalogs import Catalogs
 from actors.index.render import readable_files, render
 from actors.index.repos import NO_SUCH_SKILL, Repos
-from actors.index.vectors import embedding_model
-from actors.messages.index import Fetched, FetchSkill, ListServed, Search, Served, View
-from actors.messages.metrics import SearchDegraded
+from actors.messages import Count, Fetched, FetchSkill, ListServed, Search, Served, View
 from actors.runtime.context import Context
 from actors.runtime.mail import Envelope
 from actors.runtime.supervisor import Ready
-from actors.store.calls import ExpireCalls
-from actors.store.skills import ListCards
-from actors.store.vectors import ExpireVectors
+from actors.store.calls import expire_calls
+from actors.store.skills import list_cards
+from actors.store.vectors import expire_vectors
 from protocol.config.skill_repos import served_to
 from protocol.errors import DaemonError, HarnessError, InputError
 from protocol.messages.skills import (
-    DEFAULT_RESULTS,
     Found,
     GetIndexState,
     ListSkills,
@@ -31,7 +28,6 @@ from protocol.messages.skills import (
     SearchSkills,
     SkillText,
 )
-from protocol.secrets.redaction import Redactor
 
 log = logging.getLogger(__name__)
 
@@ -60,24 +56,28 @@ class _Index:
             self._catalogs.drop_idle()
             try:
                 await self.repos.follow_config()
-                await post.ask(ExpireCalls(time.time() - self._context.config.mcp.call_log_days * 86400))
-                await post.ask(ExpireVectors(time.time() - UNUSED_VECTOR_DAYS * 86400))
+                await post.ask(expire_calls(time.time() - self._context.config.mcp.call_log_days * 86400))
+                await post.ask(expire_vectors(time.time() - UNUSED_VECTOR_DAYS * 86400))
             except HarnessError as error:
                 log.warning("the skill index was not brought up to date: %s", error)
             await trio.sleep(TIDY_SECONDS)
 
     async def handle(self, envelope: Envelope) -> object:
-        request = envelope.request
-        if isinstance(request, PrepareCatalog | RankCatalog):
-            view = View(request.catalog, envelope.uploads[request.catalog].skills)
-            if isinstance(request, RankCatalog):
-                return await self._rank(view, request.query, request.hybrid)
-            await self._rank(view, "ready", hybrid=True)  # With a query, since every skill's vector may be cached.
-            return None
-        if isinstance(request, Search | FetchSkill) and isinstance(request.view, View):
-            return await self._about_view(request, request.view)
-        if isinstance(request, Reindex):
-            return await self.repos.reindex(request.repo)
+        match request := envelope.request:
+            case PrepareCatalog(catalog):  # With a query, since every skill's vector may be cached.
+                await self._rank(View(catalog, envelope.uploads[catalog].skills), "ready", hybrid=True)
+                return None
+            case RankCatalog(catalog, query, hybrid):
+                return await self._rank(View(catalog, envelope.uploads[catalog].skills), query, hybrid)
+            case Search(View() as view):
+                model = self._context.config.embedding_model
+                return self._counted(await self._catalogs.of(view).search(request, model))
+            case FetchSkill(View() as view, name):
+                if skill := view.find(name):
+                    return Fetched(skill)
+                raise InputError(NO_SUCH_SKILL)
+            case Reindex(repo):
+                return await self.repos.reindex(repo)
         await self.repos.follow_config()
         return await self._about_repos(request)
 
@@ -88,17 +88,17 @@ class _Index:
             return served_to(config.skill_repo, harness) if harness else tuple(config.skill_repo)
 
         match request:
-            case Search(Served(harness), query, limit, paths, redactor):
-                repos = served_to(config.skill_repo, harness)
-                return self._counted(await self.repos.search(repos, query, limit, paths, redactor))
+            case Search(Served(harness)):
+                return self._counted(await self.repos.search(request, served_to(config.skill_repo, harness)))
             case FetchSkill(Served(harness), name):
                 return await self.repos.fetch(served_to(config.skill_repo, harness), name)
             case ListServed(Served(harness), after, limit):
-                return await post.ask(ListCards(served_to(config.skill_repo, harness), after, limit))
+                return await post.ask(list_cards(served_to(config.skill_repo, harness), after, limit))
             case SearchSkills(query, limit, paths, harness):
-                return self._counted(await self.repos.search(named(harness), query, limit, paths, Redactor()))
+                search = Search(Served(harness), query, limit, paths)
+                return self._counted(await self.repos.search(search, named(harness)))
             case ListSkills(harness):
-                return await post.ask(ListCards(named(harness)))
+                return await post.ask(list_cards(named(harness)))
             case ReadSkill(name, summary, file):
                 skill = (await self.repos.fetch(named(None), name)).skill
                 text = render(skill, config.skills.summary_max_chars if summary else None, file)
@@ -109,24 +109,14 @@ class _Index:
                 return await self.repos.state()
         raise NotImplementedError(type(request).__name__)
 
-    async def _about_view(self, request: Search | FetchSkill, view: View) -> Found | Fetched:
-        if isinstance(request, FetchSkill):
-            if skill := view.find(request.name):
-                return Fetched(skill)
-            raise InputError(NO_SUCH_SKILL)
-        model, catalog = embedding_model(self._context.config), self._catalogs.of(view)
-        return self._counted(
-            await catalog.search(view.withheld, model, request.query, request.limit, request.paths, request.redactor)
-        )
-
     async def _rank(self, view: View, query: str, hybrid: bool) -> tuple[str, ...]:
-        model = embedding_model(self._context.config) if hybrid else None
-        found = await self._catalogs.of(view).search((), model, query, DEFAULT_RESULTS, (), Redactor())
+        model = self._context.config.embedding_model if hybrid else None
+        found = await self._catalogs.of(view).search(Search(view, query), model)
         if found.cause:
             raise DaemonError(f"search needs the embedding model {model}: {found.cause}")
         return tuple(hit.id for hit in found.skills)
 
     def _counted(self, found: Found) -> Found:
         if found.degraded:
-            self._context.post.tell(SearchDegraded(found.degraded))
+            self._context.post.tell(Count("degraded", (found.degraded,)))
         return found

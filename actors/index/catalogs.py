@@ -1,6 +1,7 @@
 """Indexes of the skills that a suite uploaded: each a database in memory, with the store's own tables and SQL."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,16 +11,15 @@ import trio
 
 from actors.index import vectors
 from actors.index.documents import document
-from actors.index.search import Embedder, SearchScope, search
-from actors.messages.index import View
+from actors.index.search import search
+from actors.messages import Search, View
 from actors.runtime.context import Context
 from actors.store.database import handle, open_database
-from actors.store.skills import PutSkills
-from actors.store.vectors import DropOtherSizes
+from actors.store.skills import put_skills
+from actors.store.vectors import drop_other_sizes
 from protocol.errors import HarnessError
 from protocol.messages import Request
 from protocol.messages.skills import Found
-from protocol.secrets.redaction import Redactor
 from protocol.skills import Skill
 
 R = TypeVar("R")
@@ -48,28 +48,24 @@ class Catalog:
         reply: R = await trio.to_thread.run_sync(self._handle, request, limiter=self._db_turn)
         return reply
 
-    async def search(
-        self, withheld: tuple[str, ...], model: str | None, query: str, limit: int, paths: Sequence[str], by: Redactor
-    ) -> Found:
+    async def search(self, request: Search, model: str | None) -> Found:
         if not self._skills:
             return Found()
-        embedder = Embedder(model, partial(self._embed, model), by) if model else None
-        return await search(SearchScope(self, self._repos, withheld), embedder, query, limit, paths)
+        return await search(request, self, self._repos, model, partial(self._embed, model or ""))
 
     async def _embed(self, model: str, query: str) -> bytes:
         for pause in RETRY_PAUSES:
-            try:
+            with suppress(HarnessError):
                 return await self._embed_once(model, query)
-            except HarnessError:
-                await trio.sleep(pause)
+            await trio.sleep(pause)
         return await self._embed_once(model, query)
 
     async def _embed_once(self, model: str, query: str) -> bytes:
         (vector,) = await vectors.embed(self._post, [query], QUERY_SECONDS)
         async with self._filling:
             if len(vector) != self._vector_bytes:
-                await self._post.ask(DropOtherSizes(model, len(vector)))
-                await self.ask(DropOtherSizes(model, len(vector)))
+                await self._post.ask(drop_other_sizes(model, len(vector)))
+                await self.ask(drop_other_sizes(model, len(vector)))
                 self._vector_bytes, self._filled_by = len(vector), None
             if self._filled_by != model:
                 await vectors.fill(self._context, self, model)
@@ -80,7 +76,7 @@ class Catalog:
         if self._db is None:
             db = open_database(Path(":memory:"))
             with db:
-                handle(PutSkills(tuple(document(skill, skill.slug) for skill in self._skills)), db)
+                handle(put_skills(tuple(document(skill, skill.slug) for skill in self._skills)), db)
             self._db = db
         with self._db:
             return handle(request, self._db)

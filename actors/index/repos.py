@@ -4,7 +4,7 @@ import itertools
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -13,30 +13,16 @@ from trio.to_thread import run_sync
 
 from actors.index import vectors
 from actors.index.documents import content_hash, document
-from actors.index.search import Embedder, SearchScope, search
-from actors.index.vectors import embedding_model
-from actors.messages.index import Fetched
-from actors.messages.metrics import SearchDegraded
+from actors.index.search import search
+from actors.messages import Count, Fetched, Search
 from actors.runtime.context import Context
-from actors.store.skills import (
-    BeginReindex,
-    Document,
-    DropRepo,
-    DropSkills,
-    EndReindex,
-    FindSkill,
-    GetRepoState,
-    GetStamps,
-    MergeText,
-    PutSkills,
-)
-from actors.store.vectors import DropOtherSizes
+from actors.store import skills as rows
+from actors.store.vectors import drop_other_sizes
 from protocol import VERSION
 from protocol.config.skill_repos import serving_clone, synced_commit
 from protocol.errors import HarnessError, InputError
 from protocol.files.trees import digest
 from protocol.messages.skills import Found, IndexState, Reindexed
-from protocol.secrets.redaction import Redactor
 from protocol.skills import Skill, load_skill, parse_skill
 from protocol.skills.tree import Notice, served_skills
 
@@ -64,15 +50,15 @@ class Repos:
     async def follow_config(self) -> None:
         """At the start and after a reload: index what is out of date, and drop what is no longer configured."""
         config = self._context.config
-        wanted = (config.skill_repo, embedding_model(config))
+        wanted = (config.skill_repo, config.embedding_model)
         if self._followed == wanted:
             return
         async with self._following:
             if self._followed != wanted:
-                for name in (await self._post.ask(GetStamps())).keys() - config.skill_repo.keys():
+                for name in (await self._post.ask(rows.repo_stamps())).keys() - config.skill_repo.keys():
                     async with self._reindexing[name]:
-                        await self._drop(list(await self._post.ask(BeginReindex(name))))
-                        await self._post.ask(DropRepo(name))
+                        await self._drop(list(await self._post.ask(rows.begin_reindex(name))))
+                        await self._post.ask(rows.drop_repo(name))
                 for name in config.skill_repo:
                     if not self._reindexing[name].locked():  # No search waits for a sync.
                         await self.reindex(name)
@@ -86,19 +72,19 @@ class Repos:
         async with self._reindexing[name]:
             commit = await run_sync(synced_commit, clone)
             stamp = digest([VERSION, commit, repo.path])
-            if commit is None or (await self._post.ask(GetStamps())).get(name) == stamp:
+            if commit is None or (await self._post.ask(rows.repo_stamps())).get(name) == stamp:
                 return Reindexed()
-            before = await self._post.ask(BeginReindex(name))
+            before = await self._post.ask(rows.begin_reindex(name))
             unseen, notices = dict(before), list[Notice]()
             changes = _changes(clone, repo.path, name, unseen, notices)
             written = list[str]()
             while batch := await run_sync(lambda: tuple(itertools.islice(changes, WRITE_BATCH))):
-                await self._post.ask(PutSkills(batch))
+                await self._post.ask(rows.put_skills(batch))
                 written += [item.skill.id for item in batch]
             await self._drop(list(unseen))
-            while len(written) >= MERGE_AFTER_SKILLS and await self._post.ask(MergeText()):
+            while len(written) >= MERGE_AFTER_SKILLS and await self._post.ask(rows.merge_text()):
                 pass
-            await self._post.ask(EndReindex(name, stamp, commit, tuple(notices)))
+            await self._post.ask(rows.end_reindex(name, stamp, commit, tuple(notices)))
         self._vectors_wanted.set()
         changed = sum(skill_id in before for skill_id in written)
         return Reindexed(added=len(written) - changed, changed=changed, removed=len(unseen))
@@ -117,33 +103,31 @@ class Repos:
     async def fill(self, batch: int = vectors.BATCH) -> bool:
         async with self._filling:
             config = self._context.config
-            model = embedding_model(config)
+            model = config.embedding_model
             try:
                 if model and config.skill_repo:
                     if self._vector_bytes:
                         size, self._vector_bytes = self._vector_bytes, None
-                        await self._post.ask(DropOtherSizes(model, size))
+                        await self._post.ask(drop_other_sizes(model, size))
                     await vectors.fill(self._context, self._post, model, batch)
             except HarnessError as error:
                 if self._embedding_error is None:
                     log.warning("some skills have no vector, and will be tried again: %s", error)
                 self._embedding_error = str(error)
-                self._post.tell(SearchDegraded("vectors_missing"))
+                self._post.tell(Count("degraded", ("vectors_missing",)))
                 return False
             self._embedding_error = None
             return True
 
     async def state(self) -> IndexState:
         config = self._context.config
-        model = embedding_model(config) or ""
-        repos = [await self._post.ask(GetRepoState(name, model)) for name in config.skill_repo]
+        model = config.embedding_model or ""
+        repos = [await self._post.ask(rows.repo_state(name, model)) for name in config.skill_repo]
         return IndexState(repos=tuple(repos), embedding_error=self._embedding_error)
 
-    async def search(
-        self, repos: tuple[str, ...], query: str, limit: int, paths: Sequence[str], redactor: Redactor
-    ) -> Found:
+    async def search(self, request: Search, repos: tuple[str, ...]) -> Found:
         config = self._context.config
-        model, size = embedding_model(config), None
+        model, size = config.embedding_model, None
         if not repos or not model:
             return Found()
 
@@ -153,29 +137,29 @@ class Repos:
             size = len(vector)
             return vector
 
-        found = await search(SearchScope(self._post, repos), Embedder(model, embed, redactor), query, limit, paths)
+        found = await search(request, self._post, repos, model, embed)
         if found.degraded == "vectors_missing":  # The model has just answered, so there is no reason to wait.
             self._vector_bytes = size
             self._vectors_wanted.set()
         return found
 
     async def fetch(self, repos: tuple[str, ...], name: str) -> Fetched:
-        rows = await self._post.ask(FindSkill(repos, name))
-        if len(rows) != 1:
-            raise InputError(f"say which: {', '.join(row[0] for row in rows)}" if rows else NO_SUCH_SKILL)
-        skill_id, folder, text = rows[0]
+        found = await self._post.ask(rows.find_skill(repos, name))
+        if len(found) != 1:
+            raise InputError(f"say which: {', '.join(row[0] for row in found)}" if found else NO_SUCH_SKILL)
+        skill_id, folder, text = found[0]
         repo, _, slug = skill_id.partition("/")
         clone = serving_clone(self._context.state, repo)
         return Fetched(await run_sync(_with_files, text, repo, slug, clone, folder), clone / folder)
 
     async def _drop(self, ids: list[str]) -> None:
         for start in range(0, len(ids), WRITE_BATCH):
-            await self._post.ask(DropSkills(tuple(ids[start : start + WRITE_BATCH])))
+            await self._post.ask(rows.drop_skills(tuple(ids[start : start + WRITE_BATCH])))
 
 
 def _changes(
     clone: Path, path: str | None, repo: str, unseen: dict[str, str], notices: list[Notice]
-) -> Iterator[Document]:
+) -> Iterator[rows.Document]:
     """The skills that differ from their hashes in `unseen`, which is left with those that have gone."""
     for item in served_skills(clone, path, repo):
         if isinstance(item, Notice):

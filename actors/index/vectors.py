@@ -6,11 +6,10 @@ from typing import Protocol, TypeVar
 
 import trio
 
-from actors.messages.model_calls import Embed
+from actors.messages import Embed
 from actors.runtime.context import Context
 from actors.runtime.mail import Post
-from actors.store.vectors import GetGists, GetVectors, PutVectors
-from protocol.config import Config
+from actors.store.vectors import get_vectors, put_vectors, unembedded_gists
 from protocol.errors import DaemonError, ModelApiError
 from protocol.messages import Request
 
@@ -26,10 +25,6 @@ class Tables(Protocol):
     """Where an index's rows are: in the store, or in a trial's catalog."""
 
     async def ask(self, request: Request[R]) -> R: ...
-
-
-def embedding_model(config: Config) -> str | None:
-    return config.model_api.embedding_model if config.model_api else None
 
 
 async def embed(post: Post, texts: Sequence[str], seconds: float, background: bool = False) -> list[bytes]:
@@ -59,20 +54,20 @@ async def _request(post: Post, texts: Sequence[str], seconds: float, background:
 async def fill(context: Context, tables: Tables, model: str, batch: int = BATCH) -> None:
     """Give a vector to every skill that lacks one. What was done before a failure is kept."""
     post = context.post
-    gists = await tables.ask(GetGists(model))
+    gists = await tables.ask(unembedded_gists(model))
     hashes = list(gists)
     for start in range(0, len(hashes), CACHE_BATCH):
-        if cached := await post.ask(GetVectors(model, tuple(hashes[start : start + CACHE_BATCH]))):
-            await tables.ask(PutVectors(model, cached))
+        if cached := await post.ask(get_vectors(model, tuple(hashes[start : start + CACHE_BATCH]))):
+            await tables.ask(put_vectors(model, cached))
             for gist_hash in cached:
                 del gists[gist_hash]
     hashes = random.sample(list(gists), len(gists))  # A text that always fails must not always hold up the same others.
     for start in range(0, len(hashes), batch):
         some = hashes[start : start + batch]
         vectors = await embed(post, [gists[gist_hash] for gist_hash in some], BATCH_SECONDS, background=True)
-        if embedding_model(context.config) != model:  # These would be cached under the wrong name for good.
+        if context.config.embedding_model != model:  # These would be cached under the wrong name for good.
             raise DaemonError("`embedding_model` was changed while skills were being embedded")
-        made = PutVectors(model, dict(zip(some, vectors, strict=True)))
+        made = put_vectors(model, dict(zip(some, vectors, strict=True)))
         await post.ask(made)
         if tables is not post:
             await tables.ask(made)

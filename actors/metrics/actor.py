@@ -5,20 +5,21 @@ from typing import get_args
 
 import trio
 
-from actors.messages.metrics import ModelApiCalled, ReplyDiscarded, SearchDegraded, TracesWaiting
+from actors.messages import Count, TracesWaiting
 from actors.metrics.listener import Listener
 from actors.metrics.traces import Traces
 from actors.runtime.context import Context
 from actors.runtime.mail import Envelope
 from actors.runtime.supervisor import Ready
-from actors.store.backlog import CountOutbox
+from actors.store.backlog import count_queued
+from actors.store.counters import Series
 from protocol.errors import ErrorClass
 from protocol.messages.operations import ExportStatus, WindowOutcome
 
 
 async def run(context: Context, ready: Ready) -> None:
     # These start at zero, since Prometheus sees no increase in a series that is born with its first count.
-    counts: Counter[tuple[str, tuple[str, ...]]] = Counter()
+    counts: Counter[Series] = Counter()
     for reason in ("embeddings_unavailable", "skills_not_embedded"):
         counts["degraded", (reason,)] = 0
     for endpoint in ("embeddings", "chat/completions"):
@@ -30,16 +31,12 @@ async def run(context: Context, ready: Ready) -> None:
 
     async def answer(envelope: Envelope) -> ExportStatus | None:
         match envelope.request:
-            case SearchDegraded(reason):
-                counts["degraded", (reason,)] += 1
-            case ModelApiCalled(endpoint, outcome):
-                counts["requests", (endpoint, outcome)] += 1
-            case ReplyDiscarded(use):
-                counts["discarded", (use,)] += 1
+            case Count(name, labels):
+                counts[name, labels] += 1
             case TracesWaiting():
                 traces.wake()
             case _:
-                waiting = await context.post.ask(CountOutbox("traces"))
+                waiting = await context.post.ask(count_queued("traces"))
                 return ExportStatus(
                     metrics_url=listener.url,
                     metrics_error=listener.error,

@@ -38,8 +38,7 @@ async def export(context: Context, item: OutboxItem) -> None:
         async for batch in batches:
             if context.config.telemetry != telemetry:
                 raise DaemonError("[telemetry] changed during an export")
-            if body := await trio.to_thread.run_sync(batch.encoded):
-                await _post(client, url, body)
+            await _post(client, url, await trio.to_thread.run_sync(batch.encoded))
 
 
 async def _batches(context: Context, item: OutboxItem) -> AsyncGenerator[Batch, None]:

@@ -5,14 +5,16 @@ import logging
 import os
 import socket
 from collections import Counter
+from contextlib import suppress
 
 import trio
 
 from actors.runtime.context import Context
 from actors.runtime.supervisor import Ready
-from actors.store.counters import ReadCounters, stored_totals
+from actors.store.counters import Series, read_counters, stored_totals
 from protocol.config import Config
 from protocol.errors import InputError
+from protocol.system.confinement import place_of
 
 log = logging.getLogger(__name__)
 
@@ -20,13 +22,13 @@ RETRY_SECONDS = 5
 
 
 class Listener:
-    def __init__(self, context: Context, counts: Counter[tuple[str, tuple[str, ...]]]) -> None:
+    def __init__(self, context: Context, counts: Counter[Series]) -> None:
         self.url: str | None = None
         self.error: str | None = None
         self._context, self._counts = context, counts
 
     async def run(self, ready: Ready) -> None:
-        self._seen = set(stored_totals(await self._context.post.ask(ReadCounters())))
+        self._seen = set(stored_totals(await self._context.post.ask(read_counters())))
         while True:
             config = self._context.config
             address = config.server.metrics_address()
@@ -48,8 +50,7 @@ class Listener:
                 await self._context.reloaded(config)
                 continue
             with listener:
-                host, port = listener.getsockname()[:2]
-                self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}/metrics"
+                self.url = f"http://{place_of(*listener.getsockname()[:2])}/metrics"
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(self._serve, listener, token)
                     await self._until_changed(config, token)
@@ -63,16 +64,11 @@ class Listener:
 
     async def _until_changed(self, config: Config, token: str | None) -> None:
         address = config.server.metrics_address()
-        while True:
-            config = await self._context.reloaded(config)
-            try:
-                if (config.server.metrics_address(), await trio.to_thread.run_sync(config.server.read_token)) != (
-                    address,
-                    token,
-                ):
+        with suppress(InputError):
+            while config.server.metrics_address() == address:
+                config = await self._context.reloaded(config)
+                if await trio.to_thread.run_sync(config.server.read_token) != token:
                     return
-            except InputError:
-                return
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -1,19 +1,16 @@
 """Turns stored records into OTLP. Ids follow from the records' own, so a span that is sent twice is the same span."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
-from opentelemetry.context import Context
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import SpanLimits, TracerProvider
-from opentelemetry.sdk.trace.export import SimpleSpanProcessor
-from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-from opentelemetry.sdk.trace.id_generator import IdGenerator
-from opentelemetry.sdk.trace.sampling import ALWAYS_ON
-from opentelemetry.trace import Link, NonRecordingSpan, SpanContext, StatusCode, TraceFlags, set_span_in_context
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import Link, SpanContext, Status, StatusCode, TraceFlags
 
 from protocol import VERSION
 from protocol.messages.history import StoredRun, StoredSuiteRun
@@ -33,16 +30,8 @@ _RUN = (
 )
 _QUOTING = ("reason", "evidence")  # These can quote a prompt, or the agent's work.
 _WENT_WRONG = ("failed", "timed_out", "interrupted", "model_mismatch", "model_unattested")
-
-
-class _NextId(IdGenerator):
-    context: SpanContext
-
-    def generate_trace_id(self) -> int:
-        return self.context.trace_id
-
-    def generate_span_id(self) -> int:
-        return self.context.span_id
+_RESOURCE = Resource({"service.name": "harness", "service.version": VERSION})
+_span = partial(ReadableSpan, resource=_RESOURCE, instrumentation_scope=InstrumentationScope("harness", VERSION))
 
 
 def _ids(trace: str, *span: object) -> SpanContext:
@@ -56,19 +45,10 @@ class Batch:
 
     def __init__(self, *, omit_prompts: bool) -> None:
         self._omitted = _QUOTING if omit_prompts else ()
-        self._next, self._finished = _NextId(), InMemorySpanExporter()
-        provider = TracerProvider(
-            ALWAYS_ON,
-            Resource({"service.name": "harness", "service.version": VERSION}),
-            shutdown_on_exit=False,
-            id_generator=self._next,
-            span_limits=SpanLimits(max_span_attributes=128, max_links=8),
-        )
-        provider.add_span_processor(SimpleSpanProcessor(self._finished))
-        self._tracer = provider.get_tracer("harness", VERSION)
+        self._spans: list[ReadableSpan] = []
 
     def encoded(self) -> bytes:
-        body: bytes = encode_spans(self._finished.get_finished_spans()).SerializeToString()
+        body: bytes = encode_spans(self._spans).SerializeToString()
         return body
 
     def add_suite(self, stored: StoredSuiteRun) -> None:
@@ -114,17 +94,14 @@ class Batch:
         parent: SpanContext | None,
         times: tuple[float, float],
         fields: Mapping[str, Any],
-        links: Iterable[Link] = (),
+        links: Sequence[Link] = (),
         *,
         failed: bool,
     ) -> None:
-        self._next.context = ids
-        under = set_span_in_context(NonRecordingSpan(parent), Context()) if parent else Context()
         start, end = (max(0, round(time * 1e9)) for time in times)
-        span = self._tracer.start_span(name, under, attributes=fields, links=list(links), start_time=start)
-        if failed:
-            span.set_status(StatusCode.ERROR)
-        span.end(end)
+        status = Status(StatusCode.ERROR if failed else StatusCode.UNSET)
+        span = _span(name, ids, parent, attributes=fields, links=links, start_time=start, end_time=end, status=status)
+        self._spans.append(span)
 
 
 def _times(trial: Trial, suite_start: float) -> tuple[float, float]:

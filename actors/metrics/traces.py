@@ -8,7 +8,7 @@ from contextlib import nullcontext
 import trio
 
 from actors.runtime.context import Context
-from actors.store.backlog import EndOutboxItem, NextOutboxItem
+from actors.store.backlog import dequeue, next_queued
 from protocol.errors import HarnessError, describe
 
 log = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ class Traces:
     async def _send_all(self) -> bool:
         post = self._context.post
         try:
-            while waiting := await post.ask(NextOutboxItem("traces")):
+            while waiting := await post.ask(next_queued("traces")):
                 # Retries do not keep a daemon that a command started: the next one takes them up.
                 with nullcontext() if self.error else self._context.stay_alive():
                     module = await trio.to_thread.run_sync(importlib.import_module, f"{__package__}.export")
@@ -71,7 +71,7 @@ class Traces:
                     except Exception as error:  # It would fail the same way again, and take /metrics with it.
                         log.exception("a trace was dropped")
                         rejection = f"a trace was dropped: {type(error).__name__}"
-                    await post.ask(EndOutboxItem(waiting.number, dropped=rejection is not None))
+                    await post.ask(dequeue(waiting.number, dropped=rejection is not None))
                     self._note(rejection)
         except HarnessError as error:
             self._note(describe(error))

@@ -3,15 +3,14 @@
 A call that fails crashes the actor. Its successor refuses every call at once, until a probe succeeds.
 """
 
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 import trio
 
-from actors.messages.metrics import ModelApiCalled
+from actors.messages import Count
 from actors.model_calls.rate_limit import RateLimit
 from actors.runtime.context import Context
 from protocol.config import Config
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
     from protocol.models.api import ModelApi
 
 T = TypeVar("T")
-
+Work = Callable[[], Awaitable[object]]
 FIRST_PROBE_SECONDS = 0.25
 MAX_PROBE_SECONDS = 30
 PROBE_SECONDS_IN_DEMAND = 2
@@ -57,11 +56,9 @@ class ModelCall(NamedTuple, Generic[T]):
 
 
 class CircuitBreaker:
-    def __init__(
-        self, context: Context, rate_limit: RateLimit, health: Health, endpoint: str, nursery: trio.Nursery
-    ) -> None:
+    def __init__(self, context: Context, rate_limit: RateLimit, health: Health, endpoint: str) -> None:
         self.health = health
-        self._context, self._rate_limit, self._endpoint, self._nursery = context, rate_limit, endpoint, nursery
+        self._context, self._rate_limit, self._endpoint = context, rate_limit, endpoint
         self._client: tuple[Config, ModelApi, Redactor] | None = None
         self._clients: dict[tuple[str, str | None], ModelApi] = {}
         self._connecting = trio.Lock()
@@ -69,6 +66,20 @@ class CircuitBreaker:
         self.crashed_by: ModelApiError | None = None
         if health.outage is None:
             self._up.set()
+
+    async def run(self, probe: Work, *work: Work) -> None:
+        """The work is cancelled by a call that fails, whose error is then raised."""
+        try:
+            async with trio.open_nursery() as self._nursery:
+                self._nursery.start_soon(self._recover, probe)
+                for task in work:
+                    self._nursery.start_soon(task)
+        finally:
+            with trio.move_on_after(1, shield=True):
+                for api in self._clients.values():
+                    await api.aclose()
+        if self.crashed_by:
+            raise self.crashed_by
 
     async def call(self, call: ModelCall[T]) -> T:
         if outage := self._outage():
@@ -101,7 +112,7 @@ class CircuitBreaker:
     async def until_up(self) -> None:
         await self._up.wait()
 
-    async def recover(self, probe: Callable[[], Awaitable[object]]) -> None:
+    async def _recover(self, probe: Work) -> None:
         while outage := self._outage():
             seen = self._context.config
             async with trio.open_nursery() as nursery:
@@ -115,11 +126,6 @@ class CircuitBreaker:
                     self.health.outage = error
                 except HarnessError:
                     pass
-
-    async def close(self) -> None:
-        with trio.move_on_after(1, shield=True):
-            for api in self._clients.values():
-                await api.aclose()
 
     def _outage(self) -> ModelApiError | None:
         if self.health.config is not self._context.config:
@@ -144,11 +150,11 @@ class CircuitBreaker:
             with self._rate_limit.reserved(call.model, call.estimate.tokens_in + call.estimate.output):
                 answer = await _within(call, api, redactor)
         except ModelApiError as error:
-            self._context.post.tell(ModelApiCalled(self._endpoint, error.error_class))
+            self._context.post.tell(Count("requests", (self._endpoint, error.error_class)))
             if error.error_class == "timeout":  # It may be billed all the same.
                 self._nursery.start_soon(self._rate_limit.charge, call.use, (call.model,), call.estimate)
             raise
-        self._context.post.tell(ModelApiCalled(self._endpoint, "ok"))
+        self._context.post.tell(Count("requests", (self._endpoint, "ok")))
         usage = _believable(answer.usage, call.estimate)
         if call.use == "search":  # Pricing can take a second, and an agent is waiting.
             self._rate_limit.charge_soon(call.use, call.model, usage)
@@ -187,21 +193,6 @@ async def _within(call: ModelCall[T], api: "ModelApi", redactor: Redactor) -> Mo
     raise ModelApiError(f"{api.base_url} did not answer in {call.seconds:g} s", "timeout")
 
 
-async def _then_cancel(wait: Callable[[], Awaitable[object]], scope: trio.CancelScope) -> None:
+async def _then_cancel(wait: Work, scope: trio.CancelScope) -> None:
     await wait()
     scope.cancel()
-
-
-@asynccontextmanager
-async def open_line(
-    context: Context, rate_limit: RateLimit, health: Health, endpoint: str
-) -> AsyncIterator[CircuitBreaker]:
-    """The body is cancelled by a call that fails, whose error is then raised."""
-    async with trio.open_nursery() as nursery:
-        line = CircuitBreaker(context, rate_limit, health, endpoint, nursery)
-        try:
-            yield line
-        finally:
-            await line.close()
-    if line.crashed_by:
-        raise line.crashed_by

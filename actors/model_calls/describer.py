@@ -1,21 +1,21 @@
 """The actor that names, tags and summarises everyday runs once they have ended. Trials get no such calls."""
 
 import re
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 import trio
 
-from actors.messages.metrics import ReplyDiscarded
-from actors.messages.model_calls import RunsWaiting
-from actors.model_calls.circuit_breaker import CircuitBreaker, Health, ModelAnswer, ModelCall, open_line
+from actors.messages import Count, RunsWaiting
+from actors.model_calls.circuit_breaker import CircuitBreaker, Health, ModelAnswer, ModelCall
 from actors.model_calls.rate_limit import DESCRIBING, SEARCHING, RateLimit
 from actors.model_calls.uses import TITLE, USES, Use
 from actors.runtime.context import Context
 from actors.runtime.mail import Envelope
 from actors.runtime.supervisor import Ready
-from actors.store.backlog import EndOutboxItem, NextOutboxItem, NoteAttempt, QueuedItem
-from actors.store.utility import AmendRun
+from actors.store.backlog import QueuedItem, dequeue, next_queued, note_attempt
+from actors.store.utility import amend_run
 from protocol.errors import DaemonError, InputError, ModelApiError
 from protocol.messages.history import GetRun, StoredRun
 from protocol.models.replies import unwrapped
@@ -46,19 +46,16 @@ class _OutsideSchema(DaemonError):
 
 
 async def run(context: Context, rate_limit: RateLimit, health: Health, ready: Ready) -> None:
-    async with open_line(context, rate_limit, health, ENDPOINT) as line, trio.open_nursery() as nursery:
-        describer = _Describer(context, line)
-        nursery.start_soon(line.recover, describer.probe)
-        nursery.start_soon(describer.work)
-        ready()
-        await context.post.mailbox("describer").serve(describer.answer)
+    line = CircuitBreaker(context, rate_limit, health, ENDPOINT)
+    describer = _Describer(context, line)
+    ready()
+    await line.run(describer.probe, describer.work, partial(context.post.mailbox("describer").serve, describer.answer))
 
 
 class _Describer:
     def __init__(self, context: Context, line: CircuitBreaker) -> None:
         self._context, self._line = context, line
         self._more = trio.Event()
-        # Endpoints differ in these two. Each is given up once the endpoint has refused it by name.
 
     async def answer(self, envelope: Envelope) -> str | None:
         if isinstance(envelope.request, RunsWaiting):
@@ -74,7 +71,7 @@ class _Describer:
             await self._line.until_up()
             self._more = trio.Event()
             try:
-                while waiting := await self._context.post.ask(NextOutboxItem("descriptions")):
+                while waiting := await self._context.post.ask(next_queued("descriptions")):
                     with self._context.stay_alive():
                         await self._attempt(waiting)
             except (DaemonError, InputError):  # Held back, or the key or the store cannot be read.
@@ -89,7 +86,7 @@ class _Describer:
             await self._describe(waiting)
         except Exception as error:
             if not isinstance(error, DaemonError | InputError):
-                self._context.post.tell(NoteAttempt(waiting.number))
+                self._context.post.tell(note_attempt(waiting.number))
             raise
 
     async def _describe(self, waiting: QueuedItem) -> None:
@@ -98,19 +95,19 @@ class _Describer:
         if api and api.utility_model and not given_up:
             stored = await post.ask(GetRun(waiting.item.run_id or ""))
             for use in USES if stored.detail else ():
-                if use.applies(stored.run) and (value := await self._ask(use, stored)) != use.fallback:
-                    await post.ask(AmendRun(stored.run.run_id, {use.name: value}))
-        await post.ask(EndOutboxItem(waiting.number, dropped=given_up))
+                if use.applies(stored.run) and (value := await self._ask(use, stored)):
+                    await post.ask(amend_run(stored.run.run_id, {use.name: value}))
+        await post.ask(dequeue(waiting.number, dropped=given_up))
 
     async def _ask(self, use: Use, stored: StoredRun) -> object:
         try:
             return self._checked(use, await self._line.call(self._call(use, stored)))
         except _OutsideSchema:
-            return use.fallback
+            return None
         except ModelApiError:
             if self._line.crashed_by:
                 raise
-            return use.fallback
+            return None
 
     def _call(self, use: Use, stored: StoredRun) -> ModelCall[str]:
         config = self._context.config
@@ -139,13 +136,10 @@ class _Describer:
             if isinstance(value, str) and not ((value := " ".join(value.split())) and _is_plain(value)):
                 raise ValueError("it is blank, or holds control characters")
         except (msgspec.DecodeError, ValueError, RecursionError) as error:
-            cause = (
-                str(error)[:200]
-                if reply.strip()
-                else "it was empty; a reasoning model needs [utility] reasoning_effort"
-            )
+            empty = "it was empty; a reasoning model needs [utility] reasoning_effort"
+            cause = str(error)[:200] if reply.strip() else empty
             problem = self._line.health.failures[use.name] = f"a reply was outside its schema: {cause}"
-            self._context.post.tell(ReplyDiscarded(use.name))
+            self._context.post.tell(Count("discarded", (use.name,)))
             raise _OutsideSchema(problem) from None
         return tuple(dict.fromkeys(value)) if isinstance(value, tuple) else value
 

@@ -2,14 +2,13 @@
 
 import math
 from array import array
+from functools import partial
 from typing import TYPE_CHECKING
 
 import msgspec
-import trio
 
-from actors.messages.metrics import SearchDegraded
-from actors.messages.model_calls import Embed
-from actors.model_calls.circuit_breaker import Health, ModelAnswer, ModelCall, open_line
+from actors.messages import Count, Embed
+from actors.model_calls.circuit_breaker import CircuitBreaker, Health, ModelAnswer, ModelCall
 from actors.model_calls.rate_limit import INDEXING, SEARCHING, RateLimit
 from actors.runtime.context import Context
 from actors.runtime.mail import Envelope
@@ -50,19 +49,18 @@ async def run(context: Context, rate_limit: RateLimit, health: Health, ready: Re
                 return await line.call(_call(context, request, "index" if request.background else "search"))
             except HarnessError:
                 if request.background:  # The index counts the searches itself, since it knows which went without.
-                    context.post.tell(SearchDegraded("skills_not_embedded"))
+                    context.post.tell(Count("degraded", ("skills_not_embedded",)))
                 raise
         (vector,) = await probe()
         return f"a vector of {len(vector) // 4:,} dimensions"
 
-    async with open_line(context, rate_limit, health, ENDPOINT) as line, trio.open_nursery() as nursery:
-        nursery.start_soon(line.recover, probe)
-        ready()
-        await context.post.mailbox("embeddings").serve(answer)
+    line = CircuitBreaker(context, rate_limit, health, ENDPOINT)
+    ready()
+    await line.run(probe, partial(context.post.mailbox("embeddings").serve, answer))
 
 
 def _call(context: Context, request: Embed, use: str) -> ModelCall[list[bytes]]:
-    model = context.config.model_api and context.config.model_api.embedding_model
+    model = context.config.embedding_model
     if not model:
         raise DaemonError("there is no embedding model")
 
@@ -75,9 +73,8 @@ def _call(context: Context, request: Embed, use: str) -> ModelCall[list[bytes]]:
     estimate = Usage(input=sum(min(len(text), MAX_TEXT_BYTES) // 3 + 1 for text in request.texts))
     share = INDEXING if request.background else SEARCHING
     # A search has a ranking without the vector, so it waits only a little for its turn.
-    return ModelCall(
-        use, model, send, estimate, request.seconds, share, 60 if request.background else request.seconds / 2
-    )
+    patience = 60 if request.background else request.seconds / 2
+    return ModelCall(use, model, send, estimate, request.seconds, share, patience)
 
 
 def _vectors(reply: _Reply, wanted: int, base_url: str) -> list[bytes]:

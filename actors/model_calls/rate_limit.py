@@ -8,7 +8,7 @@ from datetime import date
 import trio
 
 from actors.runtime.context import Context
-from actors.store.utility import AddSpend, GetSpend
+from actors.store.utility import add_spend, get_spend
 from protocol.errors import DaemonError
 from protocol.models.prices import price
 from protocol.records import Usage
@@ -105,7 +105,7 @@ class RateLimit:
                 else:
                     self.unpriced.add(models[0])
                 self.usd, self.tokens = self.usd + (cost.usd if cost else 0), self.tokens + tokens
-                await self._context.post.ask(AddSpend(day, use, cost.usd if cost else None, tokens, (*self.unpriced,)))
+                await self._context.post.ask(add_spend(day, use, cost.usd if cost else None, tokens, (*self.unpriced,)))
             except DaemonError as error:
                 log.warning("utility spending was not stored: %s", error)
 
@@ -114,6 +114,6 @@ class RateLimit:
         if self._day != today:
             async with self._turning_the_day:
                 if self._day != today:
-                    self.usd, self.tokens, self.unpriced = await self._context.post.ask(GetSpend(today))
+                    self.usd, self.tokens, self.unpriced = await self._context.post.ask(get_spend(today))
                     self._day = today
         return today

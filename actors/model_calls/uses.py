@@ -13,11 +13,10 @@ from protocol.records import Run
 
 @dataclass(frozen=True)
 class Use:
-    name: str  # The field of the run that it fills, and the one key of the reply.
+    name: str  # The one key of the reply, and the field of the run that it fills if the answer is usable.
     question: str
     schema: Callable[[UtilityConfig], Any]  # The type of that key's value.
     max_tokens: int
-    fallback: object  # What the field holds when the model gives no usable answer.
     applies: Callable[[Run], bool] = lambda run: True
 
     def reply_type(self, config: UtilityConfig) -> type[msgspec.Struct]:
@@ -41,7 +40,6 @@ TITLE = Use(
     "Name this run in three to eight words that say what its task was.",
     lambda config: _text(80),
     max_tokens=200,
-    fallback=None,  # So it goes by its own name.
     applies=lambda run: run.title is None,
 )
 
@@ -52,14 +50,12 @@ USES = (
         "Choose up to three tags that fit its task.",
         lambda config: _up_to(3, _one_of(config.tags)),
         max_tokens=200,
-        fallback=(),
     ),
     Use(
         "summary",
         "Say in one or two sentences what the agent did, and how it ended.",
         lambda config: _text(400),
         max_tokens=400,
-        fallback=None,
     ),
     Use(
         "error_class",
@@ -68,7 +64,6 @@ USES = (
         "refusal (the model would not do it), or other.",
         lambda config: _one_of(get_args(ErrorClass)),
         max_tokens=200,
-        fallback=None,
         applies=lambda run: run.outcome == "failed" and not run.outcome_source and run.error_class in (None, "other"),
     ),
 )

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import trio
 
-from actors.sandbox.traffic import place_of
+from protocol.system.confinement import place_of
 
 MAX_HEAD_BYTES = 64 * 1024
 

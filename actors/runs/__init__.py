@@ -8,7 +8,7 @@ import trio
 from actors.runs.dispatcher import Dispatcher
 from actors.runtime.context import Context
 from actors.runtime.supervisor import Child, Ready, Supervisor
-from actors.store.runs import CloseOrphans, ExpireDetails
+from actors.store.runs import close_orphans, expire_details
 from protocol.errors import DaemonError
 
 log = logging.getLogger(__name__)
@@ -18,15 +18,12 @@ def child(context: Context) -> Child:
     children = Supervisor([])
 
     async def run(ready: Ready) -> None:
-        await context.post.ask(CloseOrphans())
+        await context.post.ask(close_orphans())
         async with trio.open_nursery() as nursery:
-            await nursery.start(supervise)
+            await nursery.start(lambda task_status: children.run(task_status.started))
             nursery.start_soon(_expire_old_records, context)
             ready()
             await context.post.mailbox("runs").serve(Dispatcher(context, children).handle)
-
-    async def supervise(task_status: trio.TaskStatus[None]) -> None:
-        await children.run(task_status.started)
 
     return Child("runs", run, shutdown_seconds=60, supervises=children)
 
@@ -34,7 +31,7 @@ def child(context: Context) -> Child:
 async def _expire_old_records(context: Context) -> None:
     while True:
         try:
-            await context.post.ask(ExpireDetails(time.time() - context.config.trace.retention_days * 86400))
+            await context.post.ask(expire_details(time.time() - context.config.trace.retention_days * 86400))
         except DaemonError as error:
             log.warning("old run records were not deleted: %s", error)
         await trio.sleep(3600)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import trio
 
 from actors.runtime.context import Context
-from actors.store.runs import GetSpending
+from actors.store.runs import daily_spend
 from protocol.messages.everyday import DailyLimits
 
 RECHECK_SECONDS = 1  # The config can change while a run waits.
@@ -18,7 +18,7 @@ async def used_up(context: Context, harness: str | None = None, limits: DailyLim
     budget, limits = context.config.budget, limits or DailyLimits()
     if not (budget.daily_cost_usd or limits.cost_usd or limits.runs):
         return None
-    spent = await context.post.ask(GetSpending(budget.start_of_day(time.time()), harness))
+    spent = await context.post.ask(daily_spend(budget.start_of_day(time.time()), harness))
     for key, cap, usd in (
         ("budget.daily_cost_usd", budget.daily_cost_usd, spent.all_usd),
         (f"harness.{harness}.daily_cost_usd", limits.cost_usd, spent.harness_usd),

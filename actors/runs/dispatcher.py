@@ -3,7 +3,6 @@
 import secrets
 import time
 from contextlib import suppress
-from typing import Protocol
 
 import trio
 from msgspec.structs import replace
@@ -11,11 +10,9 @@ from msgspec.structs import replace
 from actors.execution.inspect import inspect
 from actors.execution.prepare import prepare
 from actors.execution.trial_folders import HostPaths
-from actors.messages.index import Served, View
-from actors.messages.runs import AskUser, Authorize, Grant, NoteUse, RunLabels, WaitForPlace
+from actors.messages import AskUser, Authorize, Grant, NoteUse, RunLabels, Served, View, WaitForPlace
 from actors.runs.admission import RunQueue, used_up
 from actors.runs.remote import on_cluster
-from actors.runs.saving import save
 from actors.runs.sessions import record_session
 from actors.runs.shared_caps import Ledger, SharedCaps
 from actors.runs.supervised_run import SupervisedRun, secrets_of
@@ -24,7 +21,7 @@ from actors.runs.turnstile import Turnstile
 from actors.runtime.context import Context
 from actors.runtime.mail import Envelope, Mailbox, as_reply
 from actors.runtime.supervisor import Ready, Supervisor
-from actors.store.runs import SaveRun
+from actors.store.runs import SaveRun, save_run
 from protocol.adapters.base import Gateway
 from protocol.config.cluster import ClusterConfig
 from protocol.errors import ActorDied, DaemonError, InputError
@@ -36,14 +33,6 @@ from protocol.messages.skills import Bridge, HoldBridge, OpenBridge
 from protocol.records import Changes, new_id
 
 CHILD_SHUTDOWN_SECONDS = 55
-
-
-class RunActor(Protocol):
-    async def run(self) -> object:
-        """From start to closed record."""
-
-    async def handle(self, envelope: Envelope) -> object:
-        """Answer a message to this run."""
 
 
 class Dispatcher:
@@ -118,7 +107,7 @@ class Dispatcher:
             async with self._admitting:  # Two runs must not both take the day's last place.
                 if reason := await used_up(self._context, run.harness, request.limits):
                     run = replace(run, outcome="skipped", reason=reason)
-                await save(self._context, SaveRun(run))
+                await save_run(self._context.post, SaveRun(run))
             if not reason:
                 labels = {name: getattr(run, name) for name in ("harness", "adapter", "model", "config_hash")}
                 gateway = self._grant(run.run_id, Served(run.harness), RunLabels(**labels, secrets=secrets_of(request)))
@@ -132,7 +121,7 @@ class Dispatcher:
         self._grants[token] = Grant(token, run_id, view, labels, None if run_id else new_id())
         return Gateway(self._context.gateway_url, token)
 
-    async def _run_child(self, kind: str, gateway: Gateway, actor: RunActor) -> object:
+    async def _run_child(self, kind: str, gateway: Gateway, actor: TrialActor | SupervisedRun) -> object:
         run_id, mailbox, result = self._grants[gateway.token].run_id or "", Mailbox(), Envelope(None)
 
         async def live(ready: Ready) -> None:
@@ -182,9 +171,8 @@ class Dispatcher:
         stored = await post.ask(GetRun(run.run_id))
         if isinstance(request, StopRun):
             return stored.run
-        return News(
-            run_id=run.run_id, events=stored.detail.events[request.seen or 0 :] if stored.detail else (), ended=stored
-        )
+        events = stored.detail.events[request.seen or 0 :] if stored.detail else ()
+        return News(run_id=run.run_id, events=events, ended=stored)
 
     async def _inspect(self, request: Inspect, envelope: Envelope) -> Findings | None:
         changes: Changes | None = Changes(written=envelope.uploads[request.overlay].tree if request.overlay else {})

@@ -3,17 +3,16 @@
 import time
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 from trio.to_thread import run_sync
 
 from actors.execution.monitor import AgentMonitor, Ending
-from actors.execution.record import build_record
+from actors.execution.record import Tested, build_record
 from actors.runs.checkout import with_checkout
 from actors.runs.outcome import inferred_outcome, skill_turns
 from actors.runtime.context import Context
 from actors.runtime.lines import MAX_LINE_BYTES
-from actors.store.runs import SaveSession
+from actors.store.runs import save_session
 from protocol.adapters.sessions import SESSIONS, SessionTrace
 from protocol.config.targets import Target
 from protocol.errors import InputError
@@ -54,7 +53,7 @@ def _read(
                 receipts.update(RECEIPT.findall(line.decode(errors="replace")))
     for key, event in trace.events.items():
         at = trace.called_at.get(key, 0.0) - (trace.started_at or 0.0)
-        trace.events[key] = msgspec.structs.replace(event, at=round(max(0.0, at), 3))
+        trace.events[key] = replace(event, at=round(max(0.0, at), 3))
     return tuple(receipts), shown
 
 
@@ -80,14 +79,14 @@ async def _save(request: RecordSession, trace: SessionTrace, receipts: tuple[str
     use = await post.ask(ClaimCalls(run.run_id, receipts))
     run = await with_checkout(run, workdir, trace.commands)
     ending = _ending(trace, has_committed=bool(run.commits))
-    run, detail = await run_sync(build_record, run, ending, monitor, redactor, None, set(use.loaded), set(use.shown))
+    run, detail = await run_sync(build_record, run, ending, monitor, redactor, use, Tested())
     run = replace(
         run,
         outcome_source=None if run.outcome == "unknown" else "inferred",
         skill_turns=skill_turns(detail.events, [trace.response_of[key] for key in trace.events]),
     )
     prompt = await run_sync(redactor.text, trace.prompt, MAX_KEPT_TEXT_BYTES)
-    await post.ask(SaveSession(run, msgspec.structs.replace(detail, prompt=prompt)))
+    await post.ask(save_session(run, replace(detail, prompt=prompt)))
 
 
 def _ending(trace: SessionTrace, *, has_committed: bool) -> Ending:

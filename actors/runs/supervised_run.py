@@ -14,17 +14,16 @@ from trio.to_thread import run_sync
 from actors.execution.access import Access
 from actors.execution.launch import launch
 from actors.execution.monitor import AgentMonitor, Ending
-from actors.execution.record import build_record, redacted_event, with_progress
+from actors.execution.record import Tested, build_record, redacted_event, with_progress
 from actors.execution.trial_folders import HostPaths, open_sandbox, with_own_files
-from actors.messages.runs import NoteUse, WaitForPlace
+from actors.messages import NoteUse, WaitForPlace
 from actors.runs import checkout
 from actors.runs.admission import used_up
 from actors.runs.outcome import skill_turns
-from actors.runs.saving import save
 from actors.runtime.context import Context
 from actors.runtime.mail import Envelope
 from actors.sandbox import Sandbox
-from actors.store.runs import SaveRun
+from actors.store.runs import SaveRun, save_run
 from protocol.adapters.base import Gateway
 from protocol.config.skill_repos import served_to
 from protocol.errors import ActorDied, DaemonError, InputError, describe, first_cause
@@ -40,7 +39,8 @@ MAX_EVENTS_AT_ONCE = 200
 
 
 def secrets_of(request: StartRun) -> dict[str, str]:
-    return {**{f"caller {name}": value for name, value in request.masked.items()}, **request.agent.secrets}
+    callers = {f"caller {name}": value for name, value in request.masked.items()}
+    return callers | request.agent.secrets
 
 
 class SupervisedRun:
@@ -118,7 +118,7 @@ class SupervisedRun:
             run = with_progress(self._run, self.monitor, self.redactor)
             if run != kept:
                 with suppress(DaemonError):  # A store that fails for a moment must not end the agent's work.
-                    await save(self._context, SaveRun(run))
+                    await save_run(self._context.post, SaveRun(run))
                     if (reason := await self._out_of_money()) and self.monitor.trace.final is None:
                         self.stop(Ending("budget_exceeded", reason))
                     kept = run
@@ -159,10 +159,8 @@ class SupervisedRun:
         if self._earlier is not None:
             span = (self._run.started_at, time.time())
             self._run = await checkout.with_checkout(self._run, self._workdir, [span], self._earlier)
-        loaded, shown = set(self._access.loaded), set(self._access.shown)
-        self._run, detail = await run_sync(
-            build_record, self._run, self._ending, self.monitor, self.redactor, None, loaded, shown
-        )
+        facts = (self._run, self._ending, self.monitor, self.redactor, self._access.use(), Tested())
+        self._run, detail = await run_sync(build_record, *facts)
         self._run = msgspec.structs.replace(self._run, skill_turns=skill_turns(detail.events))
         prompt = await run_sync(self.redactor.text, self._request.prompt, MAX_KEPT_TEXT_BYTES)
-        await save(self._context, SaveRun(self._run, detail=msgspec.structs.replace(detail, prompt=prompt)))
+        await save_run(self._context.post, SaveRun(self._run, detail=msgspec.structs.replace(detail, prompt=prompt)))

@@ -10,14 +10,13 @@ from msgspec.structs import replace
 from actors.execution.access import Access
 from actors.execution.trial import TrialRun
 from actors.execution.trial_folders import HostPaths
-from actors.messages.runs import AskUser, WaitForPlace
+from actors.messages import AskUser, WaitForPlace
 from actors.runs.admission import RECHECK_SECONDS, used_up
 from actors.runs.remote import on_cluster
-from actors.runs.saving import save
 from actors.runs.shared_caps import Ledger
 from actors.runtime.context import Context
 from actors.runtime.mail import Envelope
-from actors.store.runs import SaveRun
+from actors.store.runs import SaveRun, save_run
 from protocol.adapters.base import Gateway
 from protocol.errors import DaemonError
 from protocol.messages.runs import Allowance, RunTrial, TrialResult, UserReply
@@ -85,9 +84,9 @@ class TrialActor:
         if self._ledger:
             self._ledger.spent[run.run_id] = run.spent_usd
         if run.kind == "judge":  # Its files are only its question's.
-            await save(self._context, SaveRun(run, detail=detail))
+            await save_run(self._context.post, SaveRun(run, detail=detail))
         else:
-            await save(self._context, SaveRun(run, with_run(self._request.trial, run), detail, changes))
+            await save_run(self._context.post, SaveRun(run, with_run(self._request.trial, run), detail, changes))
 
     async def _progress(self, run: Run) -> Allowance:
         if run.unanswered:

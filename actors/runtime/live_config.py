@@ -75,7 +75,7 @@ class LiveConfig:
 def _daemon_settings(config: Config) -> object:
     limits = (config.budget.daily_cost_usd, config.budget.max_concurrent, config.trace)
     consent = (config.telemetry, config.eval.export_telemetry, [h.export_telemetry for h in config.harness.values()])
-    return limits, consent, (config.model_api and config.model_api.embedding_model, config.skill_repo, config.skills)
+    return limits, consent, (config.embedding_model, config.skill_repo, config.skills)
 
 
 def _read(path: Path) -> bytes | None:

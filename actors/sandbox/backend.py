@@ -181,11 +181,8 @@ class Sandbox(ABC):
         if self.network.mode == "host":
             return sparing_loopback(in_both_cases(self.network.proxies) | env)
         # Unless it is told to, Node's own `fetch` takes no proxy. Told to, Node 22 warns of it in every program.
-        return (
-            {"NODE_USE_ENV_PROXY": "1", "NODE_NO_WARNINGS": "1"}
-            | rest
-            | self.network.proxy_variables(self.door("proxy").port)
-        )
+        for_node = {"NODE_USE_ENV_PROXY": "1", "NODE_NO_WARNINGS": "1"}
+        return for_node | rest | self.network.proxy_variables(self.door("proxy").port)
 
     async def send_files(self) -> None:  # noqa: B027
         """Lets a running program see what the daemon has just written to its folders. Most see that unaided."""
@@ -216,7 +213,4 @@ class Sandbox(ABC):
         return Door(listener, listener.getsockname()[1])
 
 
-@dataclass(frozen=True, kw_only=True)
-class Backend:
-    open: Callable[[Plan], AbstractAsyncContextManager[Sandbox]]  # A subclass of Sandbox is such a function.
-    is_automatic: bool = True  # Whether `sandbox = "auto"` tries it. It tries them in the order of the registry.
+Backend = Callable[[Plan], AbstractAsyncContextManager[Sandbox]]  # A subclass of Sandbox is such a function.

@@ -13,7 +13,7 @@ from pathlib import Path
 import trio
 from trio.lowlevel import FdStream
 
-from actors.sandbox.backend import Backend, Plan
+from actors.sandbox.backend import Plan
 from actors.sandbox.layout import Layout
 from actors.sandbox.namespaces import Namespace
 from actors.sandbox.own_network import WithOwnNetwork, find_program
@@ -133,6 +133,3 @@ class Bubblewrap(WithOwnNetwork):
 
     def _process(self, argv: Sequence[str], env: Mapping[str, str]) -> Process:
         return Bubblewrapped(argv, env, self)
-
-
-BACKEND = Backend(open=Bubblewrap, is_automatic=sys.platform == "linux")

@@ -1,12 +1,10 @@
 """The Landlock back end, which needs nothing installed."""
 
 import functools
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from actors.sandbox.backend import Backend
 from actors.sandbox.own_network import WithOwnNetwork
 from actors.sandbox.policy import Policy
 from actors.sandbox.reaped import Allowed, Reaped
@@ -42,6 +40,3 @@ class Landlock(WithOwnNetwork):
         host = self.host
         allowed = Allowed([*_readable(self.policy), *map(str, host.read_only)], [*_DEVICES, *map(str, host.writable)])
         return Reaped(argv, env, host.workspace, allowed, self.namespace)
-
-
-BACKEND = Backend(open=Landlock, is_automatic=sys.platform == "linux")

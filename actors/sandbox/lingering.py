@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import trio
 
-from protocol.system.process import Process
+from protocol.system.process import Output, Process
 
 _SHELL = """(exec "$@"); code=$?
 mark() {{ printf '\\036{mark}%03d' $code; }}
@@ -19,7 +19,7 @@ exec >/dev/null 2>&1; while :; do wait; sleep 3600 & done"""
 class _UpToMark:
     """Passes output on until the mark. What comes later is from what lingers, and is dropped."""
 
-    def __init__(self, mark: bytes, on_chunk: Callable[[bytes], None], on_mark: Callable[[], None]) -> None:
+    def __init__(self, mark: bytes, on_chunk: Output, on_mark: Callable[[], None]) -> None:
         self.exit_code: int | None = None
         self.is_open = True
         self._mark, self._on_chunk, self._on_mark = b"\x1e" + mark, on_chunk, on_mark
@@ -49,7 +49,7 @@ class Lingering(Process):
         self._nursery = nursery
         super().__init__(argv, self._shell.env, self._shell.cwd)
 
-    async def run(self, stdin: bytes, on_stdout: Callable[[bytes], None], on_stderr: Callable[[bytes], None]) -> None:
+    async def run(self, stdin: bytes, on_stdout: Output, on_stderr: Output) -> None:
         """If this is cancelled before the work is done, nothing lingers."""
         returned, gone, running = trio.Event(), trio.Event(), trio.CancelScope()
         failures: list[Exception] = []

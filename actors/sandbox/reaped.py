@@ -55,15 +55,9 @@ class Reaped(Process):
             return self._spawn(argv, {}, stdio, [theirs.fileno(), *self._namespaces])
 
     async def _release(self, stdin: FdStream, stdout: FdStream) -> bool:
-        order = marshal.dumps(
-            (
-                [os.fsencode(word) for word in self.argv],
-                {os.fsencode(name): os.fsencode(value) for name, value in self.env.items()},
-                self._allowed and tuple(self._allowed),
-                self._namespaces,
-                self._mark,
-            )
-        )
+        argv = [os.fsencode(word) for word in self.argv]
+        env = {os.fsencode(name): os.fsencode(value) for name, value in self.env.items()}
+        order = marshal.dumps((argv, env, self._allowed and tuple(self._allowed), self._namespaces, self._mark))
         try:
             await self._lifeline.send_all(order)
             return await self._lifeline.receive_some(1) == b"+"

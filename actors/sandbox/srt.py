@@ -20,7 +20,7 @@ from pathlib import Path
 
 import trio
 
-from actors.sandbox.backend import Backend, Plan
+from actors.sandbox.backend import Plan
 from actors.sandbox.own_network import DNS_PORT, WithOwnNetwork, find_program
 from actors.sandbox.policy import Policy
 from actors.sandbox.reaped import MARK_VARIABLE, Reaped
@@ -66,9 +66,7 @@ class Srt(WithOwnNetwork):
         folders = {}
         for number, folder in enumerate(map(Path, self.path.split(os.pathsep))):
             real = folder.resolve()
-            folders[folder] = str(
-                real if not self.policy.links.keys().isdisjoint([folder, *folder.parents]) else folder
-            )
+            folders[folder] = self._as_shown(str(folder))
             if links := [link for link in self.policy.links if link.parent == real]:
                 (again := self.host.settings / f"bin{number}").mkdir()
                 for link in links:
@@ -173,6 +171,3 @@ def _script(argv: Sequence[str], env: Mapping[str, str], workspace: Path) -> str
         f"cd {shlex.quote(str(workspace))} && unset OLDPWD && "
         f"export {shlex.join(f'{name}={value}' for name, value in env.items())} && exec {shlex.join(argv)}"
     )
-
-
-BACKEND = Backend(open=Srt)

@@ -29,15 +29,12 @@ os.access = access
 
 
 def for_pyenv(host: Layout, inside: Layout, path: str) -> dict[str, str]:
-    if not any(Path(folder).with_name("pyenv.d").exists() or "pyenv" in folder for folder in _shims_on(path)):
+    shims = (folder for folder in path.split(os.pathsep) if folder.rstrip("/").endswith("/shims"))
+    if not any(Path(folder).with_name("pyenv.d").exists() or "pyenv" in folder for folder in shims):
         return {}
     (host.settings / "exec").mkdir()
     (host.settings / "exec" / "read-only.bash").write_text(_PYENV_HOOK)
     return {"PYENV_HOOK_PATH": str(inside.settings)}
-
-
-def _shims_on(path: str) -> list[str]:
-    return [folder for folder in path.split(os.pathsep) if folder.rstrip("/").endswith("/shims")]
 
 
 def for_pip_under_landlock(host: Layout) -> dict[str, str]:

@@ -20,10 +20,6 @@ class Traffic:
     proxy_failure: tuple[str, ErrorClass] | None = None  # Of the user's own proxy.
 
 
-def place_of(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
 def note(places: set[str], place: str) -> None:
     if len(places) < MAX_RECORDED_HOSTS:
         places.add(place[:300])

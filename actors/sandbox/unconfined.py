@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from actors.sandbox.backend import Backend, Plan, Sandbox
+from actors.sandbox.backend import Plan, Sandbox
 from actors.sandbox.reaped import Reaped
 from actors.sandbox.toolchain_settings import for_java
 from protocol.system.process import Process
@@ -20,6 +20,3 @@ class NoSandbox(Sandbox):
 
     def _process(self, argv: Sequence[str], env: Mapping[str, str]) -> Process:
         return Reaped(argv, env, self.host.workspace)
-
-
-BACKEND = Backend(open=NoSandbox, is_automatic=False)

@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from protocol.system.confinement import Limits
 MB = 2**20
 TICK_SECONDS = 0.5
 PAUSE_FOR_COUNTING = 100  # Times as long as counting a trial's files took, unless the disk fills enough to matter.
+_READING = threading.Lock()
 
 
 class Listed(NamedTuple):
@@ -41,33 +43,22 @@ def listed_by_ps() -> Iterator[Listed]:
         yield Listed(pid, parent, kib * 1024)
 
 
-class _ProcessTable:
-    """One reading serves all the trials that ask within a tick."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._read_at = -TICK_SECONDS
-        self._children: dict[int, list[Listed]] = {}
-
-    def forget(self) -> None:
-        with self._lock:
-            self._read_at = -TICK_SECONDS
-
-    def descendants(self, roots: Iterable[int]) -> list[Listed]:
-        with self._lock:
-            if time.monotonic() - self._read_at > TICK_SECONDS * 0.9:
-                self._children = defaultdict(list)
-                for process in listed_in_proc() if sys.platform == "linux" else listed_by_ps():
-                    self._children[process.parent].append(process)
-                self._read_at = time.monotonic()
-            children = self._children
-        found = [child for root in roots for child in children.get(root, ())]
-        for process in found:
-            found += children.get(process.pid, ())
-        return found
+@lru_cache(maxsize=1)
+def _children(tick: int) -> dict[int, list[Listed]]:
+    """By parent. One reading serves all the trials that ask within a tick."""
+    children = defaultdict(list)
+    for process in listed_in_proc() if sys.platform == "linux" else listed_by_ps():
+        children[process.parent].append(process)
+    return children
 
 
-_TABLE = _ProcessTable()
+def _descendants(roots: Iterable[int]) -> list[Listed]:
+    with _READING:
+        children = _children(int(time.monotonic() / TICK_SECONDS))
+    found = [child for root in roots for child in children.get(root, ())]
+    for process in found:
+        found += children.get(process.pid, ())
+    return found
 
 
 class Meter:
@@ -93,7 +84,8 @@ class Meter:
 
     def count_processes(self, roots: Iterable[int]) -> int:
         """As they are at this moment."""
-        _TABLE.forget()
+        with _READING:
+            _children.cache_clear()
         return self._processes_and_memory(roots, sys.maxsize)[0]
 
     def files_may_be_over(self, *, at_an_end: bool = False) -> bool:
@@ -113,12 +105,20 @@ class Meter:
 
     def _processes_and_memory(self, roots: Iterable[int], most: int) -> tuple[int, int]:
         """Memory is measured exactly, which is slow, only where it seems to be over `most`."""
-        processes = _TABLE.descendants(roots)
+        processes = _descendants(roots)
         resident = sum(process.resident_bytes for process in processes)
         return len(processes), sum(map(_own_share, processes)) if resident > most else resident
 
     def _file_bytes(self) -> int:
-        return _bytes_under(self._folder)
+        blocks: dict[int, int] = {}  # By inode, since package managers make hard links.
+        pending = [str(self._folder)]
+        while pending:
+            with suppress(OSError), os.scandir(pending.pop()) as entries:
+                for entry in entries:
+                    with suppress(OSError):
+                        blocks[entry.inode()] = entry.stat(follow_symlinks=False).st_blocks
+                        pending += [entry.path] * entry.is_dir(follow_symlinks=False)
+        return sum(blocks.values()) * 512
 
     def _free_bytes(self) -> int:
         disk = os.statvfs(self._folder)
@@ -136,15 +136,3 @@ def _own_share(process: Listed) -> int:
         except PermissionError:
             pass
     return process.resident_bytes
-
-
-def _bytes_under(folder: Path) -> int:
-    blocks: dict[int, int] = {}  # By inode, since package managers make hard links.
-    pending = [str(folder)]
-    while pending:
-        with suppress(OSError), os.scandir(pending.pop()) as entries:
-            for entry in entries:
-                with suppress(OSError):
-                    blocks[entry.inode()] = entry.stat(follow_symlinks=False).st_blocks
-                    pending += [entry.path] * entry.is_dir(follow_symlinks=False)
-    return sum(blocks.values()) * 512

@@ -11,10 +11,9 @@ import trio
 from actors.runtime.context import Context
 from actors.runtime.mail import as_reply
 from actors.runtime.supervisor import Ready
-from actors.store import changes
 from actors.store.database import handle, open_database
 from actors.store.disk_reserve import DiskReserve
-from actors.store.projections import follow
+from actors.store.projections import follow, take, watch
 from actors.store.runs import SaveRun
 from protocol.config import Config
 from protocol.errors import DaemonError
@@ -41,7 +40,7 @@ async def run(context: Context, ready: Ready) -> None:
     reserve = DiskReserve(context.state)
     own_thread = trio.CapacityLimiter(1)  # So that it never queues behind workspaces being built.
     try:
-        changes.watch(db)
+        watch(db)
         with mailbox.opened():
             ready()
             while True:
@@ -94,12 +93,12 @@ def _opens_a_run(db: apsw.Connection, request: object) -> bool:
 
 def _follow_up(db: apsw.Connection, config: Config) -> tuple[Request[None], ...]:
     """Book-keeping that fails must not cost the trial that it is about."""
-    rows = changes.take(db)
+    rows = take(db)
     if not rows:
         return ()
     db.execute("SAVEPOINT projections")
     try:
-        news = tuple(follow(db, changes.decoded(rows), config))
+        news = tuple(follow(db, rows, config))
     except _FILE_FAULTS:
         raise
     except Exception:

@@ -6,9 +6,7 @@ import apsw
 import msgspec
 
 from actors.store import counters
-from actors.store.database import handle
-from actors.store.rows import to_json
-from protocol.messages import StoreRequest
+from actors.store.database import operation, to_json
 
 Queue = Literal["descriptions", "traces"]
 
@@ -27,23 +25,6 @@ class QueuedItem(msgspec.Struct, frozen=True):
     attempts: int
 
 
-class NextOutboxItem(StoreRequest[QueuedItem | None], frozen=True):
-    queue: Queue
-
-
-class CountOutbox(StoreRequest[int], frozen=True):
-    queue: Queue
-
-
-class NoteAttempt(StoreRequest[None], frozen=True):
-    number: int
-
-
-class EndOutboxItem(StoreRequest[None], frozen=True):
-    number: int
-    dropped: bool = False
-
-
 def enqueue(db: apsw.Connection, queue: Queue, item: OutboxItem) -> None:
     db.execute("INSERT INTO backlog (queue, record) VALUES (?, ?)", (queue, to_json(item)))
     db.execute(
@@ -54,26 +35,24 @@ def enqueue(db: apsw.Connection, queue: Queue, item: OutboxItem) -> None:
         counters.add(db, "dropped", (queue,), dropped)
 
 
-@handle.register
-def _next(request: NextOutboxItem, db: apsw.Connection) -> QueuedItem | None:
-    row = db.execute(
-        "SELECT id, record, attempts FROM backlog WHERE queue = ? ORDER BY id LIMIT 1", (request.queue,)
-    ).get
+@operation
+def next_queued(db: apsw.Connection, queue: Queue) -> QueuedItem | None:
+    row = db.execute("SELECT id, record, attempts FROM backlog WHERE queue = ? ORDER BY id LIMIT 1", (queue,)).get
     return QueuedItem(row[0], msgspec.json.decode(row[1], type=OutboxItem), row[2]) if row else None
 
 
-@handle.register
-def _count(request: CountOutbox, db: apsw.Connection) -> int:
-    return int(db.execute("SELECT count(*) FROM backlog WHERE queue = ?", (request.queue,)).get)
+@operation
+def count_queued(db: apsw.Connection, queue: Queue) -> int:
+    return int(db.execute("SELECT count(*) FROM backlog WHERE queue = ?", (queue,)).get)
 
 
-@handle.register
-def _attempt(request: NoteAttempt, db: apsw.Connection) -> None:
-    db.execute("UPDATE backlog SET attempts = attempts + 1 WHERE id = ?", (request.number,))
+@operation
+def note_attempt(db: apsw.Connection, number: int) -> None:
+    db.execute("UPDATE backlog SET attempts = attempts + 1 WHERE id = ?", (number,))
 
 
-@handle.register
-def _end(request: EndOutboxItem, db: apsw.Connection) -> None:
-    queue = db.execute("DELETE FROM backlog WHERE id = ? RETURNING queue", (request.number,)).get
-    if queue and request.dropped:
+@operation
+def dequeue(db: apsw.Connection, number: int, dropped: bool = False) -> None:
+    queue = db.execute("DELETE FROM backlog WHERE id = ? RETURNING queue", (number,)).get
+    if queue and dropped:
         counters.add(db, "dropped", (queue,))

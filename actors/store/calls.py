@@ -6,9 +6,7 @@ from typing import Any
 import apsw
 import msgspec
 
-from actors.store.database import handle
-from actors.store.rows import to_json
-from actors.store.skills import select
+from actors.store.database import handle, operation, select, to_json
 from protocol.messages import StoreRequest
 from protocol.messages.skills import ClaimCalls, SkillUse
 
@@ -38,10 +36,6 @@ class LogCall(StoreRequest[None], frozen=True, kw_only=True):
     loaded: str | None
 
 
-class ExpireCalls(StoreRequest[None], frozen=True):
-    before: float
-
-
 @handle.register
 def _log(request: LogCall, db: apsw.Connection) -> None:
     row = msgspec.structs.asdict(request)
@@ -65,9 +59,9 @@ def _claim(request: ClaimCalls, db: apsw.Connection) -> SkillUse:
     )
 
 
-@handle.register
-def _expire(request: ExpireCalls, db: apsw.Connection) -> None:
-    expired = db.execute("DELETE FROM calls WHERE ts < ? RETURNING loaded", (request.before,)).fetchall()
+@operation
+def expire_calls(db: apsw.Connection, before: float) -> None:
+    expired = db.execute("DELETE FROM calls WHERE ts < ? RETURNING loaded", (before,)).fetchall()
     _weigh_co_use(db, (loaded for (loaded,) in expired))
 
 

@@ -7,9 +7,7 @@ from typing import Any
 import apsw
 import msgspec
 
-from actors.store.database import handle
-from actors.store.rows import to_json
-from protocol.messages import StoreRequest
+from actors.store.database import operation, to_json
 from protocol.records import Run, Trial
 
 OTHER = "__other__"
@@ -20,19 +18,9 @@ MAX_LABEL_CHARS = 200
 Series = tuple[str, tuple[str, ...]]  # The name that a counter is kept under, and its labels' values.
 
 
-class ListExpectedCounters(StoreRequest[list[Series]], frozen=True):
-    """Those that everyday runs of the served skills are likely to need. None if there are too many skills."""
-
-    harnesses: tuple[str, ...]
-    max_skills: int
-
-
-class ReadCounters(StoreRequest[list[tuple[str, str, float]]], frozen=True):
+@operation
+def read_counters(db: apsw.Connection) -> list[Any]:
     """The name, the labels' values as JSON, and the total."""
-
-
-@handle.register
-def _read(request: ReadCounters, db: apsw.Connection) -> list[tuple[Any, ...]]:
     return db.execute("SELECT name, labels, value FROM counters").fetchall()
 
 
@@ -40,13 +28,14 @@ def stored_totals(rows: Sequence[tuple[str, str, float]]) -> dict[Series, float]
     return {(name, msgspec.json.decode(labels, type=tuple[str, ...])): value for name, labels, value in rows}
 
 
-@handle.register
-def _expected(request: ListExpectedCounters, db: apsw.Connection) -> list[Series]:
-    skills: list[Any] = db.execute("SELECT repo, slug FROM skills LIMIT ?", (request.max_skills + 1,)).fetchall()
-    kinds = [("loads", (harness,)) for harness in request.harnesses[:MAX_LABEL_VALUES]]
+@operation
+def expected_counters(db: apsw.Connection, harnesses: tuple[str, ...], max_skills: int) -> list[Series]:
+    """Those that everyday runs of the served skills are likely to need. None if there are too many skills."""
+    skills: list[Any] = db.execute("SELECT repo, slug FROM skills LIMIT ?", (max_skills + 1,)).fetchall()
+    kinds = [("loads", (harness,)) for harness in harnesses[:MAX_LABEL_VALUES]]
     results = itertools.product(("loaded", "shown", "absent"), ("success", "failed"))
     every = itertools.product(skills, [*kinds, *(("outcomes", labels) for labels in results)])
-    return [(name, (*skill, *labels)) for skill, (name, labels) in every] if len(skills) <= request.max_skills else []
+    return [(name, (*skill, *labels)) for skill, (name, labels) in every] if len(skills) <= max_skills else []
 
 
 def add(db: apsw.Connection, name: str, labels: Sequence[str], amount: float = 1) -> None:

@@ -4,6 +4,7 @@ A night's sample is small and there is one every night, so a fall must be both l
 """
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from math import exp, lgamma
 from statistics import fmean
 from typing import NamedTuple
@@ -12,6 +13,8 @@ from protocol.reports.skills import ArmSummary, CaseSummary
 
 MAX_CHANCE = 0.01
 MAX_BASELINE_RESULTS = 14
+
+ArmOf = Callable[[CaseSummary], ArmSummary | None]
 
 
 class Counts(NamedTuple):
@@ -28,21 +31,13 @@ def decline(
 ) -> str | None:
     """What fell by more than `limit`, on the cases that are as they were. A skill that was worse needs no new proof."""
 
-    def counts(
-        arm: Callable[[CaseSummary], ArmSummary | None],
-        hits: Callable[[ArmSummary], float],
-        cases: Sequence[CaseSummary],
-    ) -> list[Counts]:
+    def counts(arm: ArmOf, hits: Callable[[ArmSummary], float], cases: Sequence[CaseSummary]) -> list[Counts]:
         found = []
         for case in cases:
-            same = [
-                c for result in earlier for c in result if (c.case, c.case_version) == (case.case, case.case_version)
-            ]
-            before, current = [a for c in same if (a := arm(c)) and a.trials], arm(case)
-            if before and current and current.trials:
-                found.append(
-                    Counts(sum(map(hits, before)), sum(a.trials for a in before), hits(current), current.trials)
-                )
+            same = (c for c in chain(*earlier) if (c.case, c.case_version) == (case.case, case.case_version))
+            before, latest = [a for c in same if (a := arm(c)) and a.trials], arm(case)
+            if before and latest and latest.trials:
+                found.append(Counts(sum(map(hits, before)), sum(a.trials for a in before), hits(latest), latest.trials))
         return found
 
     if passes := counts(lambda case: case.with_skill, lambda arm: arm.passed, now):

@@ -8,8 +8,7 @@ from typing import Any
 import apsw
 import msgspec
 
-from actors.store.database import handle
-from actors.store.rows import records, to_json
+from actors.store.database import handle, records, to_json
 from protocol.messages.efficacy import (
     EFFICACY_DAYS,
     OUTCOMES,

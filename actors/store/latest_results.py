@@ -6,11 +6,9 @@ import apsw
 import msgspec
 
 from actors.store.counters import capped, model_label, skill_labels
-from actors.store.database import handle
+from actors.store.database import handle, operation, records, to_json
 from actors.store.decline import MAX_BASELINE_RESULTS, decline
-from actors.store.rows import records, to_json
 from protocol.config import Config
-from protocol.messages import StoreRequest
 from protocol.messages.operations import Decline, ListDeclines
 from protocol.reports.skills import ReportSummary, ResultSummary
 
@@ -28,10 +26,6 @@ class LatestResult(msgspec.Struct, frozen=True):
 
     def is_worse(self) -> bool:
         return self.worse is not None and time.time() - self.at < DECLINE_SECONDS
-
-
-class ReadLatestResults(StoreRequest[list[bytes]], frozen=True):
-    """The latest ones, oldest first, as JSON: decoding them is no work for the store's one thread."""
 
 
 def record_latest_results(db: apsw.Connection, suite_run_id: str, config: Config) -> None:
@@ -87,8 +81,9 @@ def _model_of(result: ResultSummary) -> str:
     return result.model or result.served_model or f"the default of {result.adapter}"
 
 
-@handle.register
-def _read(request: ReadLatestResults, db: apsw.Connection) -> list[bytes]:
+@operation
+def read_latest_results(db: apsw.Connection) -> list[bytes]:
+    """The latest ones, oldest first, as JSON: decoding them is no work for the store's one thread."""
     return [row[0] for row in db.execute("SELECT CAST(record AS BLOB) FROM standings WHERE is_latest ORDER BY id")]
 
 

@@ -3,9 +3,8 @@
 import apsw
 import msgspec
 
-from actors.store.database import handle
+from actors.store.database import handle, records
 from actors.store.exposures import save_exposures
-from actors.store.rows import records
 from protocol.messages.ledger import CommittingRun, ListCommittingRuns, PullOutcome, SavePulls
 from protocol.records import Run
 
@@ -20,15 +19,11 @@ def _list(request: ListCommittingRuns, db: apsw.Connection) -> list[CommittingRu
         "AND json_array_length(record, '$.commits') > 0 ORDER BY started_at",
         (request.since,),
     )
-    return [
-        CommittingRun(
-            run=msgspec.json.decode(record, type=Run),
-            pull=msgspec.convert(dict(zip(_COLUMNS, pull, strict=True)), PullOutcome, strict=False)
-            if pull[0]
-            else None,
-        )
-        for record, *pull in rows
-    ]
+    return [CommittingRun(run=msgspec.json.decode(record, type=Run), pull=_pull(row)) for record, *row in rows]
+
+
+def _pull(row: list[object]) -> PullOutcome | None:
+    return msgspec.convert(dict(zip(_COLUMNS, row, strict=True)), PullOutcome, strict=False) if row[0] else None
 
 
 @handle.register

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import apsw
 import msgspec
 
-from actors.store.database import handle
-from actors.store.skills import IN_REPOS, has_other_repos, select
-from protocol.messages import StoreRequest
+from actors.store.database import operation, select
+from actors.store.skills import IN_REPOS, has_other_repos
 from protocol.skills.text_ranking import SCORE, quoted
 
 CANDIDATES = 50  # From each ranking.
@@ -36,12 +35,6 @@ class TextMatches(NamedTuple):
     holders: dict[str, int]  # For each term, how many skills have it.
 
 
-class MatchText(StoreRequest[TextMatches], frozen=True):
-    repos: tuple[str, ...]
-    terms: tuple[str, ...]
-    phrase: str  # The whole query, spelled as symptoms are stored.
-
-
 class Word(NamedTuple):
     holders: int  # How many skills have it.
     anywhere: set[str]  # Which of those that were asked about.
@@ -54,34 +47,30 @@ class WordUse(NamedTuple):
     text_bytes: int  # Of the first thousand skills.
 
 
-class FindWords(StoreRequest[WordUse], frozen=True):
-    holders: dict[str, int]  # As `TextMatches` gave them.
-    ids: tuple[str, ...]
-
-
 def scores(rows: list[Any]) -> Scores:
     return {SearchMatch(id, about, tuple(msgspec.json.decode(globs))): score for id, about, globs, score in rows}
 
 
-@handle.register
-def _match(request: MatchText, db: apsw.Connection) -> TextMatches:
+@operation
+def match_text(db: apsw.Connection, repos: tuple[str, ...], terms: tuple[str, ...], phrase: str) -> TextMatches:
+    """`phrase` is the whole query, spelled as symptoms are stored."""
     symptoms = select(
         db,
         f"SELECT {CANDIDATE_COLUMNS}, max(length(phrase)) AS score FROM skill_symptoms CROSS JOIN skills "
         f"ON number = skill WHERE instr(:phrase, phrase) AND +{IN_REPOS} "
         f"GROUP BY skill ORDER BY score DESC, id LIMIT {CANDIDATES}",
-        phrase=request.phrase,
-        repos=request.repos,
+        phrase=phrase,
+        repos=repos,
     )
     count = "SELECT count(*) FROM skill_text WHERE skill_text MATCH ?"
-    holders = {term: db.execute(count, (quoted(term),)).get for term in request.terms}
-    terms = _telling(db, {quoted(term): skills for term, skills in holders.items()})
-    if not terms:
+    holders = {term: db.execute(count, (quoted(term),)).get for term in terms}
+    telling = _telling(db, {quoted(term): skills for term, skills in holders.items()})
+    if not telling:
         return TextMatches({}, scores(symptoms), holders)
-    rare = _rarest(terms)
-    if has_other_repos(db, request.repos):
+    rare = _rarest(telling)
+    if has_other_repos(db, repos):
         scope = f"AND +rowid IN (SELECT number FROM skills WHERE {IN_REPOS})"
-    elif len(rare) < len(terms):
+    elif len(rare) < len(telling):
         scope = "AND +rowid IN (SELECT rowid FROM skill_text WHERE skill_text MATCH :rare)"
     else:
         scope = ""
@@ -91,26 +80,27 @@ def _match(request: MatchText, db: apsw.Connection) -> TextMatches:
         f"SELECT rowid AS hit, {SCORE} AS score FROM skill_text "
         f"WHERE skill_text MATCH :query {scope} ORDER BY score DESC LIMIT {CANDIDATES}"
         ") CROSS JOIN skills ON number = hit",
-        query=" OR ".join(terms),
+        query=" OR ".join(telling),
         rare=" OR ".join(rare),
-        repos=request.repos,
+        repos=repos,
     )
     return TextMatches(scores(rows), scores(symptoms), holders)
 
 
-@handle.register
-def _find_words(request: FindWords, db: apsw.Connection) -> WordUse:
-    ids = dict(select(db, "SELECT number, id FROM skills WHERE id IN (SELECT value FROM json_each(:i))", i=request.ids))
+@operation
+def find_words(db: apsw.Connection, holders: dict[str, int], ids: tuple[str, ...]) -> WordUse:
+    """`holders` are as `TextMatches` gave them."""
+    id_of = dict(select(db, "SELECT number, id FROM skills WHERE id IN (SELECT value FROM json_each(:i))", i=ids))
 
     def having(query: str, among: Iterable[int]) -> list[int]:
         sql = "SELECT 1 FROM skill_text WHERE skill_text MATCH ? AND rowid = ?"
         return [number for number in among if db.execute(sql, (query, number)).get]
 
     words = []
-    for term, holders in request.holders.items():
-        anywhere = having(quoted(term), ids if holders else ())
+    for term, count in holders.items():
+        anywhere = having(quoted(term), id_of if count else ())
         in_head = having(f"- body : {quoted(term)}", anywhere)
-        words.append(Word(holders, {ids[n] for n in anywhere}, {ids[n] for n in in_head}))
+        words.append(Word(count, {id_of[n] for n in anywhere}, {id_of[n] for n in in_head}))
     bodies = "SELECT total(size) FROM (SELECT octet_length(c5) AS size FROM skill_text_content LIMIT 1000)"
     return WordUse(words, db.execute("SELECT count(*) FROM skills").get, int(db.execute(bodies).get))
 

@@ -3,8 +3,7 @@
 import apsw
 import msgspec
 
-from actors.store.database import handle
-from actors.store.rows import to_json
+from actors.store.database import handle, to_json
 from protocol.messages.reports import GetDetails, GetLifts, GetPastResults, PastResult, StoredLift
 from protocol.records import Detail
 from protocol.reports.skills import Result

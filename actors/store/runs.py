@@ -5,10 +5,11 @@ import zlib
 
 import apsw
 import msgspec
+import trio
 
-from actors.store.database import handle
+from actors.runtime.mail import Post
+from actors.store.database import full_id, handle, operation, records, to_json
 from actors.store.exposures import expire_exposures, save_exposures, served_ids
-from actors.store.rows import full_id, records, to_json
 from actors.store.suites import expire_outputs
 from actors.store.trials import save_trial
 from protocol.errors import InputError
@@ -16,6 +17,8 @@ from protocol.messages import StoreRequest
 from protocol.messages.efficacy import MarkRun
 from protocol.messages.history import GetChanges, GetRun, ListRuns, StoredRun
 from protocol.records import Changes, Detail, Run, Trial, with_run
+
+STORE_PATIENCE_SECONDS = 30
 
 
 class SaveRun(StoreRequest[None], frozen=True):
@@ -27,30 +30,10 @@ class SaveRun(StoreRequest[None], frozen=True):
     changes: Changes | None = None
 
 
-class SaveSession(StoreRequest[None], frozen=True):
-    """As SaveRun, keeping what was known of the session before and its transcript does not say."""
-
-    run: Run
-    detail: Detail
-
-
 class DailySpend(msgspec.Struct, frozen=True):
     all_usd: float  # Of trials and runs. A session is outside every budget.
     harness_usd: float
     harness_runs: int
-
-
-class GetSpending(StoreRequest[DailySpend], frozen=True):
-    since: float
-    harness: str | None
-
-
-class CloseOrphans(StoreRequest[None], frozen=True):
-    """Mark as interrupted the runs that an earlier daemon, or an earlier `runs` actor, left open."""
-
-
-class ExpireDetails(StoreRequest[None], frozen=True):
-    before: float
 
 
 @handle.register
@@ -74,9 +57,9 @@ def _save(request: SaveRun, db: apsw.Connection) -> None:
         )
 
 
-@handle.register
-def _save_session(request: SaveSession, db: apsw.Connection) -> None:
-    run = request.run
+@operation
+def save_session(db: apsw.Connection, run: Run, detail: Detail) -> None:
+    """As SaveRun, keeping what was known of the session before and its transcript does not say."""
     for earlier in records(Run, db.execute("SELECT record FROM runs WHERE run_id = ?", (run.run_id,))):
         run = msgspec.structs.replace(
             run,
@@ -93,7 +76,7 @@ def _save_session(request: SaveSession, db: apsw.Connection) -> None:
             git_remote=run.git_remote or earlier.git_remote,
             git_branch=run.git_branch or earlier.git_branch,
         )
-    _save(SaveRun(_as_marked(run), detail=request.detail), db)
+    _save(SaveRun(_as_marked(run), detail=detail), db)
 
 
 @handle.register
@@ -137,28 +120,35 @@ def _changes(request: GetChanges, db: apsw.Connection) -> Changes | None:
     return msgspec.msgpack.decode(zlib.decompress(packed), type=Changes) if packed else None
 
 
-@handle.register
-def _spending(request: GetSpending, db: apsw.Connection) -> DailySpend:
+@operation
+def daily_spend(db: apsw.Connection, since: float, harness: str | None) -> DailySpend:
     totals = db.execute(
         "SELECT total(usd), total(usd) FILTER (WHERE mine), count(*) FILTER (WHERE mine) FROM ("
         "SELECT coalesce(record ->> 'cost_usd', record ->> 'known_cost_usd') AS usd, "
         "record ->> 'harness' = ? AS mine FROM runs "
         "WHERE kind IN ('trial', 'run', 'judge') AND started_at >= ? AND outcome != 'skipped')",
-        (request.harness, request.since),
+        (harness, since),
     ).get
     return DailySpend(*totals)
 
 
-@handle.register
-def _close_orphans(request: CloseOrphans, db: apsw.Connection) -> None:
+@operation
+def close_orphans(db: apsw.Connection) -> None:
+    """Mark as interrupted the runs that an earlier daemon, or an earlier `runs` actor, left open."""
     for orphan in records(Run, db.execute("SELECT record FROM runs WHERE outcome = 'running'")):
         run = msgspec.structs.replace(orphan, outcome="interrupted", reason="the daemon stopped during the run")
         trials = records(Trial, db.execute("SELECT record FROM trials WHERE run_id = ?", (run.run_id,)))
         _save(SaveRun(run, with_run(trials[0], run) if trials else None), db)
 
 
-@handle.register
-def _expire(request: ExpireDetails, db: apsw.Connection) -> None:
-    db.execute("DELETE FROM run_details WHERE stored_at < ?", (request.before,))
+@operation
+def expire_details(db: apsw.Connection, before: float) -> None:
+    db.execute("DELETE FROM run_details WHERE stored_at < ?", (before,))
     expire_exposures(db)
-    expire_outputs(db, request.before)
+    expire_outputs(db, before)
+
+
+async def save_run(post: Post, request: SaveRun) -> None:
+    """A run that is being cancelled is still recorded."""
+    with trio.fail_after(STORE_PATIENCE_SECONDS, shield=True):
+        await post.ask(request)

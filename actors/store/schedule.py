@@ -4,47 +4,24 @@ import apsw
 import msgspec
 
 from actors.store import counters
-from actors.store.database import handle
-from actors.store.rows import records, to_json
-from protocol.messages import StoreRequest
+from actors.store.database import handle, operation, records, to_json
 from protocol.messages.operations import ListWindows, Window
 
 
-class AdoptSchedule(StoreRequest[float], frozen=True):
+@operation
+def adopt_schedule(db: apsw.Connection, expression: str, now: float) -> float:
     """Since when this has been the schedule. Earlier windows were never owed."""
-
-    expression: str
-    now: float
-
-
-class ClaimWindow(StoreRequest[bool], frozen=True):
-    """False if that window has been decided before."""
-
-    window: Window
-
-
-class CloseWindow(StoreRequest[None], frozen=True):
-    window: Window
-
-
-class CloseOrphanWindows(StoreRequest[None], frozen=True):
-    pass
-
-
-@handle.register
-def _adopt(request: AdoptSchedule, db: apsw.Connection) -> float:
     # A time in the future was read from a clock that has since been put right.
-    db.execute("DELETE FROM schedule WHERE expression != ? OR since > ?", (request.expression, request.now))
-    if request.expression and (since := db.execute("SELECT since FROM schedule").get) is not None:
-        return float(since)
-    if request.expression:
-        db.execute("INSERT INTO schedule VALUES (?, ?)", (request.expression, request.now))
-    return request.now
+    db.execute("DELETE FROM schedule WHERE expression != ? OR since > ?", (expression, now))
+    since = db.execute("SELECT since FROM schedule").get
+    if expression and since is None:
+        db.execute("INSERT INTO schedule VALUES (?, ?)", (expression, now))
+    return now if since is None else float(since)
 
 
-@handle.register
-def _claim(request: ClaimWindow, db: apsw.Connection) -> bool:
-    window = request.window
+@operation
+def claim_window(db: apsw.Connection, window: Window) -> bool:
+    """False if that window has been decided before."""
     claimed = db.execute(
         "INSERT OR IGNORE INTO schedule_windows VALUES (?, ?, ?) RETURNING 1",
         (window.due_at, window.outcome, to_json(window)),
@@ -54,9 +31,8 @@ def _claim(request: ClaimWindow, db: apsw.Connection) -> bool:
     return bool(claimed)
 
 
-@handle.register
-def _close(request: CloseWindow, db: apsw.Connection) -> None:
-    window = request.window
+@operation
+def close_window(db: apsw.Connection, window: Window) -> None:
     db.execute(
         "UPDATE schedule_windows SET outcome = ?, record = ? WHERE due_at = ?",
         (window.outcome, to_json(window), window.due_at),
@@ -64,10 +40,10 @@ def _close(request: CloseWindow, db: apsw.Connection) -> None:
     counters.add(db, "windows", (window.outcome,))
 
 
-@handle.register
-def _close_orphans(request: CloseOrphanWindows, db: apsw.Connection) -> None:
+@operation
+def close_orphan_windows(db: apsw.Connection) -> None:
     for window in _list(ListWindows(-1, "running"), db):
-        _close(CloseWindow(msgspec.structs.replace(window, outcome="interrupted", reason="the daemon stopped")), db)
+        close_window(msgspec.structs.replace(window, outcome="interrupted", reason="the daemon stopped")).run(db)
 
 
 @handle.register

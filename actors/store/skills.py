@@ -1,13 +1,9 @@
 """The skill index's rows: text, symptoms and edges."""
 
-from typing import Any
-
 import apsw
 import msgspec
 
-from actors.store.database import handle
-from actors.store.rows import to_json
-from protocol.messages import StoreRequest
+from actors.store.database import operation, select, to_json
 from protocol.messages.skills import Card, RepoState
 from protocol.skills import Skill
 from protocol.skills.tree import Notice
@@ -30,93 +26,29 @@ class Document(msgspec.Struct, frozen=True, kw_only=True):
     links: tuple[str, ...]
 
 
-class GetStamps(StoreRequest[dict[str, str | None]], frozen=True):
-    """By repo."""
-
-
-class BeginReindex(StoreRequest[dict[str, str]], frozen=True):
-    """Clear the repo's stamp, so that a crash leaves it to be indexed again. Answered with its skills' hashes."""
-
-    repo: str
-
-
-class PutSkills(StoreRequest[None], frozen=True):
-    documents: tuple[Document, ...]
-
-
-class DropSkills(StoreRequest[None], frozen=True):
-    ids: tuple[str, ...]
-
-
-class MergeText(StoreRequest[bool], frozen=True):
-    """One short step towards a text index in one piece, which is quicker to search. False once it is."""
-
-
-class EndReindex(StoreRequest[None], frozen=True):
-    repo: str
-    stamp: str
-    commit: str
-    notices: tuple[Notice, ...]
-
-
-class DropRepo(StoreRequest[None], frozen=True):
-    """Once its skills have gone."""
-
-    repo: str
-
-
-class GetRepoState(StoreRequest[RepoState], frozen=True):
-    repo: str
-    model: str
-
-
-class ListCards(StoreRequest[list[Card]], frozen=True):
-    repos: tuple[str, ...]
-    after: str = ""
-    limit: int = -1
-
-
-class FindSkill(StoreRequest[list[tuple[str, str, str]]], frozen=True):
-    """The id, folder and text of each skill with this id or slug."""
-
-    repos: tuple[str, ...]
-    name: str
-
-
-class GetRelated(StoreRequest[list[tuple[str, ...]]], frozen=True):
-    """For each id, those at the ends of its heaviest edges."""
-
-    repos: tuple[str, ...]
-    ids: tuple[str, ...]
-    withheld: tuple[str, ...]
-
-
-def select(db: apsw.Connection, sql: str, **bindings: Any) -> list[Any]:
-    """A tuple is bound as a JSON list."""
-    return db.execute(sql, {k: to_json(v) if isinstance(v, tuple) else v for k, v in bindings.items()}).fetchall()
-
-
 def has_other_repos(db: apsw.Connection, repos: tuple[str, ...]) -> bool:
     """Most often not, and then a search need not check each row's repo."""
     return any(name not in repos for (name,) in select(db, "SELECT name FROM skill_repos"))
 
 
-@handle.register
-def _stamps(request: GetStamps, db: apsw.Connection) -> dict[str, str | None]:
+@operation
+def repo_stamps(db: apsw.Connection) -> dict[str, str | None]:
+    """By repo."""
     return dict(select(db, "SELECT name, stamp FROM skill_repos"))
 
 
-@handle.register
-def _begin(request: BeginReindex, db: apsw.Connection) -> dict[str, str]:
-    db.execute("INSERT INTO skill_repos (name) VALUES (?) ON CONFLICT DO UPDATE SET stamp = NULL", (request.repo,))
-    return dict(select(db, "SELECT id, hash FROM skills WHERE repo = :repo", repo=request.repo))
+@operation
+def begin_reindex(db: apsw.Connection, repo: str) -> dict[str, str]:
+    """Clear the repo's stamp, so that a crash leaves it to be indexed again. Answered with its skills' hashes."""
+    db.execute("INSERT INTO skill_repos (name) VALUES (?) ON CONFLICT DO UPDATE SET stamp = NULL", (repo,))
+    return dict(select(db, "SELECT id, hash FROM skills WHERE repo = :repo", repo=repo))
 
 
-@handle.register
-def _put(request: PutSkills, db: apsw.Connection) -> None:
-    _drop(DropSkills(tuple(document.skill.id for document in request.documents)), db)
+@operation
+def put_skills(db: apsw.Connection, documents: tuple[Document, ...]) -> None:
+    drop_skills(tuple(document.skill.id for document in documents)).run(db)
     texts = []
-    for document in request.documents:
+    for document in documents:
         skill = document.skill
         identity = (skill.id, skill.repo, skill.slug, document.folder, document.hash, document.gist_hash)
         db.execute(
@@ -137,72 +69,75 @@ def _put(request: PutSkills, db: apsw.Connection) -> None:
     )
 
 
-@handle.register
-def _drop(request: DropSkills, db: apsw.Connection) -> None:
-    select(db, "DELETE FROM skills WHERE id IN (SELECT value FROM json_each(:ids))", ids=request.ids)
+@operation
+def drop_skills(db: apsw.Connection, ids: tuple[str, ...]) -> None:
+    select(db, "DELETE FROM skills WHERE id IN (SELECT value FROM json_each(:ids))", ids=ids)
 
 
-@handle.register
-def _merge(request: MergeText, db: apsw.Connection) -> bool:
+@operation
+def merge_text(db: apsw.Connection) -> bool:
+    """One short step towards a text index in one piece, which is quicker to search. False once it is."""
     before = db.total_changes()
     db.execute("INSERT INTO skill_text (skill_text, rank) VALUES ('merge', ?)", (-MERGE_PAGES,))
     return db.total_changes() - before > 1  # The command itself counts as one.
 
 
-@handle.register
-def _end(request: EndReindex, db: apsw.Connection) -> None:
+@operation
+def end_reindex(db: apsw.Connection, repo: str, stamp: str, commit: str, notices: tuple[Notice, ...]) -> None:
     db.execute(
         "UPDATE skill_repos SET stamp = ?, commit_sha = ?, notices = ? WHERE name = ?",
-        (request.stamp, request.commit, to_json(request.notices), request.repo),
+        (stamp, commit, to_json(notices), repo),
     )
 
 
-@handle.register
-def _drop_repo(request: DropRepo, db: apsw.Connection) -> None:
-    db.execute("DELETE FROM skill_repos WHERE name = ?", (request.repo,))
+@operation
+def drop_repo(db: apsw.Connection, repo: str) -> None:
+    """Once its skills have gone."""
+    db.execute("DELETE FROM skill_repos WHERE name = ?", (repo,))
 
 
-@handle.register
-def _state(request: GetRepoState, db: apsw.Connection) -> RepoState:
+@operation
+def repo_state(db: apsw.Connection, repo: str, model: str) -> RepoState:
     rows = select(
         db,
         "SELECT commit_sha, notices, (SELECT count(*) FROM skills WHERE repo = :repo), "
         "(SELECT count(*) FROM skill_vectors WHERE repo = :repo AND model = :model) "
         "FROM skill_repos WHERE name = :repo",
-        repo=request.repo,
-        model=request.model,
+        repo=repo,
+        model=model,
     )
     commit, notices, skills, vectors = rows[0] if rows else (None, "[]", 0, 0)
     notices = msgspec.json.decode(notices, type=tuple[Notice, ...])
-    return RepoState(name=request.repo, commit=commit, skills=skills, without_vector=skills - vectors, notices=notices)
+    return RepoState(name=repo, commit=commit, skills=skills, without_vector=skills - vectors, notices=notices)
 
 
-@handle.register
-def _list(request: ListCards, db: apsw.Connection) -> list[Card]:
-    rows = select(
-        db,
-        f"SELECT id, name, description, folder FROM skills WHERE id > :after AND +{IN_REPOS} ORDER BY id LIMIT :limit",
-        **msgspec.structs.asdict(request),
-    )
+@operation
+def list_cards(db: apsw.Connection, repos: tuple[str, ...], after: str = "", limit: int = -1) -> list[Card]:
+    sql = f"SELECT id, name, description, folder FROM skills WHERE id > :after AND +{IN_REPOS} ORDER BY id LIMIT :limit"
+    rows = select(db, sql, repos=repos, after=after, limit=limit)
     return [Card(id=id, name=name, description=description, folder=folder) for id, name, description, folder in rows]
 
 
-@handle.register
-def _find(request: FindSkill, db: apsw.Connection) -> list[tuple[str, str, str]]:
+@operation
+def find_skill(db: apsw.Connection, repos: tuple[str, ...], name: str) -> list[tuple[str, str, str]]:
+    """The id, folder and text of each skill with this id or slug."""
     return select(
         db,
         "SELECT id, folder, front || body FROM skills CROSS JOIN skill_text ON skill_text.rowid = number "
         f"WHERE (id = :name OR slug = :name) AND +{IN_REPOS} ORDER BY id",
-        **msgspec.structs.asdict(request),
+        repos=repos,
+        name=name,
     )
 
 
-@handle.register
-def _related(request: GetRelated, db: apsw.Connection) -> list[tuple[str, ...]]:
+@operation
+def related_skills(
+    db: apsw.Connection, repos: tuple[str, ...], ids: tuple[str, ...], withheld: tuple[str, ...]
+) -> list[tuple[str, ...]]:
+    """For each id, those at the ends of its heaviest edges."""
     sql = (
         "SELECT dst FROM (SELECT dst, weight FROM skill_edges WHERE src = :id) CROSS JOIN skills ON id = dst "
         f"WHERE +{IN_REPOS} AND dst NOT IN (SELECT value FROM json_each(:withheld)) "
         f"GROUP BY dst ORDER BY sum(weight) DESC, dst LIMIT {MAX_RELATED}"
     )
-    scope = {"repos": request.repos, "withheld": request.withheld}
-    return [tuple(dst for (dst,) in select(db, sql, id=id, **scope)) for id in request.ids]
+    return [tuple(dst for (dst,) in select(db, sql, id=id, repos=repos, withheld=withheld)) for id in ids]

@@ -3,8 +3,7 @@
 import apsw
 from msgspec.structs import replace
 
-from actors.store.database import handle
-from actors.store.rows import records, to_json
+from actors.store.database import handle, records, to_json
 from protocol.messages.history import ListSuiteReports
 from protocol.reports.suites import Attempt, SuiteReport
 

@@ -1,20 +1,22 @@
-"""Suite runs and their trials."""
+"""Suite runs, their trials, and how their judges did on the plain examples."""
 
 from collections import defaultdict
 
 import apsw
 import msgspec
 
-from actors.store.database import handle
-from actors.store.rows import full_id, records, to_json
+from actors.store.database import full_id, handle, records, to_json
 from protocol.messages.history import (
     CountOpenRuns,
     FindTrials,
     ForgetReused,
+    GetJudgeCheck,
     GetSkillRuns,
     GetSuiteRun,
+    JudgeCheck,
     ListSuiteRuns,
     PastVerdict,
+    SaveJudgeCheck,
     SaveSuiteRun,
     SaveTrials,
     SkillRun,
@@ -153,3 +155,15 @@ def _forget(request: ForgetReused, db: apsw.Connection) -> None:
         "DELETE FROM trials WHERE suite_run_id = ? AND measurement = ? AND record ->> 'reused_from' IS NOT NULL",
         (request.suite_run_id, request.measurement),
     )
+
+
+@handle.register
+def _judge_check(request: GetJudgeCheck, db: apsw.Connection) -> JudgeCheck | None:
+    rows = db.execute("SELECT misses, at FROM judge_checks WHERE judge = ?", (request.judge,))
+    return next((JudgeCheck(misses=misses, at=at) for misses, at in rows), None)
+
+
+@handle.register
+def _save_judge_check(request: SaveJudgeCheck, db: apsw.Connection) -> None:
+    check = request.check
+    db.execute("INSERT OR REPLACE INTO judge_checks VALUES (?, ?, ?)", (request.judge, check.misses, check.at))

@@ -4,15 +4,13 @@ import importlib.util
 import time
 from array import array
 from pathlib import Path
-from typing import NamedTuple
 
 import apsw
 
-from actors.store.database import handle
+from actors.store.database import operation, select
 from actors.store.matching import CANDIDATE_COLUMNS, CANDIDATES, Scores, scores
-from actors.store.skills import IN_REPOS, has_other_repos, select
+from actors.store.skills import IN_REPOS, has_other_repos
 from protocol.errors import DaemonError
-from protocol.messages import StoreRequest
 
 # Comparing whole vectors takes 3 ms for 1,000 skills, so only those whose signs are most like the query's get that.
 SHORTLIST = 250
@@ -21,110 +19,73 @@ CENTRE_SAMPLE = 128  # Fewer than the shortlist, so there is a centre by the tim
 _SIGNS = "vec_quantize_binary(vec_sub(vec_normalize({}), :centre))".format
 
 
-class GetGists(StoreRequest[dict[str, str]], frozen=True):
+@operation
+def unembedded_gists(db: apsw.Connection, model: str) -> dict[str, str]:
     """By hash, the texts of the skills that have no vector from this model."""
-
-    model: str
-
-
-class GetVectors(StoreRequest[dict[str, bytes]], frozen=True):
-    model: str
-    gist_hashes: tuple[str, ...]
-
-
-class PutVectors(StoreRequest[None], frozen=True):
-    """Keep these, by hash, and give them to the skills that they are of."""
-
-    model: str
-    vectors: dict[str, bytes]
-
-
-class DropOtherSizes(StoreRequest[None], frozen=True):
-    """The name now stands for another model, as an alias at a gateway can."""
-
-    model: str
-    vector_bytes: int
-
-
-class ExpireVectors(StoreRequest[None], frozen=True):
-    """Only those that no skill has."""
-
-    before: float
-
-
-class VectorMatches(NamedTuple):
-    cosine: Scores
-    without_vector: int
-
-
-class MatchVector(StoreRequest[VectorMatches], frozen=True):
-    repos: tuple[str, ...]
-    model: str
-    vector: bytes
-
-
-@handle.register
-def _gists(request: GetGists, db: apsw.Connection) -> dict[str, str]:
     sql = (
         "SELECT gist_hash, gist FROM skills WHERE number NOT IN (SELECT skill FROM skill_vectors WHERE model = :model)"
     )
-    return dict(select(db, sql, model=request.model))
+    return dict(select(db, sql, model=model))
 
 
-@handle.register
-def _get(request: GetVectors, db: apsw.Connection) -> dict[str, bytes]:
+@operation
+def get_vectors(db: apsw.Connection, model: str, gist_hashes: tuple[str, ...]) -> dict[str, bytes]:
     sql = (
         "SELECT gist_hash, vector FROM embeddings "
         "WHERE model = :model AND gist_hash IN (SELECT value FROM json_each(:hashes))"
     )
-    return dict(select(db, sql, model=request.model, hashes=request.gist_hashes))
+    return dict(select(db, sql, model=model, hashes=gist_hashes))
 
 
-@handle.register
-def _put(request: PutVectors, db: apsw.Connection) -> None:
+@operation
+def put_vectors(db: apsw.Connection, model: str, vectors: dict[str, bytes]) -> None:
+    """Keep these, by hash, and give them to the skills that they are of."""
     _load_sqlite_vec(db)
-    for gist_hash, vector in request.vectors.items():
+    for gist_hash, vector in vectors.items():
         number = db.execute(
             "INSERT INTO embeddings VALUES (NULL, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
             "SET stored_at = excluded.stored_at, vector = excluded.vector RETURNING number",
-            (request.model, gist_hash, time.time(), vector),
+            (model, gist_hash, time.time(), vector),
         ).get
         select(
             db,
             "INSERT OR REPLACE INTO skill_vectors "
             f"SELECT number, repo, :model, :number, {_SIGNS(':vector')} FROM skills WHERE gist_hash = :hash",
-            model=request.model,
+            model=model,
             number=number,
             vector=vector,
             hash=gist_hash,
-            centre=_centre(db, request.model, len(vector)) or bytes(len(vector)),
+            centre=_centre(db, model, len(vector)) or bytes(len(vector)),
         )
-    for size in set(map(len, request.vectors.values())):
-        if _centre(db, request.model, size) is None:
-            _find_centre(db, request.model, size)
+    for size in set(map(len, vectors.values())):
+        if _centre(db, model, size) is None:
+            _find_centre(db, model, size)
 
 
-@handle.register
-def _drop_other_sizes(request: DropOtherSizes, db: apsw.Connection) -> None:
-    db.execute("DELETE FROM embeddings WHERE model = ? AND length(vector) <> ?", (request.model, request.vector_bytes))
+@operation
+def drop_other_sizes(db: apsw.Connection, model: str, vector_bytes: int) -> None:
+    """The name now stands for another model, as an alias at a gateway can."""
+    db.execute("DELETE FROM embeddings WHERE model = ? AND length(vector) <> ?", (model, vector_bytes))
 
 
-@handle.register
-def _expire(request: ExpireVectors, db: apsw.Connection) -> None:
+@operation
+def expire_vectors(db: apsw.Connection, before: float) -> None:
+    """Only those that no skill has."""
     db.execute(
         "DELETE FROM embeddings WHERE number NOT IN (SELECT embedding FROM skill_vectors) AND stored_at < ?",
-        (request.before,),
+        (before,),
     )
 
 
-@handle.register
-def _match(request: MatchVector, db: apsw.Connection) -> VectorMatches:
+@operation
+def match_vector(db: apsw.Connection, repos: tuple[str, ...], model: str, vector: bytes) -> tuple[Scores, int]:
+    """The cosines of the nearest skills, and how many skills have no vector."""
     _load_sqlite_vec(db)
-    centre = _centre(db, request.model, len(request.vector)) or bytes(len(request.vector))
-    ((signs,),) = select(db, f"SELECT {_SIGNS(':vector')}", vector=request.vector, centre=centre)
+    centre = _centre(db, model, len(vector)) or bytes(len(vector))
+    ((signs,),) = select(db, f"SELECT {_SIGNS(':vector')}", vector=vector, centre=centre)
     comparable, missing = "", 0
-    bindings = {"repos": request.repos, "model": request.model, "vector": request.vector, "signs": signs}
-    if has_other_repos(db, request.repos) or not _all_embedded(db, request.model, len(signs)):
+    bindings = {"repos": repos, "model": model, "vector": vector, "signs": signs}
+    if has_other_repos(db, repos) or not _all_embedded(db, model, len(signs)):
         comparable = f"WHERE model = :model AND length(signs) = {len(signs)} AND {IN_REPOS}"
         counts = f"(SELECT count(*) FROM skills WHERE {IN_REPOS}) - (SELECT count(*) FROM skill_vectors {comparable})"
         ((missing,),) = select(db, f"SELECT {counts}", **bindings)
@@ -138,7 +99,7 @@ def _match(request: MatchVector, db: apsw.Connection) -> VectorMatches:
         ") CROSS JOIN skills ON number = skill",
         **bindings,
     )
-    return VectorMatches(scores(rows), missing)
+    return scores(rows), missing
 
 
 def _all_embedded(db: apsw.Connection, model: str, sign_bytes: int) -> bool:

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Literal, get_args
 
 from protocol.records import Action
@@ -19,7 +19,6 @@ _ACTIONS: dict[str, Action] = {
     **dict.fromkeys(("write", "edit", "patch"), "edit"),
     **dict.fromkeys(("grep", "glob", "ls"), "search"),
 }
-_MOST_TELLING_FIRST: tuple[Action, ...] = ("verify", "edit", "exec", "search", "read", "other")
 _OUR_TOOLS: dict[str, str] = {kind: kind for kind in get_args(ToolKind)} | {"get_skill": "skill"}
 _GATEWAY_FOLDERS = "/trial/skills|/[0-9a-f]{12}/skills"  # Beside the workspace, once a skill is loaded through it.
 
@@ -63,10 +62,6 @@ def classify_tool(kind: str, command: str | None) -> tuple[Action, ...]:
 
         return classify_command(command)
     return (action,)
-
-
-def main_action(steps: Sequence[Action]) -> Action:
-    return min(steps, key=_MOST_TELLING_FIRST.index)
 
 
 def _by_name(tools: Tools) -> dict[str, str]:

@@ -69,6 +69,10 @@ class LaunchContext:
     mcp_servers: Mapping[str, McpServer] = field(default_factory=dict, repr=False)  # Beside the gateway, by name.
     plugin: Path | None = None
 
+    @property
+    def key_name(self) -> str | None:
+        return next(iter(self.secret_names), None)
+
     def all_servers(self) -> dict[str, McpServer]:
         """With the gateway, where skills come through it."""
         gateway = McpServer(url=self.gateway.url, headers={"Authorization": f"Bearer {self.gateway.token}"})

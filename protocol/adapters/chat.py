@@ -27,7 +27,7 @@ def launch(context: LaunchContext) -> Launch:
     request = {
         "base_url": context.target.base_url or "https://api.openai.com/v1",
         "model": context.target.model,
-        "key_name": next(iter(context.secret_names), None),
+        "key_name": context.key_name,
         "by_search": context.by_search,
     }
     argv = [sys.executable, "-I", "-c", _START, _PACKAGE, json.dumps(request), *context.target.args]

@@ -39,10 +39,8 @@ async def _complete(arguments: argparse.Namespace, content: str) -> None:
     except ModelApiError as error:
         _emit(type="result", text=str(error), is_error=True, error_class=error.error_class)
         return
-    usage = answer.usage
-    tokens = (
-        {"tokens_in": usage.tokens_in, "tokens_cached": usage.cache_read, "tokens_out": usage.output} if usage else {}
-    )
+    used = answer.usage
+    tokens = {"tokens_in": used.tokens_in, "tokens_cached": used.cache_read, "tokens_out": used.output} if used else {}
     _emit(type="turn", model=answer.model, cost_usd=answer.cost_usd, **tokens)
     if answer.refusal is not None:
         _emit(type="result", text=f"the model refused: {answer.refusal}", is_error=True, error_class="refusal")

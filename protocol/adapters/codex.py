@@ -12,7 +12,7 @@ from protocol.adapters.trace import Trace, api_failure, subject_of
 from protocol.files.trees import File
 from protocol.models.logins import CODEX_LOGIN
 from protocol.models.questions import Asking, Question
-from protocol.models.responses import Json, Turn, count, text
+from protocol.models.responses import Json, Turn, count, text, usage_within
 from protocol.records import Usage
 
 CONNECTED_SERVER = "harness"  # The name that `harness connect` gives the bridge.
@@ -22,9 +22,7 @@ _PROXY_VARIABLES = [name for word in ("http", "https", "no") for name in (f"{wor
 
 
 class CodexTrace(Trace):
-    def __init__(self) -> None:
-        super().__init__()
-        self._last_message = ""
+    _last_message = ""
 
     def read(self, event: Json) -> None:
         match event["type"]:
@@ -32,7 +30,8 @@ class CodexTrace(Trace):
                 self.session_id = text(event["thread_id"])
             case "item.started" | "item.completed" if event["item"]["type"] != "error":  # Those are warnings.
                 self.retrying = None
-                self._read_item(event["item"])
+                # The ids start anew with each message of a conversation.
+                self._read_item((self.replies, event["item"]["id"]), event["item"])
             case "error":
                 self.retrying = api_failure(event["message"])
             case "turn.failed":
@@ -41,44 +40,29 @@ class CodexTrace(Trace):
                 self.total_usage, self.final = _usage(event["usage"]), self._last_message
                 self._last_message = ""
 
-    def _read_item(self, item: Json) -> None:
-        # The ids start anew with each message of a conversation.
-        key, failed = (self.replies, item["id"]), item.get("status") in ("failed", "declined")
+    def _read_item(self, key: object, item: Json) -> None:
+        """Its output spells their types in snake case, and its transcript in camel case."""
+        failed = item.get("status") in ("failed", "declined")
         match item["type"]:
             case "agent_message":
                 self._last_message = text(item["text"])
                 self.said(key, self._last_message)
-            case "command_execution":
-                self.call(key, "bash", command=item["command"], is_error=failed or bool(item.get("exit_code")))
+            case "command_execution" | "CommandExecution" as kind:
+                command = item["command"] if kind == "command_execution" else shlex.join(item["command"])
+                self.call(key, "bash", command=command, is_error=failed or bool(item.get("exit_code")))
                 self.answered(key, item.get("aggregated_output"))
-            case "file_change":
-                self.call(key, "apply_patch", subject=" ".join(c["path"] for c in item["changes"]), is_error=failed)
-            case "mcp_tool_call":
-                self._call_server(key, item, failed)
-                result = item.get("result") or item.get("error")
-                if isinstance(result, dict):
+            case "file_change" | "FileChange" as kind:
+                paths = (change["path"] if kind == "file_change" else change for change in item["changes"])
+                self.call(key, "apply_patch", subject=" ".join(paths), is_error=failed)
+            case "mcp_tool_call" | "McpToolCall" as kind:
+                name = f"mcp__{item['server']}__{item['tool']}" if item.get("server") else item["tool"]
+                self.call(key, name, arguments=item.get("arguments"), is_error=failed)
+                if kind == "mcp_tool_call" and isinstance(result := item.get("result") or item.get("error"), dict):
                     self.answered(key, result.get("content") or result.get("message"))
-            case "web_search" | "collab_tool_call":
-                self.call(key, item.get("tool") or item["type"], subject=subject_of(item), is_error=failed)
-
-    def _read_written_call(self, item: Json) -> None:
-        key, failed = item["id"], item.get("status") in ("failed", "declined")
-        match item["type"]:
-            case "CommandExecution":
-                failed = failed or bool(item.get("exit_code"))
-                self.call(key, "bash", command=shlex.join(item["command"]), is_error=failed)
-                self.answered(key, item.get("aggregated_output"))
-            case "FileChange":
-                self.call(key, "apply_patch", subject=" ".join(item["changes"]), is_error=failed)
-            case "McpToolCall":
-                self._call_server(key, item, failed)
-            case "WebSearch":
+            case "web_search" | "WebSearch":
                 self.call(key, "web_search", subject=subject_of(item), is_error=failed)
-
-    def _call_server(self, key: object, item: Json, failed: bool) -> None:
-        tool, given = item["tool"], item.get("arguments")
-        name = f"mcp__{item['server']}__{tool}" if item.get("server") else tool
-        self.call(key, name, arguments=given, is_error=failed)
+            case "collab_tool_call":
+                self.call(key, item.get("tool") or item["type"], subject=subject_of(item), is_error=failed)
 
     def read_transcript(self, entry: Json) -> None:
         payload = entry["payload"]
@@ -93,15 +77,14 @@ class CodexTrace(Trace):
             turn = Turn(usage=_usage(info["last_token_usage"]), by_subagent=by_subagent)
             self.turns.setdefault((self._source, _usage(info["total_token_usage"])), turn)
         elif entry["type"] == "event_msg" and payload["type"] == "item_completed" and by_subagent:
-            self._read_written_call(payload["item"])  # The output has only the main thread's.
+            self._read_item(payload["item"]["id"], payload["item"])  # The output has only the main thread's.
         elif entry["type"] == "response_item" and payload["type"] == "function_call_output":
             self.expects_calls |= "Process exited with code" in str(payload.get("output"))
 
 
 def _usage(usage: Json) -> Usage:
     read, written = count(usage.get("cached_input_tokens")), count(usage.get("cache_write_input_tokens"))
-    fresh = max(0, count(usage["input_tokens"]) - read - written)
-    return Usage(input=fresh, cache_read=read, cache_write=written, output=count(usage["output_tokens"]))
+    return usage_within(count(usage["input_tokens"]), count(usage["output_tokens"]), read, written)
 
 
 def launch(context: LaunchContext) -> Launch:
@@ -125,7 +108,7 @@ def launch(context: LaunchContext) -> Launch:
 
 def _provider(context: LaunchContext) -> dict[str, Any] | None:
     """None for a ChatGPT login that goes straight to OpenAI, which Codex's own provider reads."""
-    key = next(iter(context.secret_names), None)
+    key = context.key_name
     if key in ADAPTER.subscriptions and not context.target.base_url:
         return None
     base_url = context.target.base_url or "https://api.openai.com/v1"

@@ -8,10 +8,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from protocol.adapters import providers
-from protocol.adapters.base import MCP_SERVER, Adapter, Launch, LaunchContext, Settings
+from protocol.adapters.base import MCP_SERVER, Launch, LaunchContext, Settings
 from protocol.adapters.jsonl import gateway_variables
 from protocol.adapters.trace import Trace, api_failure
-from protocol.models.providers import ANY_KEY
 from protocol.models.responses import Json, Turn, dollars, text
 
 _DATA = "crush-data"
@@ -94,7 +93,7 @@ def _declared(model: str | None, target: Settings) -> dict[str, object]:
 
 def launch(context: LaunchContext) -> Launch:
     providers.require_auto_accept(context)
-    target, key = context.target, providers.key_name(context)
+    target, key = context.target, context.key_name
     if context.provider_url and target.model and target.model.startswith("openrouter/"):  # That one cannot be moved.
         target = replace(target, base_url=context.provider_url, model=target.model.partition("/")[2])
     argv = [context.program, "run", "--quiet", f"--data-dir={context.home / _DATA}"]
@@ -126,7 +125,7 @@ def launch(context: LaunchContext) -> Launch:
     return Launch([*argv, *target.args], env, files | {f"{_DATA}/crush.json": json.dumps(config)})
 
 
-ADAPTER = Adapter(
+ADAPTER = providers.adapter(
     launch=launch,
     own_writes=("~/crush-data",),
     own_hosts=("api.github.com", "data.charm.land"),
@@ -138,21 +137,12 @@ ADAPTER = Adapter(
     program="crush",
     install_hint="conda install --channel conda-forge crush=0.46.1",
     recipe_version=2,
-    credentials=ANY_KEY,
-    login_hint=providers.LOGIN_HINT,
-    base_url_variable="OPENAI_BASE_URL",
     database=(f"{_DATA}/crush.db", _QUERY),
     project_files=(
         *_INSTRUCTIONS,
         *"Agents.md Crush.md CLAUDE.local.md CRUSH.local.md Crush.local.md crush.local.md crush.json".split(),
         *(".cursorrules", ".cursor/rules", ".cursor/skills", ".github/copilot-instructions.md", "crushrc", ".crushrc"),
     ),
-    needs_model=True,
-    many_providers=True,
-    api="chat",
     asks_permission=False,
-    lists_tools=True,
-    reports_cost=True,
     reports_tokens=False,  # It keeps the last request's alone, and counts the cached ones twice.
-    reports_served_model=False,
 )

@@ -8,8 +8,7 @@ from protocol.adapters.base import MCP_SERVER, Adapter, Launch, LaunchContext
 from protocol.adapters.jsonl import gateway_variables
 from protocol.adapters.trace import Failure, Trace, api_failure
 from protocol.errors import classify_failure
-from protocol.models.responses import Json, Turn, count, reported, text
-from protocol.records import Usage
+from protocol.models.responses import Json, Turn, count, reported, text, usage_within
 
 _KEY = "GEMINI_API_KEY"
 _OTHER_LOGINS = ("GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI")
@@ -56,7 +55,7 @@ class GeminiTrace(Trace):
             tokens_in = count(stats["input_tokens"])
             # Only the total has the thinking in it.
             output = max(count(stats["output_tokens"]), count(stats["total_tokens"]) - tokens_in)
-            self.total_usage = _usage(tokens_in, count(stats["cached"]), output)
+            self.total_usage = reported(usage_within(tokens_in, output, count(stats["cached"])))
             outputs = {text(name): count(used["output_tokens"]) for name, used in stats.get("models", {}).items()}
             self._served = max(filter(outputs.get, outputs), key=outputs.__getitem__, default=None)
             self.expects_calls = count(stats["tool_calls"]) > 0
@@ -74,7 +73,7 @@ class GeminiTrace(Trace):
         usage = None
         if tokens := entry.get("tokens"):
             output = count(tokens["output"]) + count(tokens.get("thoughts"))
-            usage = _usage(count(tokens["input"]), count(tokens["cached"]), output)
+            usage = reported(usage_within(count(tokens["input"]), output, count(tokens["cached"])))
         self.turns[entry["id"]] = Turn(text(entry["model"]), usage, by_subagent=self._source in self._subagent_sources)
         for call in entry.get("toolCalls") or []:
             outputs = [part.get("functionResponse", {}).get("response", {}) for part in call.get("result") or []]
@@ -98,10 +97,6 @@ class GeminiTrace(Trace):
                 f"the model API answered {status}: {self.failure.message}",
                 classify_failure(self.failure.message, status),
             )
-
-
-def _usage(tokens_in: int, cached: int, output: int) -> Usage | None:
-    return reported(Usage(input=max(0, tokens_in - cached), cache_read=cached, output=output))
 
 
 def _command_failed(response: Json) -> bool:

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from protocol.adapters import providers
-from protocol.adapters.base import Adapter, Launch, LaunchContext
+from protocol.adapters.base import Launch, LaunchContext
 from protocol.adapters.mcp_servers import McpServer
 from protocol.adapters.trace import Failure, Trace, api_failure
 from protocol.models.providers import ANY_KEY
@@ -104,7 +104,7 @@ def _server(server: McpServer) -> dict[str, object]:
 
 
 def launch(context: LaunchContext) -> Launch:
-    target, key = context.target, providers.key_name(context)
+    target, key = context.target, context.key_name
     argv = [context.program, "run", "--format=json", "--print-logs", "--log-level=ERROR"]
     argv += ["--auto"] if context.auto_accept else []
     config: dict[str, Any] = {}
@@ -124,9 +124,8 @@ def launch(context: LaunchContext) -> Launch:
         config |= {"provider": {providers.ENDPOINT: provider}, "enabled_providers": [providers.ENDPOINT]}
     elif target.model and not context.own_home:  # Its bundled catalogue lacks the newest models.
         name, _, model_id = target.model.partition("/")
-        address = (
-            {"options": {"baseURL": context.provider_url, "apiKey": f"{{env:{key}}}"}} if context.provider_url else {}
-        )
+        relayed = {"baseURL": context.provider_url, "apiKey": f"{{env:{key}}}"}
+        address = {"options": relayed} if context.provider_url else {}
         config["provider"] = {name: {"models": {model_id: model}, **address}}
     if target.model:
         argv.append(f"--model={providers.ENDPOINT}/{target.model}" if target.base_url else f"--model={target.model}")
@@ -137,7 +136,7 @@ def launch(context: LaunchContext) -> Launch:
     return Launch([*argv, *target.args], env, files | {"opencode.json": json.dumps(config)})
 
 
-ADAPTER = Adapter(
+ADAPTER = providers.adapter(
     launch=launch,
     own_writes=("~/.local/share/opencode", "~/.config/opencode/.gitignore", "~/opencode.json", "$TMPDIR/.bun-*"),
     trace=OpenCodeTrace,
@@ -148,13 +147,5 @@ ADAPTER = Adapter(
     program="opencode",
     install_hint="npm install -g opencode-ai",
     credentials=(*ANY_KEY, "OPENCODE_AUTH_CONTENT"),
-    login_hint=providers.LOGIN_HINT,
-    base_url_variable="OPENAI_BASE_URL",
     database=(".local/share/opencode/opencode.db", _SUBAGENT_PARTS),
-    needs_model=True,
-    many_providers=True,
-    api="chat",
-    lists_tools=True,
-    reports_cost=True,
-    reports_served_model=False,
 )

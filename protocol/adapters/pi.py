@@ -4,10 +4,9 @@ import json
 from importlib.resources import files
 
 from protocol.adapters import providers
-from protocol.adapters.base import Adapter, Launch, LaunchContext
+from protocol.adapters.base import Launch, LaunchContext
 from protocol.adapters.jsonl import gateway_variables
 from protocol.adapters.trace import Trace, api_failure
-from protocol.models.providers import ANY_KEY
 from protocol.models.responses import Json, Turn, count, dollars, reported, text
 from protocol.records import Usage
 
@@ -77,7 +76,7 @@ def launch(context: LaunchContext) -> Launch:
             "models": [model | dict(zip(("contextWindow", "maxTokens"), target.window(), strict=True))],
         }
         # Versions differ in how a variable is named here, and all take its value.
-        name, key = json.dumps(providers.ENDPOINT), json.dumps(providers.key_name(context) or "")
+        name, key = json.dumps(providers.ENDPOINT), json.dumps(context.key_name or "")
         settings = f"{{...{json.dumps(provider)}, apiKey: process.env[{key}] || 'none'}}"
         extensions["endpoint.js"] = f"export default (pi) => pi.registerProvider({name}, {settings});"
         argv += ["--provider", providers.ENDPOINT]
@@ -97,7 +96,7 @@ def launch(context: LaunchContext) -> Launch:
     return Launch([*argv, *target.args], env, extensions | instructions)
 
 
-ADAPTER = Adapter(
+ADAPTER = providers.adapter(
     launch=launch,
     own_writes=("~/.pi/agent/sessions", "~/.pi/agent/auth.json", "~/.pi/agent/models-store.json", "$TMPDIR/jiti"),
     trace=PiTrace,
@@ -107,15 +106,6 @@ ADAPTER = Adapter(
     takes=("an instruction file",),
     program="pi",
     install_hint="npm install -g @earendil-works/pi-coding-agent",
-    credentials=ANY_KEY,
-    login_hint=providers.LOGIN_HINT,
-    base_url_variable="OPENAI_BASE_URL",
     project_files=(".pi",),  # Its settings and system prompt are read from there whatever the flags.
-    needs_model=True,
-    many_providers=True,
-    api="chat",
     asks_permission=False,
-    lists_tools=True,
-    reports_cost=True,
-    reports_served_model=False,  # Only on some APIs, and only where it differs from the one asked for.
 )

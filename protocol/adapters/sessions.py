@@ -181,7 +181,7 @@ class CodexSession(SessionTrace, CodexTrace):
             self.commands.append((self.called_at[key], now))
 
     def _read_finished(self, item: Json, began: float, ended: float) -> None:
-        self._read_written_call(item)
+        self._read_item(item["id"], item)
         self._has_items |= item["type"] == "UserMessage"
         match item["type"]:
             case "UserMessage" if not self.turns:

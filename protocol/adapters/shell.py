@@ -1,6 +1,5 @@
 """Classes a shell command by the programs that it runs, not by the words in it."""
 
-import functools
 import itertools
 import re
 from collections.abc import Iterator
@@ -55,17 +54,13 @@ _GIT: dict[str, Action] = {
     **dict.fromkeys(("show", "diff", "log", "blame", "status", "cat-file"), "read"),
     **dict.fromkeys(("apply", "mv", "rm", "restore"), "edit"),
 }
+_BASH = tree_sitter.Language(tree_sitter_bash.language())
 _PUNCTUATION = re.compile(r"[^\w \t./-]")
 _DOCUMENT = re.compile(r"(?<!<)<<-? ?[\"'\\]*([A-Za-z_]\w*)")
 _INLINE_WRITE = re.compile(
     r"\.(write_(text|bytes)|save(fig|txt)?|to_(csv|excel|parquet))\((?!\))|writeFile(Sync)?\("
     r"|\bopen\([^\n]{0,200},\s*(mode=)?[\"'\\]+[wa]"
 )
-
-
-@functools.cache
-def _language() -> tree_sitter.Language:
-    return tree_sitter.Language(tree_sitter_bash.language())
 
 
 def classify_command(command: str) -> tuple[Action, ...]:
@@ -100,7 +95,7 @@ def _without_documents(lines: list[str]) -> Iterator[str]:
 
 
 def _script(script: str) -> Iterator[Action]:
-    root = tree_sitter.Parser(_language()).parse(script.encode(errors="replace")).root_node
+    root = tree_sitter.Parser(_BASH).parse(script.encode(errors="replace")).root_node
     pending = [(root, root)]
     while pending:
         node, parent = pending.pop()

@@ -8,13 +8,14 @@ from typing import ClassVar
 
 import msgspec
 
-from protocol.adapters.actions import Tools, classify_tool, is_about_skills, kind_of, main_action
+from protocol.adapters.actions import Tools, classify_tool, is_about_skills, kind_of
 from protocol.errors import ErrorClass, classify_failure
 from protocol.models.responses import MISSHAPEN, Json, Turn, text
 from protocol.records import MAX_EVENTS, MAX_PASSAGE_BYTES, Action, Event, Message, Usage
 
 # Held of each end of a long text. It is masked before its last cut, and this leaves room for any secret.
 _HELD_CHARS = 3 * MAX_PASSAGE_BYTES
+_MOST_TELLING_FIRST: tuple[Action, ...] = ("verify", "edit", "exec", "search", "read", "other")
 
 
 @dataclass(frozen=True)
@@ -144,7 +145,7 @@ class Trace:
             tool=tool,
             kind=kind,
             server="" if is_about_skills(kind) else server,
-            action=main_action(steps),
+            action=min(steps, key=_MOST_TELLING_FIRST.index),
             steps=steps,
             summary=summary,
             is_error=is_error,

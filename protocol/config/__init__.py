@@ -1,5 +1,6 @@
 """harness.toml. Loading it reads no secret: each program resolves only those that it is meant to hold."""
 
+import re
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,7 +14,7 @@ from protocol.config.distill import DistillConfig
 from protocol.config.evals import EvalConfig
 from protocol.config.harnesses import Harness
 from protocol.config.models import BudgetConfig, ModelApiConfig
-from protocol.config.skill_repos import McpConfig, SkillRepo, SkillsConfig, check_repo_names
+from protocol.config.skill_repos import McpConfig, SkillRepo, SkillsConfig
 from protocol.config.targets import Target
 from protocol.errors import InputError
 from protocol.files.decoding import Table, decode, read_toml
@@ -41,9 +42,15 @@ class Config(Table, frozen=True, kw_only=True):
     utility: UtilityConfig = msgspec.field(default_factory=UtilityConfig)
 
     def __post_init__(self) -> None:
-        check_repo_names(self.skill_repo)
-        if self.skill_repo and not (self.model_api and self.model_api.embedding_model):
+        for name in self.skill_repo:  # It becomes a folder, and the first part of every id.
+            if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+                raise ValueError(f"`skill_repo.{name}`: a name may contain only letters, digits, `.`, `_` and `-`")
+        if self.skill_repo and not self.embedding_model:
             raise ValueError("a [skill_repo] needs [model_api] with an `embedding_model`, which search ranks with")
+
+    @property
+    def embedding_model(self) -> str | None:
+        return self.model_api.embedding_model if self.model_api else None
 
 
 def load_config(path: Path | None = None) -> Config:
@@ -52,7 +59,8 @@ def load_config(path: Path | None = None) -> Config:
     if not path.exists():
         return Config()
     data = read_toml(path)
-    _anchor_env_files(data, path.parent)
+    for table in _tables_with_env_file(data):
+        table["env_file"] = anchored(table["env_file"], path.parent)
     config = decode(Config, data, path)
     _keep_own_keys_from_agents(config, path)
     return msgspec.structs.replace(
@@ -80,11 +88,6 @@ def _tables_with_env_file(table: object) -> list[dict[str, str]]:
         return []
     nested = [found for value in table.values() for found in _tables_with_env_file(value)]
     return [table, *nested] if isinstance(table.get("env_file"), str) else nested
-
-
-def _anchor_env_files(data: object, folder: Path) -> None:
-    for table in _tables_with_env_file(data):
-        table["env_file"] = anchored(table["env_file"], folder)
 
 
 def _routed(target: T, config: Config, where: str) -> T:

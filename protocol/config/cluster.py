@@ -3,6 +3,7 @@
 from urllib.parse import urlsplit
 
 from protocol.files.decoding import Table, Text
+from protocol.system.confinement import place_of
 
 DEFAULT_PORT = 8786
 
@@ -42,4 +43,4 @@ def host_and_port(text: str) -> tuple[str, int | None]:
 
 
 def tls_address(host: str, port: int) -> str:
-    return f"tls://[{host}]:{port}" if ":" in host else f"tls://{host}:{port}"
+    return f"tls://{place_of(host, port)}"

@@ -48,13 +48,6 @@ class McpConfig(Table, frozen=True, kw_only=True):
     call_log_args: Literal["redacted", "hash", "none"] = "redacted"
 
 
-def check_repo_names(repos: Mapping[str, SkillRepo]) -> None:
-    """A name becomes a folder, and the first part of every id."""
-    for name in repos:
-        if not re.fullmatch(r"\w[\w.-]{0,99}", name):
-            raise ValueError(f"`skill_repo.{name}`: a name may contain only letters, digits, `.`, `_` and `-`")
-
-
 def served_to(repos: Mapping[str, SkillRepo], harness: str | None) -> tuple[str, ...]:
     return tuple(name for name, repo in repos.items() if repo.serves(harness))
 

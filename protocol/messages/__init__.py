@@ -24,6 +24,14 @@ class StoreRequest(Request[R], frozen=True):
     to = "store-writer"
 
 
+class RunsRequest(Request[R], frozen=True):
+    to = "runs"
+
+
+class IndexRequest(Request[R], frozen=True):
+    to = "index"
+
+
 @functools.cache
 def reply_type(request: type[Request[Any]]) -> Any:
     return get_args(request.__orig_bases__[0])[0]  # type: ignore[attr-defined]

@@ -1,7 +1,7 @@
 """Requests about the cluster."""
 
 from protocol.config.cluster import ClusterConfig
-from protocol.messages import Request
+from protocol.messages import RunsRequest
 from protocol.records import Record
 
 
@@ -17,6 +17,5 @@ class ClusterStatus(Record, frozen=True, kw_only=True):
     serving_http: tuple[str, ...]  # The nodes with a port that asks for no certificate.
 
 
-class GetCluster(Request[ClusterStatus], frozen=True):
-    to = "runs"
+class GetCluster(RunsRequest[ClusterStatus], frozen=True):
     cluster: ClusterConfig

@@ -1,6 +1,6 @@
 """Requests about everyday use: runs in the user's own directory, and sessions that were started by hand."""
 
-from protocol.messages import Request
+from protocol.messages import RunsRequest
 from protocol.messages.history import StoredRun
 from protocol.messages.runs import Agent, Caps, Isolation
 from protocol.records import Event, Record, Run
@@ -13,10 +13,9 @@ class DailyLimits(Record, frozen=True, kw_only=True):
     cost_usd: float | None = None
 
 
-class StartRun(Request[None], frozen=True, kw_only=True):
+class StartRun(RunsRequest[None], frozen=True, kw_only=True):
     """Answered once the run is recorded. It goes on without its client."""
 
-    to = "runs"
     run: Run
     agent: Agent
     prompt: str
@@ -36,25 +35,22 @@ class News(Record, frozen=True, kw_only=True):
     ended: StoredRun | None = None
 
 
-class FollowRun(Request[News], frozen=True):
+class FollowRun(RunsRequest[News], frozen=True):
     """Answered once there is a tool call after the first `seen`, or the run has ended. At once if `seen` is None."""
 
-    to = "runs"
     run_id: str
     seen: int | None = None
 
 
-class StopRun(Request[Run], frozen=True):
+class StopRun(RunsRequest[Run], frozen=True):
     """Answered once its processes have gone and its record is closed."""
 
-    to = "runs"
     run_id: str
 
 
-class RecordSession(Request[None], frozen=True, kw_only=True):
+class RecordSession(RunsRequest[None], frozen=True, kw_only=True):
     """Make a session's one run, or bring it up to date, from its transcript."""
 
-    to = "runs"
     adapter: str
     session_id: str
     transcript: str

@@ -2,7 +2,7 @@
 
 from protocol.config.cluster import ClusterConfig
 from protocol.config.targets import Target
-from protocol.messages import Request
+from protocol.messages import RunsRequest
 from protocol.messages.containers import Container, HarborTask
 from protocol.messages.treatments import Treatment
 from protocol.models.prices import Price
@@ -133,10 +133,9 @@ class Readiness(Record, frozen=True, kw_only=True):
     left_out: tuple[str, ...] = ()  # For each other worker, why.
 
 
-class Prepare(Request[Readiness], frozen=True):
+class Prepare(RunsRequest[Readiness], frozen=True):
     """Try the sandbox, and the agent's program in it, at no cost."""
 
-    to = "runs"
     isolation: Isolation
     backend: str  # Or "auto", for the first that works.
     agent: Agent | None = None
@@ -150,10 +149,9 @@ class TrialResult(Record, frozen=True, kw_only=True):
     findings: Findings | None = None  # None if the agent or the probing did not finish.
 
 
-class RunTrial(Request[TrialResult], frozen=True, kw_only=True):
+class RunTrial(RunsRequest[TrialResult], frozen=True, kw_only=True):
     """Run an agent once. The run and its trial are stored before the reply, and even if nobody waits for it."""
 
-    to = "runs"
     kind: str = "trial"  # Or "judge": one vote on an agent's login, which is stored as a run alone.
     name: str
     trial: Trial
@@ -178,20 +176,18 @@ class RunTrial(Request[TrialResult], frozen=True, kw_only=True):
         return (*self.workspace.uploads(), *self.treatment.uploads())
 
 
-class UserReply(Request[None], frozen=True, kw_only=True):
+class UserReply(RunsRequest[None], frozen=True, kw_only=True):
     """Answers a trial's `Run.unanswered`. With neither `text` nor `failure`, the agent asked for nothing."""
 
-    to = "runs"
     run_id: str
     text: str | None = None
     failure: str | None = None
     shared_cap: SharedCap | None = None  # As it stands once the reply is paid for.
 
 
-class Inspect(Request[Findings | None], frozen=True, kw_only=True):
+class Inspect(RunsRequest[Findings | None], frozen=True, kw_only=True):
     """Probe a workspace with no agent: untouched, with an overlay, or as a stored run left it (None once expired)."""
 
-    to = "runs"
     workspace: WorkspaceSpec
     probes: Probes
     overlay: str | None = None

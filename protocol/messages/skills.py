@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from protocol.messages import Request, StoreRequest
+from protocol.messages import IndexRequest, RunsRequest, StoreRequest
 from protocol.records import Record
 from protocol.skills.tree import Notice
 
@@ -55,25 +55,21 @@ class Reindexed(Record, frozen=True, kw_only=True):
     removed: int = 0
 
 
-class Reindex(Request[Reindexed], frozen=True):
+class Reindex(IndexRequest[Reindexed], frozen=True):
     """Bring a repo's text up to its serving clone."""
 
-    to = "index"
     repo: str
 
 
-class GetIndexState(Request[IndexState], frozen=True):
-    to = "index"
+class GetIndexState(IndexRequest[IndexState], frozen=True):
     embed: bool = False  # First make the vectors that are missing.
 
 
-class ListSkills(Request[list[Card]], frozen=True):
-    to = "index"
+class ListSkills(IndexRequest[list[Card]], frozen=True):
     harness: str | None = None  # Only the repos that are served to it. None is every repo.
 
 
-class SearchSkills(Request[Found], frozen=True):
-    to = "index"
+class SearchSkills(IndexRequest[Found], frozen=True):
     query: str
     limit: int = DEFAULT_RESULTS
     paths: tuple[str, ...] = ()
@@ -86,27 +82,24 @@ class SkillText(Record, frozen=True, kw_only=True):
     files: tuple[str, ...]
 
 
-class ReadSkill(Request[SkillText], frozen=True):
-    to = "index"
+class ReadSkill(IndexRequest[SkillText], frozen=True):
     id: str
     summary: bool = False
     file: str | None = None
 
 
-class PrepareCatalog(Request[None], frozen=True):
+class PrepareCatalog(IndexRequest[None], frozen=True):
     """Index and embed an upload's skills before any trial waits for that. Raises if the embedding model fails."""
 
-    to = "index"
     catalog: str
 
     def uploads(self) -> tuple[str, ...]:
         return (self.catalog,)
 
 
-class RankCatalog(Request[tuple[str, ...]], frozen=True):
+class RankCatalog(IndexRequest[tuple[str, ...]], frozen=True):
     """The ids that a query finds among an upload's skills. Raises if the embedding model fails."""
 
-    to = "index"
     catalog: str
     query: str
     hybrid: bool
@@ -120,17 +113,15 @@ class Bridge(Record, frozen=True, kw_only=True):
     token: str
 
 
-class OpenBridge(Request[Bridge], frozen=True):
+class OpenBridge(RunsRequest[Bridge], frozen=True):
     """Access to the gateway for an agent that Harness did not start."""
 
-    to = "runs"
     harness: str | None
 
 
-class HoldBridge(Request[None], frozen=True):
+class HoldBridge(RunsRequest[None], frozen=True):
     """Not answered. The token dies when this is withdrawn, as it is when the connection closes."""
 
-    to = "runs"
     token: str
 
 

@@ -7,7 +7,7 @@ import random
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import httpx
 import msgspec
@@ -68,7 +68,7 @@ class _ChatReply(msgspec.Struct):
     usage: dict[str, Any] | None = None
 
 
-class ModelApi:
+class ModelApi(trio.abc.AsyncResource):
     def __init__(
         self, base_url: str, api_key: str | None, *, timeout: float = 180, retries: int = 3, retry_timeouts: bool = True
     ) -> None:
@@ -89,12 +89,6 @@ class ModelApi:
         # One for each request under way. A shared pool polls all its connections at each request, at twice the cost.
         self._idle = [self._new_client()]
 
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.aclose()
-
     async def aclose(self) -> None:
         while self._idle:
             await self._idle.pop().aclose()
@@ -106,13 +100,12 @@ class ModelApi:
         while True:
             cap_key, sends_schema = self._cap_key, bool(schema) and self._takes_schema
             body = {cap_key if name == "max_tokens" else name: value for name, value in options.items()}
+            body |= {"model": model, "messages": messages}
             if sends_schema:
                 form = {"name": "reply", "strict": True, "schema": schema}
                 body["response_format"] = {"type": "json_schema", "json_schema": form}
             try:
-                return _completion(
-                    *await self._post("chat/completions", body | {"model": model, "messages": messages}, _ChatReply)
-                )
+                return _completion(*await self._post("chat/completions", body, _ChatReply))
             except ModelApiError as error:
                 if error.error_class != "other":
                     raise

@@ -39,6 +39,12 @@ def count(value: Any) -> int:
     return number
 
 
+def usage_within(tokens_in: int, output: int, cache_read: int, cache_write: int = 0) -> Usage:
+    """For an API that counts the cached tokens as part of `tokens_in`."""
+    fresh = max(0, tokens_in - cache_read - cache_write)
+    return Usage(input=fresh, cache_read=cache_read, cache_write=cache_write, output=output)
+
+
 def reported(usage: Usage) -> Usage | None:
     """Agents give zeros where the endpoint told them nothing."""
     return usage if usage != Usage() else None

@@ -102,7 +102,38 @@ class Footprint(Record, frozen=True, kw_only=True):
     outside_writes: tuple[str, ...] | None = ()  # None if they could not be listed.
 
 
-class Run(Record, frozen=True, kw_only=True):
+class RunFacts(Record, frozen=True, kw_only=True):
+    """What a trial takes from its run."""
+
+    run_id: str = ""
+    started_at: float = 0.0
+    served_model: str | None = None
+    sandbox: str = "none"
+    wall_seconds: float | None = None
+    turns: int | None = None
+    tool_calls: int | None = None
+    tool_errors: int | None = None
+    usage: Usage | None = None
+    cost_usd: float | None = None
+    cost_source: CostSource = "unknown"
+    skills_loaded: tuple[str, ...] = ()
+    # What the relay saw. Where it saw nothing, the record rests on what the agent printed.
+    rests_on_trace: bool = True
+    skill_listed: bool | None = None  # The tested skill's description reached the model.
+    why_unlisted: str | None = None  # The likely cause, where it was projected and did not.
+    description_shown: float | None = None  # The share of it that reached the model, if the agent cut it short.
+    control_exposed: bool = False  # The model got passages of what this arm was to be without.
+    waited_seconds: float = 0.0  # On a rate limit or a dead endpoint. No part of `wall_seconds`.
+    on_subscription: bool = False  # So its cost is a list price.
+    on_extra_usage: bool = False  # The subscription was past its plan's limit, and answers were charged.
+    model_answered: bool | None = None
+    went_silent: bool = False  # It ran out of time in silence, and nothing shows whether it was waiting for its model.
+    refused_hosts: tuple[str, ...] = ()  # Of its setup, agent or graders, where that may have changed its score.
+    fixed_ports: tuple[int, ...] = ()  # Those that it was seen to listen on, where it shared the machine's loopback.
+    footprint: Footprint | None = None
+
+
+class Run(RunFacts, frozen=True, kw_only=True):
     """One supervised run. Whatever the agent did not report is None."""
 
     run_id: str
@@ -111,48 +142,24 @@ class Run(Record, frozen=True, kw_only=True):
     trigger: str = "eval"
     adapter: str | None = None
     model: str | None = None
-    served_model: str | None = None
     agent_version: str | None = None
     config_hash: str | None = None
-    sandbox: str = "none"
     started_at: float
-    wall_seconds: float | None = None
     outcome: RunOutcome = "running"
     reason: str | None = None
     error_class: ErrorClass | None = None
     exit_code: int | None = None
-    turns: int | None = None
-    tool_calls: int | None = None
-    tool_errors: int | None = None
-    usage: Usage | None = None
-    cost_usd: float | None = None
-    cost_source: CostSource = "unknown"
     known_cost_usd: float = 0.0  # Where `cost_usd` is None, what counts towards a cap: a part, or an estimate.
     priced_as: str | None = None
     unparsed_lines: int = 0
     skills_shown: tuple[str, ...] = ()
-    skills_loaded: tuple[str, ...] = ()
     worker: str | None = None  # The cluster's worker that ran it.
-    # What the relay saw. Where it saw nothing, the record rests on what the agent printed.
-    rests_on_trace: bool = True
-    skill_listed: bool | None = None  # The tested skill's description reached the model.
-    why_unlisted: str | None = None  # The likely cause, where it was projected and did not.
-    description_shown: float | None = None  # The share of it that reached the model, if the agent cut it short.
-    control_exposed: bool = False  # The model got passages of what this arm was to be without.
     rate_limits: int = 0  # Answers with the status 429 or 529.
-    waited_seconds: float = 0.0  # On a rate limit or a dead endpoint. No part of `wall_seconds`.
     waiting_for: str | None = None  # Only while it runs: the failure that it is waiting out.
     unanswered: tuple[Message, ...] = ()  # Never stored: the exchange to which it awaits the simulated user's reply.
     resets_at: float | None = None  # When the usage limit that holds it, or ended it, is lifted.
     gave_up: bool = False  # The outage that ended it outlasted the wait, so other runs would fare no better.
-    on_subscription: bool = False  # So its cost is a list price.
-    on_extra_usage: bool = False  # The subscription was past its plan's limit, and answers were charged.
-    model_answered: bool | None = None
-    went_silent: bool = False  # It ran out of time in silence, and nothing shows whether it was waiting for its model.
     hosts: tuple[str, ...] = ()  # Those that it asked the proxy for, and was allowed. Each is HOST:PORT.
-    refused_hosts: tuple[str, ...] = ()  # Those that it was refused, where that may have changed its score.
-    fixed_ports: tuple[int, ...] = ()  # Those that it was seen to listen on, where it shared the machine's loopback.
-    footprint: Footprint | None = None
     # The rest is for runs in the user's own directory.
     harness: str | None = None  # Its [harness.*] table, or else its adapter.
     workdir: str | None = None
@@ -226,7 +233,7 @@ class Grade(Record, frozen=True, kw_only=True):
         return self.weight * (bool(self.passed) if self.score is None else self.score)
 
 
-class Trial(Record, frozen=True, kw_only=True):
+class Trial(RunFacts, frozen=True, kw_only=True):
     """One attempt at one case in one arm. A plain suite's have no skill and no arm."""
 
     suite_run_id: str
@@ -242,33 +249,15 @@ class Trial(Record, frozen=True, kw_only=True):
     target: str = ""
     adapter: str = ""  # Empty where a command or a model answered, with no run.
     model: str | None = None
-    served_model: str | None = None
     agent_version: str | None = None
     delivery: str | None = None
-    sandbox: str = "none"
-    run_id: str = ""
     config_hash: str = ""
     conditions: str = ""  # A digest of all that could sway the agent.
     grading: str = ""  # A digest of all that could sway the grades. Trials that share both can be pooled.
     reused_from: str | None = None
     borrowed: bool = False  # Only up to 0.2.0: reused without a partner that ran beside it.
     pooled: bool = False  # Reused with the trials of several suite runs, which the gate must see all together.
-    started_at: float = 0.0
     skill_loaded: bool | None = None
-    skills_loaded: tuple[str, ...] = ()
-    rests_on_trace: bool = True  # From here to `waited_seconds`, the fields are its run's.
-    on_subscription: bool = False
-    on_extra_usage: bool = False
-    model_answered: bool | None = None
-    went_silent: bool = False
-    skill_listed: bool | None = None
-    why_unlisted: str | None = None
-    description_shown: float | None = None
-    control_exposed: bool = False
-    waited_seconds: float = 0.0
-    refused_hosts: tuple[str, ...] = ()  # To its setup, its agent or its graders.
-    fixed_ports: tuple[int, ...] = ()
-    footprint: Footprint | None = None
     outcome: TrialOutcome = "error"
     reason: str | None = None
     asked: bool = False  # The agent changed no file, and ended on a question.
@@ -278,18 +267,11 @@ class Trial(Record, frozen=True, kw_only=True):
     passed: bool | None = None
     as_left: tuple[float, bool] | None = None  # The score and pass that it had before its tampering was undone.
     if_failed: tuple[float, bool] | None = None  # The score and pass that it has if its unseen grades count as failed.
-    turns: int | None = None
-    tool_calls: int | None = None
-    tool_errors: int | None = None
     tokens_in: int | None = None
     tokens_out: int | None = None
-    usage: Usage | None = None
-    cost_usd: float | None = None
-    cost_source: CostSource = "unknown"
     known_cost_usd: float = 0.0
     judge_cost_usd: float | None = 0.0
     known_judge_cost_usd: float = 0.0
-    wall_seconds: float | None = None
     graders: tuple[Grade, ...] = ()
     members: tuple[str, ...] = ()  # The ids of the skills that are measured together, as a Harbor task's are.
     is_graded_unfinished: bool = False  # An agent that ran out of time or context is graded on what it left.
@@ -350,11 +332,6 @@ def new_id() -> str:
     return os.urandom(8).hex()
 
 
-_FROM_THE_RUN = (
-    "run_id started_at served_model sandbox skills_loaded rests_on_trace skill_listed why_unlisted on_subscription "
-    "on_extra_usage model_answered went_silent control_exposed waited_seconds refused_hosts turns tool_calls "
-    "description_shown fixed_ports footprint tool_errors usage cost_usd cost_source wall_seconds"
-).split()
 _SCORE_ZERO: dict[str | None, TrialOutcome] = {
     "timed_out": "timeout",
     "turn_cap": "turn_cap",
@@ -374,7 +351,7 @@ def with_run(trial: Trial, run: Run) -> Trial:
     reasons = {"success": "the agent finished, but its work was not graded", "running": "the run has not ended"}
     return msgspec.structs.replace(
         trial,
-        **{name: getattr(run, name) for name in _FROM_THE_RUN},
+        **{name: getattr(run, name) for name in RunFacts.__struct_fields__},
         skill_loaded=not trial.tested_ids.isdisjoint(run.skills_loaded) or run.control_exposed,
         outcome=_SCORE_ZERO.get(cause, "error"),
         crashes=trial.crashes + (cause == "other"),

@@ -17,6 +17,7 @@ from protocol.files.trees import digest
 from protocol.secrets import SECRET_WORDS, SHORT_SECRET_WORDS, is_secret_name, may_be_secret, parts_of
 
 MASK = "[REDACTED]"
+_MAX_DEPTH = 32
 LEAST_WRAPPED = 8  # Bytes. A shorter secret would be found across the lines of ordinary text.
 
 _LINE_BREAKS = (b"\r", b"\n", b"\\r", b"\\n")
@@ -201,6 +202,16 @@ class Redactor:
         if limit is not None and len(data) > limit:
             return data[: limit - 3].decode(errors="ignore") + "…"
         return data.decode(errors="replace")
+
+    def within(self, value: object, depth: int = 0) -> object:
+        """Redact each text in a JSON value as it was written, since JSON's escapes would hide a secret's shape."""
+        if isinstance(value, dict | list) and depth > _MAX_DEPTH:
+            return "…"
+        if isinstance(value, dict):
+            return {key: self.within(item, depth + 1) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.within(item, depth + 1) for item in value]
+        return self.text(value) if isinstance(value, str) else value
 
 
 def head_and_tail(text: str, limit: int) -> str:

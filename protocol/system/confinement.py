@@ -35,6 +35,10 @@ class HostRule(NamedTuple):
         return self.host == "localhost" if isinstance(self.host, str) else self.host.is_loopback
 
 
+def place_of(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 def host_rule(entry: str) -> HostRule:
     """From a name, an address or a range, with or without a port, or from a URL."""
     with suppress(ValueError):

@@ -24,6 +24,9 @@ TAIL_MARGIN_BYTES = 32 * 1024  # Longer than any secret, in any spelling.
 _TURNS = trio.lowlevel.RunVar[trio.StrictFIFOLock | None]("turns", None)
 
 
+Output = Callable[[bytes], None]  # Takes each chunk of a stream.
+
+
 class LaunchError(DaemonError):
     """The program, or the sandbox around it, did not start."""
 
@@ -72,34 +75,26 @@ class Process:
         """End it at once, with no time to clean up. `run` then returns as usual."""
         self._aborting.cancel()
 
-    async def run(self, stdin: bytes, on_stdout: Callable[[bytes], None], on_stderr: Callable[[bytes], None]) -> None:
+    async def run(self, stdin: bytes, on_stdout: Output, on_stderr: Output) -> None:
         """Run to the end. However this returns, cancelled or not, the program and its descendants have gone."""
         await _take_turn()
         with self._cleanup:
-            with ExitStack() as theirs:
-                (their_stdin, feed), (stdout, their_stdout), (stderr, their_stderr) = os.pipe(), os.pipe(), os.pipe()
-                stdio = Stdio(their_stdin, their_stdout, their_stderr)
-                for descriptor in stdio:
-                    theirs.callback(os.close, descriptor)
-                to_stdin, from_stdout, from_stderr = map(self._stream, (feed, stdout, stderr))
-                try:
-                    self._popen = self._start(stdio)
-                    self.pid = self._popen.pid
-                except OSError as error:
-                    raise LaunchError(f"{self.argv[0]} cannot be started: {error.strerror}") from None
-            released = await self._attend(stdin, to_stdin, from_stdout, from_stderr, on_stdout, on_stderr)
+            released = await self._attend(stdin, on_stdout, on_stderr)
         if not released:
             raise LaunchError("the sandbox did not start")
 
-    async def _attend(
-        self,
-        stdin: bytes,
-        feed: FdStream,
-        stdout: FdStream,
-        stderr: FdStream,
-        on_stdout: Callable[[bytes], None],
-        on_stderr: Callable[[bytes], None],
-    ) -> bool:
+    async def _attend(self, stdin: bytes, on_stdout: Output, on_stderr: Output) -> bool:
+        with ExitStack() as theirs:
+            (their_stdin, to_stdin), (out, their_stdout), (errors, their_stderr) = os.pipe(), os.pipe(), os.pipe()
+            stdio = Stdio(their_stdin, their_stdout, their_stderr)
+            for descriptor in stdio:
+                theirs.callback(os.close, descriptor)
+            feed, stdout, stderr = map(self._stream, (to_stdin, out, errors))
+            try:
+                self._popen = self._start(stdio)
+                self.pid = self._popen.pid
+            except OSError as error:
+                raise LaunchError(f"{self.argv[0]} cannot be started: {error.strerror}") from None
         # Output is still read while a cancelled program is ending, so that its last usage is counted.
         readers = trio.CancelScope(shield=True), trio.CancelScope(shield=True)
         async with trio.open_nursery() as nursery:
@@ -208,7 +203,7 @@ def _feed_at_once(stream: FdStream, data: bytes) -> None:
     stream.close()
 
 
-async def _drain(stream: FdStream, on_chunk: Callable[[bytes], None], scope: trio.CancelScope) -> None:
+async def _drain(stream: FdStream, on_chunk: Output, scope: trio.CancelScope) -> None:
     with scope:
         while chunk := await stream.receive_some():
             on_chunk(chunk)

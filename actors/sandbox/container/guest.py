@@ -162,15 +162,11 @@ def serve_names(channel: GuestChannel, ports: list[int]) -> None:
         server = socket.socket(type=socket.SOCK_DGRAM)
         server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         server.bind((NAME_SERVER, 53))
-        _remove_link("/etc/resolv.conf")
+        if os.path.islink("/etc/resolv.conf"):
+            os.unlink("/etc/resolv.conf")
         with open("/etc/resolv.conf", "w") as settings:
             settings.write(f"nameserver {NAME_SERVER}\n")
         _in_thread(_take_look_ups, server, ports)
-
-
-def _remove_link(path: str) -> None:
-    if os.path.islink(path):
-        os.unlink(path)
 
 
 def _take_look_ups(server: socket.socket, ports: list[int]) -> None:
@@ -533,24 +529,20 @@ def _free_bytes() -> int:
     return disk.f_bfree * disk.f_frsize
 
 
-def _own_share(pid: int, resident_bytes: int) -> int:
-    with suppress(OSError, StopIteration), open(f"/proc/{pid}/smaps_rollup", "rb") as summary:
-        return next(int(line.split()[1]) * 1024 for line in summary if line.startswith(b"Pss:"))
-    return resident_bytes
-
-
-def _bytes_written(pid: int) -> int:
-    """With those of the children that it has waited for."""
-    with suppress(OSError, StopIteration), open(f"/proc/{pid}/io", "rb") as counts:
-        return next(int(line.split()[1]) for line in counts if line.startswith(b"write_bytes:"))
-    return 0
+def _figure(path: str, label: bytes) -> int | None:
+    with suppress(OSError, StopIteration), open(path, "rb") as lines:
+        return next(int(line.split()[1]) for line in lines if line.startswith(label))
+    return None
 
 
 def usage(channel: GuestChannel, most: int) -> None:
     sizes = {pid: process.resident_bytes for pid, process in _processes().items()}
-    memory = sum(sizes.values())
-    memory = sum(itertools.starmap(_own_share, sizes.items())) if memory > most else memory
-    channel.write(f"{len(sizes)} {memory} {_free_bytes()} {sum(map(_bytes_written, [1, *sizes]))}".encode())
+    if sum(sizes.values()) > most:  # Then each counts only for its own share of its pages.
+        shares = {pid: _figure(f"/proc/{pid}/smaps_rollup", b"Pss:") for pid in sizes}
+        sizes.update({pid: kib * 1024 for pid, kib in shares.items() if kib is not None})
+    # Each has those of the children that it has waited for too.
+    written = sum(_figure(f"/proc/{pid}/io", b"write_bytes:") or 0 for pid in [1, *sizes])
+    channel.write(f"{len(sizes)} {sum(sizes.values())} {_free_bytes()} {written}".encode())
 
 
 def count_files(channel: GuestChannel) -> None:

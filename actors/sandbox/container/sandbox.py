@@ -13,7 +13,7 @@ import msgspec
 import trio
 from trio.to_thread import run_sync
 
-from actors.sandbox.backend import Backend, Door, DoorName, Plan, Sandbox
+from actors.sandbox.backend import Door, DoorName, Plan, Sandbox
 from actors.sandbox.container.engine import linked
 from actors.sandbox.container.guest import EXIT, STDOUT
 from actors.sandbox.container.link import Channel, ContainerError, Link
@@ -24,7 +24,7 @@ from protocol.errors import InputError
 from protocol.files.trees import Tree, read_file
 from protocol.messages.containers import Container, HarborTask
 from protocol.system.confinement import Limits
-from protocol.system.process import GRACE_SECONDS, LaunchError, Process
+from protocol.system.process import GRACE_SECONDS, LaunchError, Output, Process
 from protocol.system.proxies import CA_NAMES
 
 START_SECONDS = 300
@@ -230,43 +230,37 @@ class _Command(Process):
         super().__init__(argv, env, sandbox.inside.workspace)
         self._sandbox, self._lingers = sandbox, lingers
         self._lost: ContainerError | None = None
+        self._over = trio.Event()
+        # Output is still read while a cancelled program is ending, so that its last usage is counted.
+        self._reading = trio.CancelScope(shield=True)
 
-    async def run(self, stdin: bytes, on_stdout: Callable[[bytes], None], on_stderr: Callable[[bytes], None]) -> None:
-        sandbox, over = self._sandbox, trio.Event()
+    async def run(self, stdin: bytes, on_stdout: Output, on_stderr: Output) -> None:
+        sandbox = self._sandbox
         await sandbox.send_files()
         request = sandbox.link.request(
             "run", argv=self.argv, env=self.env, cwd=str(self.cwd), user=sandbox.user, lingers=self._lingers
         )
         async with request as channel, trio.open_nursery() as nursery:
-            # Output is still read while a cancelled program is ending, so that its last usage is counted.
-            reading = trio.CancelScope(shield=True)
-            nursery.start_soon(self._read, channel, on_stdout, on_stderr, reading, over)
+            nursery.start_soon(self._read, channel, on_stdout, on_stderr)
             nursery.start_soon(_feed, channel, stdin)
-            nursery.start_soon(self._follow, over)
+            nursery.start_soon(self._follow)
             try:
-                await over.wait()
+                await self._over.wait()
             finally:
                 with trio.move_on_after(COPY_SECONDS, shield=True) as ending:
                     try:
-                        await self._stop(channel, over)
+                        await self._stop(channel)
                         await sandbox.fetch_files()
                     except ContainerError as error:
                         self._lost = self._lost or error
-                reading.cancel()
+                self._reading.cancel()
         if ending.cancelled_caught:
             raise ContainerError(f"the container did not give up its files in {COPY_SECONDS} s")
         if self._lost:
             raise self._lost
 
-    async def _read(
-        self,
-        channel: Channel,
-        on_stdout: Callable[[bytes], None],
-        on_stderr: Callable[[bytes], None],
-        scope: trio.CancelScope,
-        over: trio.Event,
-    ) -> None:
-        with scope:
+    async def _read(self, channel: Channel, on_stdout: Output, on_stderr: Output) -> None:
+        with self._reading:
             try:
                 async for frame in channel.frames():
                     if frame[:1] == EXIT:
@@ -275,23 +269,23 @@ class _Command(Process):
                         (on_stdout if frame[:1] == STDOUT else on_stderr)(frame[1:])
             except ContainerError as error:
                 self._lost = error
-        over.set()
+        self._over.set()
 
-    async def _follow(self, over: trio.Event) -> None:
-        while self._sandbox.container.followed and not over.is_set():
+    async def _follow(self) -> None:
+        while self._sandbox.container.followed and not self._over.is_set():
             with trio.move_on_after(FOLLOW_SECONDS):
-                await over.wait()
+                await self._over.wait()
             # The guest gives a change only once, so a copy is never broken off.
             with trio.move_on_after(COPY_SECONDS, shield=True), suppress(ContainerError):
                 await self._sandbox.fetch_followed()
             await trio.lowlevel.checkpoint()
 
-    async def _stop(self, channel: Channel, over: trio.Event) -> None:
+    async def _stop(self, channel: Channel) -> None:
         number, alone = signal.SIGTERM, self._lingers and self.has_done_its_work()
-        while not over.is_set():
+        while not self._over.is_set():
             await self._sandbox.link.ask("stop", command=channel.number, number=number, alone=alone)
             with trio.move_on_after(GRACE_SECONDS):
-                await over.wait()
+                await self._over.wait()
             number = signal.SIGKILL
 
 
@@ -325,6 +319,3 @@ async def open_container(plan: Plan) -> AsyncIterator[Sandbox]:
         if plan.container.task and plan.container.entrypoint:
             await sandbox.run_entrypoint()
         yield sandbox
-
-
-BACKEND = Backend(open=open_container, is_automatic=False)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from protocol.models.dialects.base import Dialect, with_names
-from protocol.models.responses import Json, Turn, count, dollars, reported
+from protocol.models.responses import Json, Turn, count, dollars, reported, usage_within
 from protocol.records import Usage
 
 
@@ -14,8 +14,7 @@ def chat_usage(usage: Json) -> Usage | None:
     tokens_in = count(usage["prompt_tokens"])
     # Gemini has its thinking only in the total.
     output = max(count(usage.get("completion_tokens")), count(usage.get("total_tokens")) - tokens_in)
-    fresh = max(0, tokens_in - read - written)
-    return reported(Usage(input=fresh, cache_read=read, cache_write=written, output=output))
+    return reported(usage_within(tokens_in, output, read, written))
 
 
 def _read(turn: Turn, body: Json) -> Iterator[Turn]:

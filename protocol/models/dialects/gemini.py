@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from protocol.models.dialects.base import Dialect, with_names
-from protocol.models.responses import Json, Turn, count, reported
-from protocol.records import Usage
+from protocol.models.responses import Json, Turn, count, reported, usage_within
 
 
 def _read(turn: Turn, body: Json) -> Iterator[Turn]:
@@ -14,8 +13,7 @@ def _read(turn: Turn, body: Json) -> Iterator[Turn]:
     tokens_in = count(usage.get("promptTokenCount")) + count(usage.get("toolUsePromptTokenCount"))
     cached = count(usage.get("cachedContentTokenCount"))
     output = count(usage.get("candidatesTokenCount")) + count(usage.get("thoughtsTokenCount"))
-    tokens = Usage(input=max(0, tokens_in - cached), cache_read=cached, output=output)
-    yield replace(turn, usage=reported(tokens) or turn.usage)
+    yield replace(turn, usage=reported(usage_within(tokens_in, output, cached)) or turn.usage)
 
 
 DIALECT = Dialect(

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from protocol.models.dialects.base import Dialect, with_names
-from protocol.models.responses import Json, Turn, count, dollars, reported
-from protocol.records import Usage
+from protocol.models.responses import Json, Turn, count, dollars, reported, usage_within
 
 
 def _read(turn: Turn, body: Json) -> Iterator[Turn]:
@@ -14,8 +13,7 @@ def _read(turn: Turn, body: Json) -> Iterator[Turn]:
     usage = response["usage"]
     details = usage.get("input_tokens_details") or {}
     read, written = count(details.get("cached_tokens")), count(details.get("cache_write_tokens"))
-    fresh = max(0, count(usage["input_tokens"]) - read - written)
-    tokens = Usage(input=fresh, cache_read=read, cache_write=written, output=count(usage.get("output_tokens")))
+    tokens = usage_within(count(usage["input_tokens"]), count(usage.get("output_tokens")), read, written)
     yield (turn := replace(turn, usage=reported(tokens) or turn.usage))
     yield replace(turn, cost_usd=dollars(usage["cost"]) or None)
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from actors.index.documents import document
 from actors.store.database import handle, open_database
-from actors.store.skills import PutSkills
-from actors.store.vectors import SHORTLIST, MatchVector, PutVectors
+from actors.store.skills import put_skills
+from actors.store.vectors import SHORTLIST, match_vector, put_vectors
 from protocol.skills import Skill
 
 
@@ -21,14 +21,14 @@ def test_it_finds_the_nearest_even_where_all_vectors_keep_to_a_narrow_cone():
     documents = tuple(document(skill, "") for skill in skills)
     db = open_database(Path(":memory:"))
     with db:
-        handle(PutSkills(documents), db)
+        handle(put_skills(documents), db)
         for start in range(0, count, 50):
             batch = {documents[n].gist_hash: vectors[n].tobytes() for n in range(start, start + 50)}
-            handle(PutVectors("model", batch), db)
+            handle(put_vectors("model", batch), db)
 
     agreed = 0
     for query in vectors[count:]:
-        cosine = handle(MatchVector(("r",), "model", query.tobytes()), db).cosine
+        cosine, _ = handle(match_vector(("r",), "model", query.tobytes()), db)
         found = {candidate.id for candidate in sorted(cosine, key=cosine.get)[-3:]}
         agreed += len(found & {f"r/{n}" for n in np.argsort(vectors[:count] @ query)[-3:]})
 

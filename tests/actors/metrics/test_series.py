@@ -1,9 +1,9 @@
 from msgspec.structs import replace
 
 from actors.metrics.series import Readings, render
-from actors.store.counters import ReadCounters
-from actors.store.latest_results import ReadLatestResults
-from actors.store.runs import CloseOrphans, SaveRun
+from actors.store.counters import read_counters
+from actors.store.latest_results import read_latest_results
+from actors.store.runs import SaveRun, close_orphans
 from protocol.messages.history import SaveTrials
 from protocol.records import Run, new_id
 from tests.support.daemon_parts import life_of_a_trial, reported, result, running
@@ -15,7 +15,7 @@ async def series_after(world, *requests):
         for request in requests:
             await context.post.ask(request)
         counters, latest_results = [
-            await context.post.ask(request) for request in (ReadCounters(), ReadLatestResults())
+            await context.post.ask(request) for request in (read_counters(), read_latest_results())
         ]
     return Samples(render(Readings(counters, {}, latest_results, [], None, 1, True, None)).decode())
 
@@ -44,7 +44,7 @@ async def test_a_trial_counts_once_however_often_it_is_saved_reused_or_regraded(
 
 async def test_capped_and_orphaned_trials_count_and_what_is_unknown_has_no_sample(world):
     capped = life_of_a_trial(outcome="timed_out", usage=None, cost_usd=None)[:2]
-    series = await series_after(world, reported(suite_run_id="s"), *capped, life_of_a_trial()[0], CloseOrphans())
+    series = await series_after(world, reported(suite_run_id="s"), *capped, life_of_a_trial()[0], close_orphans())
     assert {s.labels["outcome"]: s.value for s in series.of("skill_eval_trials_total")} == {"timeout": 1, "error": 1}
     assert series("skill_eval_tokens_total") is series("skill_eval_cost_usd_total") is None
 

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pytest
 import trio
 
-from actors.messages.model_calls import Embed
+from actors.messages import Embed
 from actors.model_calls import actor
 from actors.model_calls.rate_limit import DESCRIBING, INDEXING, SEARCHING, HeldBack, RateLimit
-from actors.store.backlog import CountOutbox
+from actors.store.backlog import count_queued
 from actors.store.runs import SaveRun
 from protocol.errors import HarnessError, ModelApiError
 from protocol.messages.history import GetRun
@@ -37,7 +37,7 @@ async def described(context, detail=None, **fields):
 
 async def once_described(context, run_id):
     async def is_done():
-        return not await context.post.ask(CountOutbox("descriptions"))
+        return not await context.post.ask(count_queued("descriptions"))
 
     await eventually(is_done)
     return (await context.post.ask(GetRun(run_id))).run

@@ -6,7 +6,7 @@ import trio
 import trio.lowlevel
 from msgspec.structs import replace
 
-from actors.store import changes, commit, database
+from actors.store import commit, database, projections
 from actors.store.database import open_database
 from actors.store.disk_reserve import RESERVE_BYTES, DiskReserve
 from actors.store.runs import SaveRun
@@ -111,7 +111,7 @@ async def test_a_request_that_fails_is_undone_and_the_rest_of_its_batch_is_kept(
 
 def test_a_full_disk_spends_the_reserve_on_the_runs_under_way_and_starts_no_other(tmp_path):
     db = open_database(tmp_path / "h.db")
-    changes.watch(db)
+    projections.watch(db)
 
     class PagesInReserve(DiskReserve):
         def release(self):

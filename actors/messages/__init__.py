@@ -1,1 +1,0 @@
-"""What actors ask of each other, and no client may. One module for each receiver."""
