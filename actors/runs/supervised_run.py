@@ -40,7 +40,7 @@ MAX_EVENTS_AT_ONCE = 200
 
 def secrets_of(request: StartRun) -> dict[str, str]:
     callers = {f"caller {name}": value for name, value in request.masked.items()}
-    return callers | request.agent.secrets
+    return callers | request.agent.target.url_secrets() | request.agent.secrets
 
 
 class SupervisedRun:
