@@ -13,7 +13,8 @@ async def test_detached_processes_are_found_by_their_mark_or_by_their_descent(mo
     marker, said = uuid.uuid4().hex, []
     stay = f"echo began; sleep 100; : {marker}"
     script = f"setsid sh -c '({stay}) &'; env -i setsid sh -c '{stay}' & sleep 2"
-    await reaped.Reaped(["/bin/sh", "-c", script], {"PATH": os.defpath}, tmp_path).run(b"", said.append, said.append)
+    program = reaped.Reaped(["/bin/sh", "-c", script], {"PATH": os.defpath}, tmp_path)
+    await program.run(b"", said.append, lambda _: None)  # A shell that outlives its child reports that on stderr.
     assert (b"".join(said).split(), processes_with(marker)) == ([b"began"] * 2, [])
 
 

@@ -72,8 +72,8 @@ def test_the_judge_reads_the_conversation_and_other_replies_are_another_task(wor
 def test_the_caps_are_for_the_whole_conversation(world, cap, outcome):
     world.agent(COUNTING + "time.sleep(1); finish('right')", continue_args=["--again"])
     world.case(replies=REPLIES, **cap)
-    trial = world.evaluate(trials=1)["trials"][0]
-    assert trial["outcome"] in (outcome, "error") and not trial["score"]  # A stalled machine is an error.
+    counted = of_arm(world.evaluate(trials=1), "with")[-1]  # An attempt that a busy machine spoils is made again.
+    assert (counted["outcome"], counted["score"]) == (outcome, 0)
 
 
 def test_half_a_conversation_is_never_graded(world):

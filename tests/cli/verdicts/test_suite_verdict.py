@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from cli.grading.labels.calibration import calibration_from
@@ -111,7 +111,8 @@ def test_what_is_missing_could_not_have_changed_a_pass_or_a_failure(cases, bar, 
         return fields | {"attempts": case(*passes)["attempts"]}
 
     verdict = decide(*cases, bar=Bar(min_quality=bar)).verdict
-    assert verdict in ("partial", decide(*map(filled, cases), bar=Bar(min_quality=bar)).verdict)
+    assume(verdict != "partial")
+    assert verdict == decide(*map(filled, cases), bar=Bar(min_quality=bar)).verdict
 
 
 def test_the_cases_behind_the_verdict_come_first():
