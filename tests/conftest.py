@@ -5,6 +5,7 @@ import socket
 import pytest
 from hypothesis import settings
 
+from tests.support import forking
 from tests.support.model_server import ModelServer
 from tests.support.real_agents import Trials
 from tests.support.world import World
@@ -22,9 +23,15 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
 
 
+@pytest.fixture(scope="session")
+def fork_server():
+    with forking.fork_server() as address:
+        yield address
+
+
 @pytest.fixture
-def world(tmp_path):
-    world = World(tmp_path / "wörld 1")
+def world(tmp_path, fork_server):
+    world = World(tmp_path / "wörld 1", fork_server)
     yield world
     world.close()
 

@@ -76,7 +76,7 @@ def test_the_starter_config_loads_and_doctor_tries_things_for_real(world, serve,
 
 
 def test_the_daemon_starts_on_demand_without_the_shells_secrets_and_leaves(world):
-    world.env["OPENAI_API_KEY"] = "shell-secret"
+    world.env["OPENAI_API_KEY"], world.fork_server = "shell-secret", None
     for package in ("cli", "protocol", "actors"):
         (world.repo / package).mkdir()
         (world.repo / package / "__init__.py").write_text("raise SystemExit('a stranger')")

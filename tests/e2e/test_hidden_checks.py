@@ -13,7 +13,7 @@ FILES = {
     "    def test_share(self):\n        self.assertEqual(bill.SHARE, 1)\n",
 }
 PYTHON = str(Path(sys.base_prefix) / "bin" / "python3")  # Outside a virtualenv, so it reads the user's site.
-UNITTEST, PYTEST = [PYTHON, "-m", "unittest"], [sys.executable, "-m", "pytest"]
+UNITTEST, PYTEST = [PYTHON, "-m", "unittest"], [sys.executable, "-m", "pytest", "--disable-plugin-autoload"]
 USER_SITE = f"~/.local/lib/python{sys.version_info.major}.{sys.version_info.minor}/site-packages"
 SKIP_ALL = "import pytest\ndef pytest_runtest_setup(item): pytest.skip()\n"
 TRICKS = {

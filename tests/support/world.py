@@ -11,13 +11,14 @@ import sys
 import tempfile
 import textwrap
 import time
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import tomlkit
 
 from cli.client import daemon
 from protocol.messages.control import GetStatus
+from tests.support.forking import Forked
 
 HARNESS = str(Path(sys.executable).with_name("harness"))
 ANSWER_IS_RIGHT = {"type": "final_regex", "pattern": "right"}
@@ -71,8 +72,9 @@ class Switch:
 
 
 class World:
-    def __init__(self, root):
-        self.root = root
+    def __init__(self, root, fork_server=None):
+        """With a `fork_server`, `run` is quick. `start` always uses the installed command."""
+        self.root, self.fork_server = root, fork_server
         self.home, self.state, self.temp = root / "home", root / "state", root / "tmp"
         self.repo, self.config_file = root / "repo", root / "config" / "harness.toml"
         for folder in (self.home, self.temp, self.repo, self.config_file.parent):
@@ -170,13 +172,31 @@ class World:
         )
 
     def run(self, *arguments, code=None, timeout=180, stdin=None):
-        process = self.start(*arguments, stdin=subprocess.PIPE)
-        out, err = process.communicate(stdin, timeout=timeout)
+        # Python reads some variables only as it starts.
+        is_usual = self.env["LANG"] == "C.UTF-8" and not any(name.startswith(("PYTHON", "LC_")) for name in self.env)
+        if self.fork_server and is_usual:
+            process, out, err = self._run_forked(arguments, stdin, timeout)
+        else:
+            process = self.start(*arguments, stdin=subprocess.PIPE)
+            out, err = process.communicate(stdin, timeout=timeout)
         assert "Traceback" not in err, err
         assert code is None or process.returncode == code, (
             f"exit {process.returncode}\n{out[:900]}\n{err}\n{self.log()[-2000:]}"
         )
         return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+
+    def _run_forked(self, arguments, stdin, timeout):
+        with ExitStack() as files:
+            streams = [files.enter_context(tempfile.TemporaryFile("w+")) for _ in range(3)]
+            streams[0].write(stdin or "")
+            streams[0].seek(0)
+            words = list(map(str, arguments))
+            process = Forked(self.fork_server, "harness", words, env=self.env, cwd=self.repo, streams=streams)
+            self._started.append(process)
+            process.wait(timeout)
+            for stream in streams:
+                stream.seek(0)
+            return process, streams[1].read(), streams[2].read()
 
     def json(self, *arguments, code=None, **options):
         done = self.run(*arguments, "--json", code=code, **options)
