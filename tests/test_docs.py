@@ -8,6 +8,7 @@ import uuid
 from pathlib import Path
 
 import pytest
+from markdown_it import MarkdownIt
 
 from cli.main import build_parser
 from tests.support import manual
@@ -53,6 +54,12 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_every_table_is_read_as_one(page):
+    blocks = MarkdownIt("commonmark").enable("table").parse(page.read_text())
+    assert [block.content for block in blocks if block.type == "inline" and block.content.startswith("|")] == []
 
 
 def test_the_files_that_point_to_a_page_name_one_that_exists():
