@@ -33,7 +33,6 @@ Planning = Callable[[Client], Awaitable[Experiment]]
 
 
 def skill_eval(config: Config, options: Options, resume_id: str | None = None) -> Planning:
-    config = with_extra_usage(config, options)
     planned = None if resume_id else _checked(config, options)  # Bad input is refused before a daemon is started.
 
     async def plan(client: Client) -> Experiment:
@@ -50,6 +49,7 @@ def skill_eval(config: Config, options: Options, resume_id: str | None = None) -
 
 def _checked(config: Config, options: Options) -> Callable[[Client, str], Awaitable[Experiment]]:
     """Reads the skills and finds the agents. Gives what plans their eval under a suite run's id."""
+    config = with_extra_usage(config, options)
     if any(map(is_url, options.paths)):
         return foreign_eval(config, options)
     if options.grant or options.allow_host:
@@ -67,8 +67,10 @@ def resumed_suite(config: Config, options: SuiteOptions, resume_id: str, host: H
         stored, before = await stored_run(client, resume_id)
         if not isinstance(before, SuitePlan) or before.options is None:
             raise InputError(f"that is a run of a skill's cases; use `harness eval run --resume {resume_id}`")
-        ready = read_suite(config, Path(before.file), merged(before.options, options), host)
-        return resumed(await plan_suite(client, config, ready, stored.suite_run.suite_run_id), stored, before)
+        chosen = merged(before.options, options)
+        allowed = with_extra_usage(config, chosen)
+        ready = read_suite(allowed, Path(before.file), chosen, host)
+        return resumed(await plan_suite(client, allowed, ready, stored.suite_run.suite_run_id), stored, before)
 
     return plan
 

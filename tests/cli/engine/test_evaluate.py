@@ -114,6 +114,13 @@ async def test_extra_usage_stops_the_run_unless_it_is_allowed(measure, autojump_
     assert result.verdict == "fail" and any("extra usage, which is billed" in note for note in result.notes)
 
 
+async def test_a_resumed_run_may_still_draw_on_extra_usage(measure, autojump_clock):
+    client = FakeClient(lambda request: {"outcome": "success", "on_extra_usage": True})
+    first = await measure(client, allow_extra_usage=True, max_cost_usd=0.04)
+    second = await measure(client, resume=first.suite_run_id, max_cost_usd=5)
+    assert (first.verdict, second.verdict) == ("partial", "fail")
+
+
 async def test_a_run_resumes_after_the_agent_has_updated_itself(measure, autojump_clock):
     client, interrupt = FakeClient(helped), trio.Event()
     first = await measure(
