@@ -1,9 +1,7 @@
 """harnessd's entry point: the process's own affairs, around the supervision tree."""
 
 import argparse
-import atexit
 import fcntl
-import gc
 import logging
 import math
 import os
@@ -17,11 +15,11 @@ from actors.runtime.limits import allow_many_files
 from protocol import VERSION
 from protocol.errors import HarnessError, describe, first_cause
 from protocol.system import locations
+from protocol.system.tuning import tune_interpreter
 
 
 def main() -> int:
-    gc.set_threshold(50_000)  # At the default, collecting during imports takes a tenth of the start.
-    atexit.register(gc.freeze)  # The last collection would only delay the exit.
+    tune_interpreter()
     sys.setswitchinterval(0.0005)  # A search yields to busy threads many times, by default for 5 ms each.
     parser = argparse.ArgumentParser(
         prog="harnessd",

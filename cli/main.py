@@ -1,8 +1,6 @@
 """harness's entry point. Only the chosen command is imported, which keeps every command quick to start."""
 
 import argparse
-import atexit
-import gc
 import importlib
 import io
 import logging
@@ -11,6 +9,7 @@ import sys
 
 from protocol import VERSION
 from protocol.errors import HarnessError, first_cause
+from protocol.system.tuning import tune_interpreter
 
 # Each is the module in cli/commands of the same name. One that others start with is a group.
 COMMANDS = {
@@ -125,8 +124,7 @@ def build_parser(words: list[str] | None = None) -> argparse.ArgumentParser:
 
 
 def main(words: list[str] | None = None) -> int:
-    gc.set_threshold(50_000)  # At the default, collecting during imports takes a tenth of the start.
-    atexit.register(gc.freeze)  # The last collection would only delay the exit.
+    tune_interpreter()
     if os.name == "nt":
         print("harness: it does not run on Windows itself. Install it in WSL 2 (`wsl --install`)", file=sys.stderr)
         return 2

@@ -36,6 +36,7 @@ class Fields:
         self.where, self._prefix = where, prefix
         self._spelling = {plain_key(key): key for key in table}
         self._values = {plain_key(key): value for key, value in table.items()}
+        self._filled = {key: value for key, value in self._values.items() if not is_empty(value)}
         self._asked = set(_REMARKS)
         self._inner: list[Fields] = []
         if len(self._values) < len(table):
@@ -50,14 +51,14 @@ class Fields:
 
     def first_of(self, *keys: str) -> str:
         """Of several names for one thing, the one that has a value."""
-        return next((key for key in keys if self.peek(key) is not None), keys[0])
+        return next(filter(self._filled.__contains__, keys), keys[0])
 
     def peek(self, key: str) -> Any:
-        return None if is_empty(self._values.get(key)) else self._values[key]
+        return self._filled.get(key)
 
     def take(self, *keys: str) -> Any:
         self._asked.add(key := self.first_of(*keys))
-        return self.peek(key)
+        return self._filled.get(key)
 
     def take_exactly(self, key: str) -> Any:
         """Even if it is blank."""
@@ -117,7 +118,7 @@ class Fields:
 
     def rest(self) -> list[str]:
         """The keys that say something and were not asked for, as they are spelled."""
-        own = (key for key, value in self._values.items() if key not in self._asked and not is_empty(value))
+        own = (key for key in self._filled if key not in self._asked)
         inner = (key for fields in self._inner for key in fields.rest())
         return [*(f"{self._prefix}{self._spelling[key]}" for key in own), *inner]
 

@@ -1,7 +1,7 @@
 """Joins a library's files with what the store knows of its skills."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -92,10 +92,16 @@ class Library:
 
         return [
             each
-            for each in self.stored
-            if each.result.skill == row.skill
-            and (row.folder == each.folder or row.skill_version == each.result.skill_version or is_of_the_repo(each))
+            for each in self._by_skill[row.skill]
+            if row.folder == each.folder or row.skill_version == each.result.skill_version or is_of_the_repo(each)
         ]
+
+    @cached_property
+    def _by_skill(self) -> defaultdict[str, list[StoredLift]]:
+        found = defaultdict(list)
+        for each in self.stored:
+            found[each.result.skill].append(each)
+        return found
 
     def current(self, row: Audited, model: Model) -> list[StoredLift]:
         """Its results that speak of the present version on this model."""

@@ -68,6 +68,15 @@ class _ChatReply(msgspec.Struct):
     usage: dict[str, Any] | None = None
 
 
+class _NoCookies(httpx.Cookies):
+    def extract_cookies(self, response: httpx.Response) -> None:
+        """None is ever sent back, and reading them takes a tenth of a request's time."""
+
+
+class _Client(httpx.AsyncClient):
+    cookies = _NoCookies()  # type: ignore[override]
+
+
 class ModelApi(trio.abc.AsyncResource):
     def __init__(
         self, base_url: str, api_key: str | None, *, timeout: float = 180, retries: int = 3, retry_timeouts: bool = True
@@ -81,7 +90,7 @@ class ModelApi(trio.abc.AsyncResource):
         self._redactor = Redactor({"API_KEY": api_key or ""})
         trust = NO_TRUST if base_url.startswith("http:") else trust_for(certificate_settings(os.environ))
         self._new_client = functools.partial(
-            httpx.AsyncClient,
+            _Client,
             headers={b"Authorization": f"Bearer {api_key}".encode()} if api_key else {},
             timeout=httpx.Timeout(None, connect=10),
             verify=trust,

@@ -81,6 +81,11 @@ def _shapes() -> list[tuple[Any, re.Pattern[bytes] | None]]:
     return [(_compile("|".join(patterns).encode()), needed) for patterns, needed in passes]
 
 
+@functools.cache
+def _any_shape() -> Any:
+    return _compile("|".join((*_SHAPES, *_LOGINS, *_SETTINGS)).encode())
+
+
 def _secret_span(match: Any) -> tuple[int, int] | None:
     groups = [number for number, found in enumerate(match.groups(), 1) if found is not None]
     if len(groups) == 2 and not is_secret_name(match.group(groups[0]).decode()):
@@ -181,7 +186,7 @@ class Redactor:
 
     def data(self, data: bytes) -> bytes:
         data = self.known(data)
-        for shape in _shapes():
+        for shape in _shapes() if data and _any_shape().search(data) else ():  # Most text has none.
             data = _masked(data, _shaped_spans(shape, data))
         return data
 
