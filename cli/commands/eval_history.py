@@ -4,7 +4,7 @@ import time
 
 from cli.arguments import options
 from cli.client import daemon
-from cli.editing.history import versions
+from cli.editing.history import editors_usd, versions, with_proofs
 from cli.editing.history_report import history_of, history_page
 from cli.editing.working_copy import commits_of
 from cli.reports.outputs import add_outputs, check_outputs, write_outputs
@@ -12,7 +12,8 @@ from cli.reports.summary import show_summary
 from cli.subjects.finder import Finder
 from cli.terminal import show, show_json
 from protocol.config import load_config
-from protocol.messages.history import GetSkillRuns
+from protocol.messages.history import GetSkillRuns, ListSuiteRuns
+from protocol.records import IMPROVEMENT
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +29,9 @@ def run(arguments: argparse.Namespace) -> None:
         skill = finder.candidate(arguments.skill)
     state = options.state_of(arguments)
     runs = daemon.ask(GetSkillRuns(skill.repository.name, skill.name), state)
-    history = history_of(skill.name, skill.version, versions(runs, commits_of(skill.folder)))
+    searches = daemon.ask(ListSuiteRuns(kind=IMPROVEMENT, title=skill.name, limit=len(runs)), state)
+    rows = versions(with_proofs(runs, searches), commits_of(skill.folder))
+    history = history_of(skill.name, skill.version, rows, editors_usd(runs, searches))
     page = history_page(history, time.time())
     if arguments.json:
         show_json(history)

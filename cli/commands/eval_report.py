@@ -3,12 +3,11 @@ from pathlib import Path
 
 from cli.arguments import options
 from cli.client import daemon
-from cli.editing.try_report import try_summary
-from cli.editing.working_copy import stored_try
+from cli.editing.working_copy import stored_try, try_page
 from cli.improving.report import improvement_summary, stored_search
 from cli.reports.outputs import add_outputs, check_outputs, chosen_outputs, write_outputs
-from cli.reports.page.model import plain_page
-from cli.reports.summary import AnyReport, Summary
+from cli.reports.page.model import Page, plain_page
+from cli.reports.summary import AnyReport
 from cli.terminal import note, show, show_fields
 from cli.verdicts.stored import stored_report
 from protocol.messages.history import GetSuiteRun, StoredSuiteRun
@@ -34,12 +33,12 @@ def run(arguments: argparse.Namespace) -> None:
     state = options.state_of(arguments)
     with daemon.connect(state):  # An open connection keeps the daemon running.
         stored = daemon.ask(GetSuiteRun(arguments.id), state)
-        report = _report(stored, state)
-        named = bool(chosen_outputs(arguments))
+        run_id, named = stored.suite_run.suite_run_id, bool(chosen_outputs(arguments))
         if not named or (arguments.open and not arguments.html):
-            arguments.html = Path(f"harness-{report.suite_run_id}.html")
+            arguments.html = Path(f"harness-{run_id}.html")
         check_outputs(arguments)
-        write_outputs(arguments, state, plain_page(report) if isinstance(report, Summary) else report)
+        report = _report(stored, state, with_trials=bool(arguments.html))
+        write_outputs(arguments, state, report)
     files = {form: str(path.absolute()) for form, path in chosen_outputs(arguments).items()}
     if arguments.open:
         import webbrowser
@@ -47,12 +46,15 @@ def run(arguments: argparse.Namespace) -> None:
         if not webbrowser.open(arguments.html.absolute().as_uri()):
             note(f"No browser could be started. Open {files['html']} yourself.")
     if arguments.json:
-        show_fields(suite_run_id=report.suite_run_id, verdict=report.verdict, files=files)
+        verdict = (report.summary if isinstance(report, Page) else report).verdict
+        show_fields(suite_run_id=run_id, verdict=verdict, files=files)
     elif not named:  # A file that the user named may be standard output itself.
         show(files["html"])
 
 
-def _report(stored: StoredSuiteRun, state: Path) -> Summary | AnyReport:
+def _report(stored: StoredSuiteRun, state: Path, *, with_trials: bool) -> Page | AnyReport:
     if stored.suite_run.kind == IMPROVEMENT:
-        return improvement_summary(stored_search(stored).report)
-    return try_summary(stored_try(stored, state)) if stored.suite_run.kind == TRY else stored_report(stored)
+        return plain_page(improvement_summary(stored_search(stored).report))
+    if stored.suite_run.kind == TRY:
+        return try_page(stored_try(stored, state), state, with_trials=with_trials)
+    return stored_report(stored)

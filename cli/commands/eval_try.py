@@ -9,11 +9,10 @@ from cli.budget import Budget
 from cli.client import daemon
 from cli.client.connection import open_client
 from cli.editing.try_report import TryReport, try_summary
-from cli.editing.working_copy import one_skill, try_working_copy
+from cli.editing.working_copy import one_skill, try_page, try_working_copy
 from cli.measuring.evaluation import with_extra_usage
 from cli.measuring.session import watched
 from cli.reports.outputs import add_outputs, check_outputs, write_outputs
-from cli.reports.page.model import plain_page
 from cli.reports.summary import show_summary
 from cli.terminal import show_json
 from protocol.config import load_config
@@ -55,7 +54,6 @@ def run(arguments: argparse.Namespace) -> int:
 
     with daemon.chosen_daemon(private=arguments.private, keep=arguments.state) as state:
         report = trio.run(try_it, state)
-    summary = try_summary(report)
-    show_json(report) if arguments.json else show_summary(summary)
-    write_outputs(arguments, state, plain_page(summary))
+        show_json(report) if arguments.json else show_summary(try_summary(report))
+        write_outputs(arguments, state, try_page(report, state, with_trials=bool(arguments.html)))
     return EXIT_CODES["partial" if report.stopped else "done"]

@@ -5,11 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from cli.subjects.finder import NONE
 from cli.subjects.sections import WITHOUT_SECTION
 from cli.verdicts.plan import WITHOUT
-from protocol.messages.history import SkillRun
-from protocol.records import Record, Trial, known_spend
+from protocol.messages.history import PastVerdict, SkillRun
+from protocol.records import Record, SuiteRun, Trial, known_spend
 
 TWIN = "twin of "  # Starts the name of a case that a search wrote for its proof, and that is in no suite.
 
@@ -52,6 +54,29 @@ def own_trials(runs: Sequence[SkillRun]) -> list[Trial]:
                 latest.pop(trial.run_id, None)
                 latest[trial.run_id] = trial
     return list(latest.values())
+
+
+def with_proofs(runs: Sequence[SkillRun], searches: Sequence[SuiteRun]) -> list[SkillRun]:
+    """Gives a search's `better` to the version that it proved, which is the one of its last step."""
+    last_steps = {run.suite_run.parent: place for place, run in enumerate(runs)}
+    found = list(runs)
+    for search in searches:
+        if search.verdict == "better" and (place := last_steps.get(search.suite_run_id)) is not None:
+            trial = runs[place].trials[0]
+            proved = PastVerdict(
+                skill_version=trial.skill_version, target=trial.target, verdict="better", cases_left_out=0
+            )
+            found[place] = replace(runs[place], verdicts=[proved])
+    return found
+
+
+def editors_usd(runs: Sequence[SkillRun], searches: Sequence[SuiteRun]) -> float:
+    """What the searches paid for edits and twins, as far as it is known. Those runs are of no version."""
+    for_trials = defaultdict[str | None, float](float)
+    for run in runs:
+        for_trials[run.suite_run.parent] += known_spend(run.trials)
+    own = (search for search in searches if search.suite_run_id in for_trials)
+    return round(sum(max(0, (search.cost_usd or 0) - for_trials[search.suite_run_id]) for search in own), 10)
 
 
 def versions(runs: Sequence[SkillRun], commits: Mapping[str, Commit]) -> list[Version]:

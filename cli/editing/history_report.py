@@ -18,13 +18,16 @@ class History(Record, frozen=True, kw_only=True):
     skill: str
     working_version: str
     versions: Sequence[Version]
+    editors_usd: float  # For the edits and twins of `eval improve`.
     cost_usd: float | None
 
 
-def history_of(skill: str, working_version: str, versions: Sequence[Version]) -> History:
+def history_of(skill: str, working_version: str, versions: Sequence[Version], editors_usd: float = 0.0) -> History:
     is_known = all(version.cost_usd is not None for version in versions)
-    total = sum(version.known_cost_usd for version in versions) if is_known else None
-    return History(skill=skill, working_version=working_version, versions=versions, cost_usd=total)
+    total = editors_usd + sum(version.known_cost_usd for version in versions) if is_known else None
+    return History(
+        skill=skill, working_version=working_version, versions=versions, editors_usd=editors_usd, cost_usd=total
+    )
 
 
 def history_page(history: History, now: float) -> Page:
@@ -38,8 +41,9 @@ def history_page(history: History, now: float) -> Page:
         is_current, about = each.skill_version == history.working_version, ", ".join(filter(None, facts))
         marks.append(Figure(name, each.score, None, (figures[0], figures[3]), about, pooled=is_current))
     names = {each.skill_version for each in found}
-    total = _spend(history.cost_usd, sum(each.known_cost_usd for each in found))
+    total = _spend(history.cost_usd, history.editors_usd + sum(each.known_cost_usd for each in found))
     reason = f"{plural(len(names), 'version')}, for {total} in all"
+    reason += f", of which {money(history.editors_usd)} paid for edits and twins" if history.editors_usd else ""
     tried = "" if history.working_version in names else ", which has not been run"
     lines = [f"The working copy is version {history.working_version[:8]}{tried}.", _CAUTION]
     section = ReportSection(f"History of {history.skill}", "done", reason, [Grid(_COLUMNS, rows)], lines)

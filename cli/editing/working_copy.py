@@ -9,10 +9,11 @@ import msgspec
 from cli.client import daemon
 from cli.editing.history import Commit
 from cli.editing.rounds import choose
-from cli.editing.try_report import TryReport, comparable, try_report
+from cli.editing.try_report import TryReport, comparable, try_report, try_summary
 from cli.editing.trying import Trier
 from cli.measuring.session import Session
 from cli.planning.preflight import Preflight, preflight
+from cli.reports.page.model import Page, plain_page
 from cli.subjects.finding import find_subjects
 from cli.subjects.subject import Subject
 from cli.terminal import note as say
@@ -70,6 +71,15 @@ def stored_try(stored: StoredSuiteRun, state: Path) -> TryReport:
     earlier = [each for each in runs if each.suite_run.started_at < run.started_at]
     cut_short = f"it was cut short, or {UNFINISHED}" if run.verdict == "partial" else None
     return try_report(build_tried(run, stored.trials, cut_short), run.note, plan, earlier)
+
+
+def try_page(report: TryReport, state: Path, *, with_trials: bool) -> Page:
+    page = plain_page(try_summary(report))
+    if with_trials:  # Only HTML shows them.
+        from cli.reports.page.skill_page import with_tried_trials
+
+        return with_tried_trials(state, page)
+    return page
 
 
 def _plan_of(stored: StoredSuiteRun) -> ComparisonPlan:

@@ -1,6 +1,7 @@
 """What the editor is told, and what its proposal is held to. No I/O."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from cli.formats.case import Case
@@ -10,9 +11,9 @@ from cli.improving.search import Edit
 from cli.skills.rules import MAX_CHARS, breaches
 from cli.subjects.candidate import Candidate
 from cli.text import one_line
-from protocol.files.trees import Tree
+from protocol.files.trees import File, Tree
 from protocol.records import Detail, Trial
-from protocol.secrets.redaction import head_and_tail
+from protocol.secrets.redaction import MASK, Redactor, head_and_tail
 from protocol.skills import EVALS, SKILL_FILE, read_fields, split_front_matter
 from protocol.skills.links import links_out
 
@@ -102,6 +103,20 @@ def fault_of(goal: Goal, parent: Candidate, files: Tree) -> str | None:
     if goal == "trigger" and (set(names) - {SKILL_FILE} or body != old_body):
         return "it changed more than the description"
     return None
+
+
+def with_own_examples(masked: File, before: File) -> File | None:
+    """Puts back the lines that looked like secrets and were there `before`. None if anything else was masked."""
+    redactor, originals, lines = Redactor(), defaultdict(list), []
+    for line in before.data.split(b"\n"):
+        originals[redactor.data(line + b"\n")[:-1]].append(line)
+    for line in masked.data.split(b"\n"):
+        if MASK.encode() in line:
+            if not originals[line]:
+                return None
+            line = originals[line].pop(0)
+        lines.append(line)
+    return File(b"\n".join(lines), masked.kind)
 
 
 def _parts(text: str) -> tuple[dict[str, object], str]:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from cli.editing.trying import Trier
 from cli.formats.case import Case
 from cli.grading.graders import parse_grader
+from cli.improving.editor import with_own_examples
 from cli.improving.search import Halt
 from cli.measuring.session import Session
 from cli.planning.experiment import Comparison, Experiment, Task
@@ -67,11 +68,14 @@ class Steps:
             return Left(files, "", f"the {role} did not finish: {trial.reason or trial.outcome}")
         if not (detail and changes):
             raise Halt(f"the {role}'s files have expired")
-        if altered := [name for name in changes.altered if _is_meant(name)]:
-            return Left(files, detail.final, f"{altered[0]} holds a secret, or is too large to keep")
+        written = {name: file for name, file in changes.written.items() if _is_meant(name)}
+        for name in filter(_is_meant, changes.altered):
+            if not (file := name in files and name in written and with_own_examples(written[name], files[name])):
+                return Left(files, detail.final, f"{name} holds a secret, or is too large to keep")
+            written[name] = file
         gone = tuple(f"{name}/" for name in changes.deleted)
         kept = {name: file for name, file in files.items() if not f"{name}/".startswith(gone)}
-        return Left(kept | {n: file for n, file in changes.written.items() if _is_meant(n)}, detail.final, None)
+        return Left(kept | written, detail.final, None)
 
     def _next_id(self, *asked: object) -> str:
         self.taken += 1

@@ -30,6 +30,7 @@ def test_edit_try_commit_and_look_back(world):
     assert "none (a try)" in world.run("eval", "list", code=0).stdout
     world.run("eval", "report", "last", "--html", "../try.html", "--markdown", "../try.md", "--junit", "../t", code=0)
     assert all("3/3" in (world.root / name).read_text() for name in ("try.html", "try.md", "t"))
+    assert (world.root / "try.html").read_text().count("Final message") == 3
     assert "is a try" in world.run("eval", "regrade", "last", code=2).stderr
 
     second = world.commit()

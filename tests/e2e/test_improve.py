@@ -48,7 +48,9 @@ def names(world, role):
 
 def test_an_edit_that_helps_is_proved_shown_and_applied(world):
     folder = skill(world)
-    (folder / "SKILL.md").write_bytes(b"\xef\xbb\xbf" + (folder / "SKILL.md").read_bytes().replace(b"\n", b"\r\n"))
+    text = (folder / "SKILL.md").read_bytes() + b"Example: postgres://user:password@localhost/db\n"
+    (folder / "SKILL.md").write_bytes(b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n"))
+    world.commit()
     saved = (folder / "SKILL.md").read_bytes()
     report = world.json("eval", "improve", folder, "--patch", "../p.patch", "--html", "../page.html", code=0)
     assert (report["verdict"], report["runs"], report["cost_usd"]) == ("better", 13, pytest.approx(1.3))
@@ -66,9 +68,10 @@ def test_an_edit_that_helps_is_proved_shown_and_applied(world):
     world.git("apply", "--check", world.root / "p.patch")
     assert [each["verdict"] for each in world.json("eval", "list")["suite_runs"]] == ["better"]
     assert "+always: lock" in world.run("eval", "show", "last", code=0).stdout
-    assert "draft: I taught it the rule." in [
-        each["note"] for each in world.json("eval", "history", folder)["versions"]
-    ]
+    history = world.json("eval", "history", folder)
+    rows = [(each["note"], each["verdict"]) for each in history["versions"]]
+    assert rows == [("change", None), ("draft: I taught it the rule.", "better")]
+    assert (history["cost_usd"], history["editors_usd"]) == pytest.approx((1.3, 0.2))
 
     again = world.json("eval", "improve", "--resume", "last", "--apply", code=0)
     assert (again["applied"], len(world.json("runs")["runs"])) == (True, 13)

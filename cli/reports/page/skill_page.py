@@ -33,7 +33,7 @@ class _Draft(NamedTuple):
     """A row that waits to learn how much room it has."""
 
     row: Row
-    result: Result
+    has_passed: bool  # Its result.
     case: PlannedCase
     trials: Mapping[str, Trial | None]  # By arm.
     notes: Mapping[str, Sequence[str]]  # By run.
@@ -52,7 +52,7 @@ def skill_page(state: Path, report: SkillReport) -> Page:
         for result, (_, planned, trials) in zip(report.results, pairs, strict=True)
         for draft in _drafts(result, planned, trials, alone=len(report.results) == 1)
     ]
-    rows = _filled(state, sorted(drafts, key=lambda draft: (not draft.fails, draft.result.verdict == "pass")))
+    rows = _filled(state, drafts)
     limits = {id(r): planned.rule.max_regression for r, (_, planned, _) in zip(report.results, pairs, strict=True)}
     return bare_skill_page(report, limits, past)._replace(rows=rows)
 
@@ -68,6 +68,19 @@ def bare_skill_page(report: SkillReport, limits: Mapping[int, float] = {}, past:
         history = [Dated(report.suite_run_id, report.started_at, result), *earlier]
         panels.append(panel_of(section, result, limits.get(id(result)), history))
     return Page(summary, overview(summary.sections, limits) if len(panels) > 1 else None, panels, FILTERS, ())
+
+
+def with_tried_trials(state: Path, page: Page) -> Page:
+    """Adds a row for each attempt to the page of a try."""
+    stored = daemon.ask(GetSuiteRun(page.summary.suite_run_id), state)
+    (planned,) = msgspec.json.decode(stored.plan, type=SkillPlan).measurements
+    cases, drafts = {case.name: case for case in planned.cases}, []
+    for trial in sorted(stored.trials, key=lambda trial: trial.slot):
+        name, filters = one_line(trial.case, 500), [FAILURES] * (not trial.passed)
+        key = row_id(trial.case, trial.trial, among=trial.run_id)
+        row = Row(id=key, case=name, note=f"trial {trial.trial}", scopes=[name], filters=filters, sides=())
+        drafts.append(_Draft(row, False, cases[trial.case], {trial.arm: trial}, {trial.run_id: ()}, not trial.passed))
+    return page._replace(filters=[FAILURES], rows=_filled(state, drafts))
 
 
 def _subject(result: Result) -> tuple[str, str, str]:
@@ -117,11 +130,12 @@ def _drafts(result: Result, planned: ComparisonPlan, trials: Sequence[Trial], *,
             sides=(),
         )
         shown = {arm: by_arm.get(arm) for arm in (arms if cases[case].scored else arms[:1])}
-        yield _Draft(row, result, cases[case], shown, notes, bool(keeps[FAILURES]))
+        yield _Draft(row, result.verdict == "pass", cases[case], shown, notes, bool(keeps[FAILURES]))
 
 
 def _filled(state: Path, drafts: Sequence[_Draft]) -> list[Row]:
     """Both arms of a failing row get the larger room, so that they can be compared."""
+    drafts = sorted(drafts, key=lambda draft: (not draft.fails, draft.has_passed))
     runs = [(trial, draft) for draft in drafts for trial in draft.trials.values() if trial]
     rooms, sides = rooms_for([draft.fails for _, draft in runs]), {}
     for (trial, draft), work in zip(runs, work_of(state, [trial.run_id for trial, _ in runs]), strict=True):
@@ -130,8 +144,13 @@ def _filled(state: Path, drafts: Sequence[_Draft]) -> list[Row]:
     return [
         replace(
             row,
-            given=[Passage(heading="Prompt", text=cut(case.prompt, 2 * rooms[fails]))] if case.prompt else (),
+            given=[_prompt(case, 2 * rooms[fails])] if case.prompt else (),
             sides=[replace(sides[t.run_id, row.id] if t else _NOT_RUN, arm=printable(a)) for a, t in trials.items()],
         )
         for row, _, case, trials, _, fails in drafts
     ]
+
+
+def _prompt(case: PlannedCase, room: int) -> Passage:
+    heading = "Prompt" if len(case.prompt) <= room else "Prompt (its case's file has all of it)"
+    return Passage(heading=heading, text=cut(case.prompt, room))

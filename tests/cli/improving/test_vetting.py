@@ -1,10 +1,11 @@
 import pytest
 
-from cli.improving.editor import copied, fault_of
+from cli.improving.editor import copied, fault_of, with_own_examples
 from cli.improving.twins import case_folder, twin_of
 from cli.subjects.skill_folder import find_skill_folders
 from protocol.errors import InputError
 from protocol.files.trees import File
+from protocol.secrets.redaction import Redactor
 
 
 @pytest.fixture
@@ -62,3 +63,14 @@ def test_a_bad_twin_is_refused(skill, old, new, why):
     assert twin_of(case, good, "twin").graders == case.graders
     with pytest.raises(InputError, match=why):
         twin_of(case, changed(good, "case.toml", old, new), "twin")
+
+
+def test_an_example_that_looks_like_a_secret_is_put_back_and_a_new_one_is_not():
+    before = b"Use TOKEN=" + b"a1B2" * 4 + b"\nOr TOKEN=" + b"c3D4" * 4 + b"\nUse TOKEN=" + b"e5F6" * 4 + b"\n"
+
+    def restored(edited):
+        return with_own_examples(File(Redactor().data(edited)), File(before))
+
+    assert restored(b"First.\n" + before) == File(b"First.\n" + before)
+    assert restored(before + b"Use TOKEN=" + b"g7H8" * 4 + b"\n") is None
+    assert restored(before.replace(b"c3D4", b"g7H8")) == File(before)
