@@ -18,7 +18,8 @@ def test_the_version_imports_no_command_and_no_library():
     version, modules = done.stdout.splitlines()
     assert version.startswith("harness ")
     loaded = {name for name in modules.split() if name.partition(".")[0] not in sys.stdlib_module_names}
-    assert loaded == {"cli", "cli.main", "protocol", "protocol.errors"}
+    tuning = {"protocol.system", "protocol.system.tuning", "httpx._main"}  # The last is only marked as absent.
+    assert loaded == {"cli", "cli.main", "protocol", "protocol.errors", *tuning}
 
 
 def test_bash_completes_commands_options_choices_and_paths(world):

@@ -41,8 +41,9 @@ def test_a_real_agent_continues_and_all_is_counted_once(world, serve, real_progr
     add_target(world, adapter, serve(asking_model).url, relay=adapter in ("opencode", "pi"))
     world.configure(budget={"prices": {"lab/coder:8b": PRICE, "gemini-2.5-pro": PRICE}})
     world.case(replies=REPLIES[:1])
-    report = world.evaluate(trials=1)
-    assert [(t["score"], t["turns"], t["tokens_out"]) for t in report["trials"]] == [(1, 4, 4 * OUTPUT)] * 2
+    world.run("eval", "try", "skills/guide", "--runs", 1, code=0)
+    (trial,) = world.json("eval", "show", "last")["trials"]
+    assert (trial["score"], trial["turns"], trial["tokens_out"]) == (1, 4, 4 * OUTPUT)
     run = world.json("runs", "last")
     assert run["cost_usd"] == pytest.approx(4 * (0.0022 if adapter == "codex" else 0.0012))
     assert ["look-42" in event["output"] for event in run["events"]] == [True, False]

@@ -78,21 +78,6 @@ def test_lower_prices_are_no_saving(world):
     assert case["with"]["cost_usd"]["mean"] == case["without"]["cost_usd"]["mean"] == 0.005
 
 
-def test_a_lucky_draw_is_pooled_with_the_days_other_trials(world, serve):
-    switch = Switch(serve, None)
-    world.case()
-    world.agent(f"has_skill and load(); finish({switch.read})")
-    world.configure(eval={"concurrency": 1})  # So that each round gets the answers in turn.
-    switch.cycle(with_=["wrong", "right"], without=["right", "wrong"])
-    runs = sum(result_of(world, "--fresh", code=1)["runs"] for _ in range(3))
-    switch.cycle(with_=["right"], without=["wrong"])
-    runs += result_of(world, "--fresh", code=0)["runs"]
-    pooled = result_of(world, code=1)
-    assert (pooled["runs"], pooled["reused"]) == (0, runs)
-    (note,) = [note for note in pooled["notes"] if note.startswith("Earlier verdicts")]
-    assert (note.count("fail"), note.count("pass")) == (3, 1)
-
-
 def test_a_fresh_run_that_differs_beyond_chance_replaces_the_earlier_ones(world, serve):
     switch = Switch(serve, "wrong")
     world.case()
@@ -100,7 +85,10 @@ def test_a_fresh_run_that_differs_beyond_chance_replaces_the_earlier_ones(world,
     result_of(world, code=1)
     switch.value = "right"
     result_of(world, "--fresh", code=0)
-    assert [result_of(world, code=0)[name] for name in ("runs", "reused", "delta")] == [0, 10, 1]
+    result = result_of(world, code=0)
+    assert [result[name] for name in ("runs", "reused", "delta")] == [0, 10, 1]
+    (note,) = [note for note in result["notes"] if note.startswith("Earlier verdicts")]
+    assert (note.count("fail"), note.count("pass")) == (1, 1)
 
 
 def test_fewer_repeats_are_no_improvement(world):

@@ -90,6 +90,19 @@ async def test_the_same_question_is_answered_from_the_store_unless_fresh(measure
     assert [(r.runs, r.reused) for r in (await measure(client, fresh=True)).results] == [(10, 0)]
 
 
+async def test_a_lucky_draw_is_pooled_with_the_days_other_trials(measure, autojump_clock):
+    def by_turns(request):
+        return "right" if (request.trial.trial % 2 == 0) == (request.trial.arm == "with") else "wrong"
+
+    client = FakeClient(by_turns)
+    results = [(await measure(client, fresh=True, concurrency=1)).results[0] for _ in range(3)]
+    client.agent = helped
+    results += (await measure(client, fresh=True, concurrency=1)).results
+    (pooled,) = (await measure(client)).results
+    assert [result.verdict for result in (*results, pooled)] == ["fail"] * 3 + ["pass", "fail"]
+    assert (pooled.runs, pooled.reused) == (0, sum(result.runs for result in results))
+
+
 async def test_a_stored_arm_cannot_make_a_pass_once_the_task_has_got_easy(world, measure, autojump_clock):
     client = FakeClient(helped)
     await measure(client)
