@@ -1,3 +1,6 @@
+import importlib
+from pathlib import Path
+
 import pytest
 
 from actors.sandbox import BACKENDS
@@ -12,3 +15,9 @@ def test_every_entry_loads_and_an_unknown_name_raises(registry):
     assert all(registry.values())
     with pytest.raises(InputError, match=r"unknown .* `gvisor`"):
         registry["gvisor"]
+
+
+def test_every_benchmark_still_imports():
+    """No test runs most of them, so a rename would otherwise break one unnoticed."""
+    names = [path.stem for path in (Path(__file__).parent / "bench").glob("[a-z]*.py")]
+    assert len([importlib.import_module(f"tests.bench.{name}") for name in names]) > 20

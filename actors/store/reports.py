@@ -31,14 +31,17 @@ SELECT suite_run_id, started_at, value FROM found WHERE age <= :limit ORDER BY i
 """
 MAX_LIFTS_A_MODEL = 12
 
+# What belongs to a whole suite run is worked out once, since one run can hold hundreds of results.
 _LIFTS = """
-WITH recent AS (
-    SELECT id, suite_run_id, record ->> 'started_at' AS started_at, plan, report FROM suite_runs
-    WHERE kind = 'skill' AND report IS NOT NULL ORDER BY id DESC LIMIT :searched
+WITH recent AS MATERIALIZED (
+    SELECT id, suite_run_id, record ->> 'started_at' AS started_at, report,
+        (SELECT json_group_array(value ->> 'folder') FROM json_each(plan, '$.measurements')) AS folders
+    FROM suite_runs WHERE kind = 'skill' AND report IS NOT NULL AND report ->> 'regraded_from' IS NULL
+    ORDER BY id DESC LIMIT :searched
 ),
-found AS (
+found AS MATERIALIZED (
     SELECT recent.id, suite_run_id, started_at, json_remove(value, '$.checks', '$.footprint') AS result,
-        plan -> 'measurements' -> key ->> 'folder' AS folder,
+        folders ->> key AS folder,
         row_number() OVER (
             PARTITION BY json_extract(value, '$.repo', '$.skill', '$.adapter', '$.model', '$.served_model')
             ORDER BY recent.id DESC
@@ -46,12 +49,13 @@ found AS (
     FROM recent, json_each(recent.report, '$.results')
     WHERE value ->> 'skill' IN (SELECT value FROM json_each(:skills)) AND value ->> 'gate' = 'promotion'
         AND value ->> 'compared' IS NULL AND NOT coalesce(value ->> 'cases_left_out', 0)
-        AND report ->> 'regraded_from' IS NULL
+),
+ends AS MATERIALIZED (
+    SELECT suite_run_id, max(started_at) AS at FROM trials
+    WHERE suite_run_id IN (SELECT suite_run_id FROM found WHERE age <= :limit) GROUP BY suite_run_id
 )
-SELECT suite_run_id, folder, started_at, json_set(result, '$.notes', json_array()), coalesce(
-    (SELECT max(t.started_at) FROM trials t WHERE t.suite_run_id = found.suite_run_id), started_at
-) AS ended_at
-FROM found WHERE age <= :limit ORDER BY ended_at DESC, id DESC
+SELECT suite_run_id, folder, started_at, json_set(result, '$.notes', json_array()), coalesce(at, started_at) AS ended_at
+FROM found LEFT JOIN ends USING (suite_run_id) WHERE age <= :limit ORDER BY ended_at DESC, id DESC
 """
 
 

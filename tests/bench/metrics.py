@@ -8,7 +8,7 @@ from pathlib import Path
 
 import httpx
 
-from actors.store import changes, commit
+from actors.store import commit, projections
 from actors.store.database import open_database
 from actors.store.disk_reserve import DiskReserve
 from protocol.config import Config
@@ -57,7 +57,7 @@ def _fill(path, nights, *, watched):
     """Through the store's own handlers. Gives the milliseconds of CPU for each trial."""
     db, config, seconds = open_database(path), Config(), 0.0
     reserve = DiskReserve(path.parent)
-    changes.watch(db)
+    projections.watch(db)
     if not watched:
         for (trigger,) in db.execute("SELECT name FROM temp.sqlite_schema WHERE type = 'trigger'").fetchall():
             db.execute(f"DROP TRIGGER {trigger}")
