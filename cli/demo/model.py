@@ -31,6 +31,7 @@ def served() -> Iterator[str]:
         port = free.getsockname()[1]
     settings = xllamacpp.CommonParams()
     settings.model.path = str(converted())
+    settings.model_alias = {MODEL.rpartition("/")[2]}  # Or reports would name it by its path in the user's home.
     settings.hostnames, settings.port = ["127.0.0.1"], port
     settings.n_ctx, settings.n_parallel = 1024 * SLOTS, SLOTS
     settings.verbosity = 0

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from cli.editing.history import own_trials
 from cli.editing.rounds import TRIALS_A_CASE, CheckChange, changes
 from cli.reports.summary import Grid, ReportSection, Summary
-from cli.reports.text import agent_in_words, move_line, passes
-from cli.text import moment, money, one_line, plural
+from cli.reports.text import agent_of, move_line, passes, runs_and_cost
+from cli.text import moment, one_line, plural
 from cli.verdicts.exposure import description_cut, never_shown, record_notes
 from cli.verdicts.plan import ComparisonPlan
 from protocol.messages.history import SkillRun
@@ -57,7 +57,7 @@ def try_report(tried: Tried, note: str, plan: ComparisonPlan, earlier: Sequence[
         skill=plan.skill,
         skill_version=plan.skill_version,
         target=plan.target,
-        agent=next((agent_in_words(t.adapter, t.agent_version, t.served_model or t.model) for t in scored), ""),
+        agent=agent_of(scored),
         note=note,
         stopped=tried.reason or None,
         runs=len(tried.trials),
@@ -99,8 +99,7 @@ def try_summary(report: TryReport) -> Summary:
         [*_reasons(failing), *_scope(report), *report.notes],
         findings=[move_line(move) for move in report.moved],
     )
-    runs = plural(report.runs, "agent run") + (f", with {report.agent}" if report.agent else "")
-    closing = f"{runs}. Cost: {money(report.cost_usd)}. A try gives no verdict."
+    closing = f"{runs_and_cost(report.runs, report.agent, report.cost_usd)} A try gives no verdict."
     return Summary(report.suite_run_id, report.started_at, verdict, reason, [section], [closing])
 
 

@@ -28,6 +28,7 @@ from cli.planning import targets
 from cli.planning.preflight import Preflight
 from cli.planning.resume import claim, settled_run
 from cli.planning.targets import ChosenAgent
+from cli.reports.text import agent_of
 from cli.subjects.collisions import trigger_case
 from cli.subjects.skill_folder import find_skill_folders
 from cli.subjects.subject import Subject, against_absence
@@ -221,6 +222,7 @@ def _report(plan: StoredSearch, search: Search, workshop: AgentWorkshop) -> Impr
         )
     return replace(
         plan.report,
+        agent=agent_of(workshop.seen[-1:]),
         edits=[_tried_edit(edit, search, workshop) for edit in search.edits],
         proof=proved,
         watched=search.watched,

@@ -6,8 +6,8 @@ from typing import Literal
 import msgspec
 
 from cli.reports.summary import Grid, ReportSection, Summary
-from cli.reports.text import passes
-from cli.text import money, one_line, plural
+from cli.reports.text import passes, runs_and_cost
+from cli.text import one_line, plural
 from cli.verdicts.plan import Options
 from protocol.messages.history import StoredSuiteRun
 from protocol.records import Record
@@ -42,6 +42,7 @@ class Improvement(Record, frozen=True, kw_only=True):
     started_at: float
     skill: str
     target: str
+    agent: str = ""  # With its version and model.
     goal: Goal
     verdict: Literal["better", "inconclusive", "unchanged"] = "inconclusive"
     reason: str
@@ -99,7 +100,7 @@ def improvement_summary(report: Improvement) -> Summary:
         findings=list(_findings(report)),
         patch=report.patch,
     )
-    closing = [f"{plural(report.runs, 'agent run')}. Cost: {money(report.cost_usd)}."]
+    closing = [runs_and_cost(report.runs, report.agent, report.cost_usd)]
     again = f"harness eval improve --resume {report.suite_run_id}"
     if report.stopped:
         closing.append(f"To go on: {again}")

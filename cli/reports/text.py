@@ -207,6 +207,14 @@ def measured_line(report: SkillReport) -> str:
     return f"Run on {utc(report.started_at)}{', with ' * bool(report.results)}{'; '.join(dict.fromkeys(agents))}."
 
 
+def agent_of(trials: Sequence[Trial]) -> str:
+    return next((agent_in_words(t.adapter, t.agent_version, t.served_model or t.model) for t in trials), "")
+
+
+def runs_and_cost(runs: int, agent: str, cost_usd: float | None) -> str:
+    return f"{plural(runs, 'agent run')}{f', with {agent}' * bool(agent)}. Cost: {money(cost_usd)}."
+
+
 def agent_in_words(adapter: str, version: str | None, model: str | None) -> str:
     return adapter + (f" {version}" if version else "") + (f" and the model {model}" if model else "")
 

@@ -115,7 +115,7 @@ def test_the_coding_example_is_passed_only_by_its_house_rules(world):
 def test_the_demo_measures_a_real_model(world):
     world.env["XDG_CACHE_HOME"] = os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache")
     done = world.run("demo", code=0, timeout=600)
-    assert done.stdout.startswith("PASS  ledger-runbook")
+    assert done.stdout.startswith("PASS  ledger-runbook") and ".gguf" not in done.stdout
 
 
 def test_the_version_loads_nothing_heavy():

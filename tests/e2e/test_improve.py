@@ -67,7 +67,8 @@ def test_an_edit_that_helps_is_proved_shown_and_applied(world):
     assert "+always: lock" in (world.root / "page.html").read_text()
     world.git("apply", "--check", world.root / "p.patch")
     assert [each["verdict"] for each in world.json("eval", "list")["suite_runs"]] == ["better"]
-    assert "+always: lock" in world.run("eval", "show", "last", code=0).stdout
+    shown = world.run("eval", "show", "last", code=0).stdout
+    assert "+always: lock" in shown and "13 agent runs, with jsonl" in shown
     history = world.json("eval", "history", folder)
     rows = [(each["note"], each["verdict"]) for each in history["versions"]]
     assert rows == [("change", None), ("draft: I taught it the rule.", "better")]
