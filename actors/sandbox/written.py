@@ -6,14 +6,17 @@ import re
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 CLOCK_TICK_SECONDS = 0.02  # File times move in ticks.
 
+_translated = lru_cache(maxsize=1024)(fnmatch.translate)  # Every trial skips much the same patterns.
+
 
 def files_written(outer: Path, inner: Path, since_ns: int, skip: Sequence[str]) -> Iterator[str]:
     """In the folder that the trial knows as `inner`. The patterns and the results are the trial's paths."""
-    skipped, pending = re.compile("|".join(map(fnmatch.translate, skip))), [""]
+    skipped, pending = re.compile("|".join(map(_translated, skip))), [""]
     while pending:
         folder = pending.pop()
         try:

@@ -1,7 +1,7 @@
 """Checks the instruments before a verdict rests on them: a case that nobody passes, and a judge that sees nothing."""
 
 import time
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import trio
@@ -35,13 +35,18 @@ class SolutionCheck:
         self, plan: ComparisonPlan, trials: Sequence[Trial], *, is_over: bool
     ) -> ComparisonPlan:
         """Where every trial of a case has scored 0, its own solution must pass, in one of two tries."""
-        scores = defaultdict[tuple[str, str], list[float]](list)
+        suspects = {case.name for case in plan.cases if case.counts} - self._tried
+        zeros = Counter[tuple[str, str]]()
         for trial in trials:
-            scores[trial.case, trial.arm] += [] if trial.score is None else [trial.score]
+            if not suspects:  # This runs after every pair, so a long run cannot afford to read all its trials.
+                return plan
+            if trial.score == 0:
+                zeros[trial.case, trial.arm] += 1
+            elif trial.score and trial.arm in plan.arms:
+                suspects.discard(trial.case)
         least, cases = 1 if is_over else ZEROS_BEFORE_A_VERDICT, list(plan.cases)
         for place, case in enumerate(cases):
-            arms = [scores[case.name, arm] for arm in plan.arms]
-            if case.counts and case.name not in self._tried and all(len(arm) >= least and not any(arm) for arm in arms):
+            if case.name in suspects and all(zeros[case.name, arm] >= least for arm in plan.arms):
                 self._tried.add(case.name)
                 cases[place] = replace(case, broken=await self._failure(self._tasks[case.name, plan.arms[0]]))
         return plan if tuple(cases) == plan.cases else replace(plan, cases=tuple(cases))
